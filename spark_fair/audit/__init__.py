@@ -1,0 +1,1 @@
+"""Audits of any table of decisions or scores."""

@@ -1,0 +1,1 @@
+"""Spark plumbing, no formulas: columns to blocks, passes, scoring, Params and persistence."""

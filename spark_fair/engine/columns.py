@@ -1,0 +1,82 @@
+"""Finding users' columns, and the one policy on what counts as a group."""
+
+import difflib
+from collections.abc import Iterable
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_fair.errors import InvalidInputError
+
+MAX_GROUPS = 100
+"""Groups per categorical attribute, or per crossing, in a fit."""
+
+# What a missing value turns into on its way from pandas or a text file into a string column.
+_UNKNOWN_TEXT = ("", "nan", "NaN")
+
+
+def column(name: str) -> Column:
+    """The top-level column with exactly this name, dots and backticks included."""
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+def column_type(df: DataFrame, name: str, setting: str) -> T.DataType:
+    """The type of a column that `setting` names, or an error that suggests the nearest name."""
+    fields = df.schema.fields
+    matches = [f for f in fields if f.name == name] or [f for f in fields if f.name.lower() == name.lower()]
+    if len(matches) == 1:
+        return matches[0].dataType
+    if matches:
+        raise InvalidInputError(
+            f"{setting} names '{name}', but {len(matches)} columns do. Rename or drop one."
+        )
+    nearest = difflib.get_close_matches(name, df.columns, n=1)
+    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"The columns are: {', '.join(df.columns[:30])}."
+    raise InvalidInputError(f"{setting} names the column '{name}', which the data does not have. {hint}")
+
+
+def number_column(df: DataFrame, name: str, setting: str) -> Column:
+    """A numeric or boolean column, as doubles."""
+    kind = column_type(df, name, setting)
+    if not isinstance(kind, T.NumericType | T.BooleanType):
+        raise InvalidInputError(
+            f"{setting} needs numbers, but column '{name}' is {kind.simpleString()}. Cast it to a numeric type."
+        )
+    return column(name).cast("double")
+
+
+def group_column(df: DataFrame, name: str, setting: str) -> Column:
+    """A categorical attribute as group names. Unknown (null, NaN or blank) is null; 1.0 is "1"."""
+    kind = column_type(df, name, setting)
+    value = column(name)
+    if isinstance(kind, T.FractionalType):
+        number = value.cast("double")
+        is_whole = (F.abs(number) < 1e15) & (number == F.rint(number))
+        return (
+            F.when(F.isnan(number), F.lit(None).cast("string"))
+            .when(is_whole, number.cast("long").cast("string"))
+            .otherwise(value.cast("string"))
+        )
+    if isinstance(kind, T.BooleanType | T.IntegralType):
+        return value.cast("string")
+    if isinstance(kind, T.StringType | T.VarcharType | T.CharType):
+        return F.when(~F.trim(value).isin(*_UNKNOWN_TEXT), value)
+    raise InvalidInputError(
+        f"{setting} needs a string, boolean or whole-number column, but '{name}' is {kind.simpleString()}. "
+        "Derive a category from it."
+    )
+
+
+def group_name(value: object) -> str:
+    """The name that `group_column` gives to a value, for matching settings such as a reference group."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def crossed_name(parts: Iterable[str]) -> str:
+    """The name of a crossing, or of one of its cells: "sex & race", "Female & Black"."""
+    return " & ".join(parts)
