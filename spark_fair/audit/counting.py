@@ -1,0 +1,204 @@
+"""The Spark side of an audit: one aggregation that turns rows into cells.
+
+A cell holds the rows that share every group, the decision and the label. Whatever can wait, such as naming
+groups and checking values, is done on cells, so that the scan costs little more than a `groupBy` count.
+"""
+
+import operator
+from functools import reduce
+
+import pandas as pd
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_fair.audit.bands import band_column
+from spark_fair.audit.outcomes import Outcomes
+from spark_fair.audit.ranking import auc_by_key, is_finite, score_column
+from spark_fair.audit.settings import Settings
+from spark_fair.engine.columns import column, group_column, number_column
+from spark_fair.errors import InvalidInputError
+
+MAX_CELLS = 100_000
+"""Combinations of groups, decision and label that occur in the data."""
+
+EVERYONE = "everyone"
+"""The AUC's key for all rows together."""
+
+_SEPARATOR = "\x1f"
+_PROBABILITY_SUM_LIMIT = 1.02  # published probabilities are rounded
+
+
+def select_rows(df: DataFrame, settings: Settings) -> DataFrame:
+    """Only the audited columns, under fixed names, with their types checked."""
+
+    def category(name: str, setting: str) -> Column:
+        group_column(df, name, setting)
+        return column(name)
+
+    columns = {
+        f"group{i}": band_column(df, name, settings.bands[name])
+        if name in settings.bands
+        else category(name, "sensitive")
+        for i, name in enumerate(settings.sensitive)
+    }
+    if settings.decision is not None:
+        columns["decision"] = category(settings.decision, "decision")
+    if settings.label is not None:
+        columns["label"] = category(settings.label, "label")
+    if settings.score is not None:
+        columns["score"] = score_column(df, settings.score, "score")
+    columns["weight"] = (
+        F.lit(1.0) if settings.weight is None else number_column(df, settings.weight, "weight")
+    )
+    for i, names in enumerate(settings.group_probabilities.values()):
+        for j, name in enumerate(names):
+            columns[share_name(i, j)] = number_column(df, name, "group_probabilities")
+    return df.select(*(value.alias(name) for name, value in columns.items()))
+
+
+def share_name(attribute: int, group: int) -> str:
+    """The column of a row's probability of being in a group, and the prefix of that group's sums."""
+    return f"share{attribute}_{group}_"
+
+
+def count_cells(rows: DataFrame, settings: Settings, median: float | None) -> pd.DataFrame:
+    """The cells: `group0`..., `decision`, `label` and `beats_median`, then the sums of `_sums`."""
+    categories = [name for name in rows.columns if name.startswith(("group", "decision", "label"))]
+    keys = {name: F.col(name) for name in categories}
+    if settings.score is not None:
+        score, high = F.col("score"), settings.favorable_score == "high"
+        middle = F.lit(median).cast("double")
+        keys["beats_median"] = score > middle if high else score < middle
+        if settings.cutoff is not None:
+            cutoff = float(settings.cutoff)
+            keys["decision"] = score > cutoff if high else score <= cutoff
+        elif settings.decision is None:
+            keys["decision"] = keys["beats_median"]
+    faults = _faults(settings)
+    keys |= {f"fault{i}": fault for i, fault in enumerate(faults.values())}
+    sums = _sums("", None, settings, median)
+    for name, share in _shares(settings).items():
+        sums += _sums(name, share, settings, median)
+
+    grouped = rows.groupBy(*(key.alias(name) for name, key in keys.items())).agg(*sums)
+    named = grouped.select(
+        *(
+            group_column(grouped, name, name).alias(name) if name in categories else name
+            for name in grouped.columns
+        )
+    )
+    cells = pd.DataFrame(named.limit(MAX_CELLS + 1).collect(), columns=grouped.columns)
+    if len(cells) > MAX_CELLS:
+        raise _too_many_cells(cells, settings)
+    for i, message in enumerate(faults):
+        if count := cells["count"][cells[f"fault{i}"].astype(bool)].sum():
+            raise InvalidInputError(f"In {count:,} of the rows, {message}")
+    return cells
+
+
+def _sums(prefix: str, share: Column | None, settings: Settings, median: float | None) -> list[Column]:
+    """Rows, Σw, Σw² and the score's moments. Sums that would only repeat the count are left out."""
+    sums = {"count": F.count(F.lit(1)) if share is None else F.sum(share)}
+    weight = F.col("weight") if share is None else F.col("weight") * share
+    if settings.weight is not None or share is not None:
+        sums |= {"weight": F.sum(weight), "squares": F.sum(weight * weight)}
+    if settings.score is not None:
+        # Moments about the median lose no digits to a score with a large offset.
+        offset = F.col("score") - (median or 0.0)
+        sums |= {"score_sum": F.sum(weight * offset), "score_squares": F.sum(weight * offset * offset)}
+    return [total.alias(prefix + name) for name, total in sums.items()]
+
+
+def _probabilities(settings: Settings) -> list[list[str]]:
+    return [
+        [share_name(i, j) for j in range(len(names))]
+        for i, names in enumerate(settings.group_probabilities.values())
+    ]
+
+
+def _shares(settings: Settings) -> dict[str, Column]:
+    """Each row's membership of each group. A row that lacks any probability of an attribute is unknown."""
+    shares = {}
+    for names in _probabilities(settings):
+        known = is_finite(reduce(operator.add, map(F.col, names)))
+        shares |= {name: F.when(known, F.col(name)).otherwise(0.0) for name in names}
+    return shares
+
+
+def _faults(settings: Settings) -> dict[str, Column]:
+    """Conditions that no row may meet, by the end of their error message."""
+    faults = {}
+    if settings.weight is not None:
+        message = (
+            f"the weight '{settings.weight}' is missing, negative or infinite. "
+            "Weights must be finite and 0 or more: fix or drop those rows."
+        )
+        faults[message] = ~is_finite(F.col("weight")) | (F.col("weight") < 0)
+    if settings.score is not None:
+        message = (
+            f"the score '{settings.score}' is infinite, or is a vector without exactly two elements. "
+            "Fix or drop those rows."
+        )
+        faults[message] = F.col("score").isNotNull() & ~is_finite(F.col("score"))
+    for (attribute, columns), names in zip(
+        settings.group_probabilities.items(), _probabilities(settings), strict=True
+    ):
+        message = (
+            f"the probabilities of '{attribute}' ({', '.join(columns)}) are outside 0 to 1, or add up to more "
+            "than 1. If they are percentages, divide them by 100."
+        )
+        values = [F.coalesce(F.nanvl(F.col(name), F.lit(0.0)), F.lit(0.0)) for name in names]
+        faults[message] = (
+            (F.least(*values) < 0)
+            | (F.greatest(*values) > 1)
+            | (reduce(operator.add, values) > _PROBABILITY_SUM_LIMIT)
+        )
+    return faults
+
+
+def _too_many_cells(cells: pd.DataFrame, settings: Settings) -> InvalidInputError:
+    names = {f"group{i}": name for i, name in enumerate(settings.sensitive)}
+    names |= {key: name for key in ("decision", "label") if (name := getattr(settings, key))}
+    widest = max(names, key=lambda key: cells[key].nunique())
+    return InvalidInputError(
+        f"The audited columns form more than {MAX_CELLS:,} combinations, which is the limit; "
+        f"'{names[widest]}' alone has at least {cells[widest].nunique():,} values. Cut a continuous attribute "
+        "into bands, pass a continuous decision as the score, or audit fewer attributes at a time."
+    )
+
+
+def auc_key(attribute: str, *parts: str) -> str:
+    return _SEPARATOR.join((attribute, *parts))
+
+
+def group_aucs(rows: DataFrame, settings: Settings, labels: Outcomes) -> dict[str, float]:
+    """The AUC of the score for the favorable label, by `auc_key` and for `EVERYONE`, in one pass."""
+    groups = [group_column(rows, f"group{i}", "sensitive") for i in range(len(settings.sensitive))]
+
+    def member(attribute: str, parts: list[Column], share: Column | None = None) -> Column:
+        # An unknown part makes the key null.
+        key = F.concat(F.lit(attribute), *(piece for part in parts for piece in (F.lit(_SEPARATOR), part)))
+        return F.struct(key.alias("key"), (F.lit(1.0) if share is None else share).alias("share"))
+
+    members = [member(EVERYONE, [])]
+    members += [member(name, [group]) for name, group in zip(settings.sensitive, groups, strict=True)]
+    if settings.crossing:
+        members.append(member(settings.crossing, groups))
+    shares = _shares(settings)
+    for i, (attribute, names) in enumerate(settings.group_probabilities.items()):
+        members += [
+            member(attribute, [F.lit(name)], shares[share_name(i, j)]) for j, name in enumerate(names)
+        ]
+
+    label = group_column(rows, "label", "label")
+    usable = label.isNotNull() & F.col("score").isNotNull()
+    if settings.decision is not None:
+        usable &= group_column(rows, "decision", "decision").isNotNull()
+    memberships = rows.where(usable).select(
+        F.inline(F.array(*members)),
+        (F.col("score") if settings.favorable_score == "high" else -F.col("score")).alias("score"),
+        label.isin(labels.favorable).alias("positive"),
+        "weight",
+    )
+    weighted = memberships.withColumn("weight", F.col("weight") * F.col("share"))
+    return auc_by_key(weighted.where(F.col("key").isNotNull()))

@@ -1,0 +1,107 @@
+"""How values are written in reports: for people, for JSON and for spreadsheets."""
+
+import csv
+import datetime
+import math
+from collections.abc import Mapping
+from decimal import ROUND_FLOOR, Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+UNDEFINED = "–"
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def json_safe(value: Any) -> Any:
+    """Plain JSON values. A table becomes a list of rows, and NaN and infinity become None."""
+    if isinstance(value, pd.DataFrame):
+        return json_safe(value.to_dict("records"))
+    if isinstance(value, Mapping):
+        return {str(key): json_safe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | np.ndarray | pd.Series):
+        return [json_safe(item) for item in value]
+    if value is None or value is pd.NA or value is pd.NaT:
+        return None
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, bool | int | str) else str(value)
+
+
+def spreadsheet_csv(table: pd.DataFrame) -> str:
+    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
+    safe = table.apply(lambda values: values.map(_as_text) if values.dtype.kind not in "biuf" else values)
+    # Quoting all text keeps a semicolon or tab from starting a cell where that is the list separator.
+    return str(
+        safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    )
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, str) and (
+        value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))
+    ):
+        return "'" + value
+    return value
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or value is pd.NA or (isinstance(value, float | np.floating) and math.isnan(value))
+
+
+def count(value: Any) -> str:
+    if is_missing(value):
+        return UNDEFINED
+    return f"{value:,.0f}" if float(value).is_integer() else f"{value:,.1f}"
+
+
+def percent(value: Any) -> str:
+    """One decimal, and more where that would show a rare outcome as none or all."""
+    if is_missing(value):
+        return UNDEFINED
+    return f"{value:.3%}" if 0 < min(value, 1 - value) < 0.001 else f"{value:.1%}"
+
+
+def decimal(value: Any, places: int = 3) -> str:
+    if is_missing(value):
+        return UNDEFINED
+    return "∞" if value == math.inf else f"{value:,.{places}f}"
+
+
+def ratio(value: Any, threshold: float) -> str:
+    """Three decimals, never rounded up to the threshold from below it."""
+    text = decimal(value)
+    if not is_missing(value) and value < threshold <= round(value, 3):
+        return str(Decimal(float(value)).quantize(Decimal("0.001"), ROUND_FLOOR))
+    return text
+
+
+def interval(low: Any, high: Any) -> str:
+    return UNDEFINED if is_missing(low) else f"{decimal(low, 2)} to {decimal(high, 2)}"
+
+
+def p_value(value: Any) -> str:
+    return "<0.001" if not is_missing(value) and value < 0.001 else decimal(value)
+
+
+def plain(value: Any) -> str:
+    """Any value of a table or a setting whose meaning is not known."""
+    if is_missing(value):
+        return UNDEFINED
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}" if abs(int(value)) >= 10_000 else str(value)
+    if isinstance(value, float | np.floating):
+        return f"{value:,.0f}" if abs(float(value)) >= 10_000 else f"{value:.4g}"
+    if isinstance(value, Mapping):
+        return "; ".join(f"{key}: {plain(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple | set):
+        return ", ".join(map(plain, value))
+    return str(value)

@@ -1,0 +1,166 @@
+"""The result of an audit, and its reports."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from spark_fair.audit import formats, wording
+from spark_fair.audit.chart import RatioAxis
+from spark_fair.audit.findings import gravest
+from spark_fair.audit.page import Section, notebook_frame, render_page
+from spark_fair.audit.settings import as_list
+from spark_fair.audit.tables import attribute_tables, finding_label, printable
+from spark_fair.errors import InvalidInputError
+
+SCHEMA_VERSION = 1
+"""Of `to_json`. It rises when a key is removed or changes its meaning, not when one is added."""
+
+_PARITY_RATIOS = {
+    "selection": ["impact_ratio"],
+    "opportunity": ["true_positive_ratio"],
+    "odds": ["true_positive_ratio", "false_positive_ratio"],
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """What `audit` found. It holds sums by group, never rows. An undefined figure is NaN, or null in JSON.
+
+    Attributes:
+        groups: a row for each group: count, selected, rate, impact_ratio, finding and more.
+        attributes: a row for each attribute and crossing: finding, lowest ratio, gaps and unknowns.
+        overall: figures of all rows together.
+        rule: who counted as selected, in words.
+        warnings: what to know before trusting the figures.
+    """
+
+    groups: pd.DataFrame
+    attributes: pd.DataFrame
+    overall: dict[str, Any]
+    rule: str
+    warnings: list[str]
+    settings: dict[str, Any]
+    provenance: dict[str, Any]
+    sections: tuple[Section, ...] = ()
+    title: str = "Fairness audit"
+
+    @property
+    def finding(self) -> str:
+        """The gravest finding: "adverse", then "inconclusive", "undefined" and "none"."""
+        return gravest(self.attributes.finding)
+
+    @property
+    def headline(self) -> str:
+        """The findings in one sentence."""
+        return wording.headline(self.groups, self.attributes, self.settings["min_impact_ratio"])
+
+    @property
+    def impact_ratio(self) -> float | None:
+        """The lowest impact ratio of any attribute or crossing. See `lowest_ratio`."""
+        return self.lowest_ratio()
+
+    def lowest_ratio(
+        self, parity: str = "selection", attributes: Sequence[str] | None = None
+    ) -> float | None:
+        """The lowest ratio over `attributes` (all by default), or None if that of any is undefined.
+
+        `parity` is as on the estimators. Small groups are left out while two larger ones remain.
+        """
+        if parity not in _PARITY_RATIOS:
+            raise InvalidInputError(f"parity is {parity!r}. Use one of: {', '.join(_PARITY_RATIOS)}.")
+        if parity != "selection" and self.settings["label"] is None:
+            raise InvalidInputError(f"parity='{parity}' compares rows by their label. Audit with label set.")
+        table = self.attributes.set_index("attribute")
+        names = list(table.index) if attributes is None else as_list(attributes)
+        if not names or not set(names) <= set(table.index):
+            raise InvalidInputError(f"attributes is {attributes!r}. Choose from: {', '.join(table.index)}.")
+        ratios = table.loc[names, _PARITY_RATIOS[parity]]
+        return None if ratios.isna().any(axis=None) else float(ratios.min(axis=None))
+
+    def with_title(self, title: str) -> "Audit":
+        """A copy whose reports have this title."""
+        return replace(self, title=title)
+
+    def with_provenance(self, facts: Mapping[str, Any] | None = None, **more: Any) -> "Audit":
+        """A copy whose reports also record these facts, such as the input and the model's version."""
+        return replace(self, provenance={**self.provenance, **(facts or {}), **more})
+
+    def with_section(
+        self, title: str, notes: str | Sequence[str] = (), table: pd.DataFrame | None = None
+    ) -> "Audit":
+        """A copy whose reports have one more section after the findings. All of it is shown as text."""
+        return replace(self, sections=(*self.sections, Section(title, tuple(as_list(notes)), table)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole audit as plain JSON values."""
+        return formats.json_safe(
+            {
+                "schema_version": SCHEMA_VERSION,
+                "title": self.title,
+                "finding": self.finding,
+                "headline": self.headline,
+                "impact_ratio": self.impact_ratio,
+                "rule": self.rule,
+                "warnings": self.warnings,
+                "overall": self.overall,
+                "attributes": self.attributes,
+                "groups": self.groups,
+                "sections": [section.to_dict() for section in self.sections],
+                "settings": self.settings,
+                "provenance": self.provenance,
+            }
+        )
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def to_csv(self) -> str:
+        """`groups` as CSV, in which no group's name can run as a spreadsheet formula."""
+        return formats.spreadsheet_csv(self.groups)
+
+    def to_html(self) -> str:
+        """One page that needs no other file, no script and no network. Write it as UTF-8."""
+        threshold = self.settings["min_impact_ratio"]
+        parts = [
+            {
+                "attribute": attribute,
+                "sentences": wording.attribute_findings(attribute, groups, threshold),
+                "groups": [(group, finding_label(group)) for group in groups.itertuples()],
+                "tables": attribute_tables(groups, attribute, self.settings),
+            }
+            for attribute, groups in self._by_attribute()
+        ]
+        return render_page(
+            "audit.html.j2",
+            title=self.title,
+            provenance=self.provenance,
+            audit=self,
+            parts=parts,
+            axis=RatioAxis.covering(self.groups),
+        )
+
+    def _repr_html_(self) -> str:
+        return notebook_frame(self.to_html())
+
+    def __str__(self) -> str:
+        counts = f"{self.overall['selected']:,} of {self.overall['count']:,} rows are selected."
+        blocks = [f"{printable(self.headline)}\n{printable(self.rule)} {counts}"]
+        for attribute, groups in self._by_attribute():
+            name = printable(attribute.attribute)
+            for title, table in attribute_tables(groups, attribute, self.settings).items():
+                blocks.append(f"{title} by {name}\n{table}")
+            if attribute.finding == "undefined":
+                blocks.append(f"No ratio by {name}: {attribute.reason}.")
+        blocks += map(str, self.sections)
+        if self.warnings:
+            blocks.append("\n".join(f"Warning: {printable(warning)}" for warning in self.warnings))
+        return "\n\n".join(blocks)
+
+    __repr__ = __str__
+
+    def _by_attribute(self) -> Iterator[tuple[Any, pd.DataFrame]]:
+        for attribute in self.attributes.itertuples():
+            yield attribute, self.groups[self.groups.attribute == attribute.attribute]

@@ -1,0 +1,141 @@
+"""An audit in plain words. These are measurements: nothing here calls a result lawful or compliant."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from spark_fair.audit import formats
+from spark_fair.audit.outcomes import Outcomes
+from spark_fair.audit.settings import Settings, as_list
+from spark_fair.engine.columns import group_name
+
+_ONE_SIDED = 0.99
+_MANY_UNKNOWN = 0.05
+
+
+def decision_rule(settings: Settings, decisions: Outcomes | None, median: float | None) -> str:
+    """Who counts as selected."""
+    high = settings.favorable_score == "high"
+    if decisions is not None:
+        wanted = " or ".join(group_name(value) for value in as_list(settings.favorable_decision))
+        others = f", and not when it is {_some(decisions.unfavorable, 'or')}" if decisions.unfavorable else ""
+        return f"A row is selected when '{settings.decision}' is {wanted}{others}."
+    if settings.cutoff is not None:
+        side = "strictly above" if high else "at or below"
+        return f"A row is selected when '{settings.score}' is {side} {group_name(settings.cutoff)}."
+    side = "above" if high else "below"
+    return (
+        f"A row is selected when '{settings.score}' is strictly {side} the median of all rows, {median:.10g}."
+    )
+
+
+def headline(groups: pd.DataFrame, attributes: pd.DataFrame, threshold: float) -> str:
+    """The whole audit in one sentence."""
+    for finding, opening, ending in (
+        ("adverse", "Evidence of adverse impact", "by a statistically significant difference"),
+        ("inconclusive", "Inconclusive", "but the difference could be due to chance"),
+    ):
+        if number := int((groups.finding == finding).sum()):
+            subject = "1 group is" if number == 1 else f"{number} groups are"
+            return f"{opening}: {subject} selected at under {threshold:g} of the reference rate, {ending}."
+    undefined = attributes.attribute[attributes.finding == "undefined"]
+    if len(undefined):
+        return f"No impact ratio can be calculated for {_some(undefined)}."
+    return f"No group that was compared has an impact ratio under {threshold:g}."
+
+
+def attribute_findings(attribute: Any, groups: pd.DataFrame, threshold: float, limit: int = 5) -> list[str]:
+    """Sentences on one row of `Audit.attributes`, given its groups: the gravest first."""
+    if attribute.finding == "undefined":
+        return [f"No ratio can be calculated: {attribute.reason}."]
+    reference = groups[groups.reference].iloc[0]
+    below = groups[groups.finding.isin(["adverse", "inconclusive"])].sort_values(["finding", "impact_ratio"])
+
+    def compare(group: Any) -> str:
+        return (
+            f"{group.group}: {formats.percent(group.rate)} selected ({formats.count(group.selected)} of "
+            f"{formats.count(group.count)}), against {formats.percent(reference.rate)} for {reference.group}. "
+            f"The ratio is {formats.ratio(group.impact_ratio, threshold)}"
+        )
+
+    if below.empty:
+        others = groups[~groups.reference & groups.impact_ratio.notna()]
+        lowest = next(others.nsmallest(1, "impact_ratio").itertuples())
+        doubt = ", though its interval reaches below the threshold" if lowest.ratio_low < threshold else ""
+        return [f"No ratio is under {threshold:g}. The lowest is for {compare(lowest)}{doubt}."]
+    endings = {"adverse": ", and the difference is significant.", "inconclusive": ", which could be chance."}
+    sentences = [compare(group) + endings[group.finding] for group in below.head(limit).itertuples()]
+    if len(below) > limit:
+        sentences.append(f"The table shows {len(below) - limit} more under {threshold:g}.")
+    return sentences
+
+
+def cautions(
+    groups: pd.DataFrame, attributes: pd.DataFrame, overall: Mapping[str, Any], settings: Settings
+) -> list[str]:
+    """What a reader must know before trusting the figures."""
+    notes = []
+    if overall["rate"] > _ONE_SIDED:
+        notes.append(
+            f"{formats.percent(overall['rate'])} of rows are selected. Selecting nearly everyone meets any ratio, "
+            "so compare the odds of denial, and audit at the cut-off really used. In training, set selectionRate."
+        )
+    elif overall["rate"] < 1 - _ONE_SIDED:
+        notes.append(
+            f"{formats.percent(overall['rate'])} of rows are selected. Check the favorable value and the "
+            "cut-off. In training, selectionRate sets the share selected."
+        )
+    for key, name, effect in (
+        (
+            "undecided",
+            settings.decision or settings.score,
+            "the selection rates and all that follows from them",
+        ),
+        ("unlabeled", settings.label, "accuracy and the error rates"),
+        ("unscored", settings.score, "the figures on scores"),
+    ):
+        if overall.get(key):
+            notes.append(
+                f"'{name}' is missing in {overall[key]:,} of the rows. They are left out of {effect}."
+            )
+    for attribute in attributes.itertuples():
+        if attribute.unknown > _MANY_UNKNOWN * overall["count"] and attribute.attribute != settings.crossing:
+            share = formats.percent(attribute.unknown / overall["count"])
+            notes.append(f"'{attribute.attribute}' is unknown for {share} of rows, which are in no ratio.")
+        notes += _group_cautions(
+            attribute.attribute, groups[groups.attribute == attribute.attribute], settings
+        )
+    return notes
+
+
+def _group_cautions(attribute: str, groups: pd.DataFrame, settings: Settings) -> list[str]:
+    present = groups["count"] > 0
+    small = groups.small & present & ~groups.excluded
+    cases = {
+        "the data has no rows of {}.": ~present,
+        f"estimates are rough for {{}}, with fewer than {settings.min_group_size:g} rows.": small,
+        "the rate of {} is above the reference's, but rests on too few rows to be the reference.": small
+        & (groups.impact_ratio > 1)
+        & (not settings.reference_groups),
+    }
+    if settings.label is not None:
+        for rate, kind in (
+            ("true_positive_rate", "the favorable"),
+            ("false_positive_rate", "an unfavorable"),
+        ):
+            text = f"the {rate.replace('_', ' ')} is undefined for {{}}, where no row has {kind} label."
+            cases[text] = present & groups[rate].isna()
+    return [
+        f"In '{attribute}', " + text.format(_some(groups.group[applies]))
+        for text, applies in cases.items()
+        if applies.any()
+    ]
+
+
+def _some(names: Iterable[str], joint: str = "and", limit: int = 5) -> str:
+    """ "a, b and c", or the first few and how many more."""
+    listed = list(names)
+    if len(listed) > limit:
+        listed = [*listed[: limit - 1], f"{len(listed) - limit + 1} others"]
+    return listed[0] if len(listed) == 1 else f"{', '.join(listed[:-1])} {joint} {listed[-1]}"

@@ -1,0 +1,341 @@
+"""Measuring a model for tuning: fairness metrics, quality metrics, and quality subject to a ratio."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from pyspark import keyword_only
+from pyspark.ml.evaluation import Evaluator
+from pyspark.ml.param import Param, Params, TypeConverters
+from pyspark.ml.param.shared import (
+    HasLabelCol,
+    HasPredictionCol,
+    HasProbabilityCol,
+    HasRawPredictionCol,
+    HasWeightCol,
+)
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_fair.audit import Audit, audit
+from spark_fair.audit.ranking import auc_by_key, is_finite, score_column
+from spark_fair.audit.settings import as_dict, as_list
+from spark_fair.engine.columns import crossed_name, group_name, number_column
+from spark_fair.engine.persistence import Savable
+from spark_fair.errors import InvalidInputError, SparkFairWarning
+
+QUALITY_METRICS = ("accuracy", "areaUnderROC", "logLoss", "precision")
+_GAPS = {"parityGap": "parity_gap", "opportunityGap": "opportunity_gap", "oddsGap": "odds_gap"}
+FAIRNESS_METRICS = ("impactRatio", *_GAPS)
+
+# Far outside every metric's range, so that one bad fold sinks a candidate's average over all folds.
+_MISSED = 1e6
+_UNDEFINED = 1e9
+_LEAST_PROBABILITY = 1e-15
+
+
+def is_larger_better(metric: str) -> bool:
+    """Whether a higher value of a quality or fairness metric is the better one."""
+    _check_choice("The metric", metric, FAIRNESS_METRICS + QUALITY_METRICS)
+    return metric != "logLoss" and metric not in _GAPS
+
+
+def quality(
+    df: DataFrame,
+    metric: str,
+    *,
+    label: str = "label",
+    prediction: str | None = "prediction",
+    score: str | None = None,
+    weight: str | None = None,
+    favorable_label: float = 1,
+) -> float | None:
+    """One of `QUALITY_METRICS`, or None where it is undefined, as precision is when no one is selected.
+
+    `label` and `prediction` hold 0 or 1. `score`, a number or a two-element ML vector, rises with the chance of
+    label 1, and for `logLoss` is that chance. Rows that lack a value are left out, with a warning.
+    """
+    _check_choice("The quality metric", metric, QUALITY_METRICS)
+    _check_choice("favorable_label", favorable_label, (0, 1))
+    setting, name = ("score", score) if metric in ("areaUnderROC", "logLoss") else ("prediction", prediction)
+    if name is None:
+        raise InvalidInputError(f"{metric} needs a {setting}. Name its column, or choose another metric.")
+    rows = df.select(
+        F.nanvl(number_column(df, label, "label"), F.lit(None)).alias("label"),
+        score_column(df, name, setting).alias("score"),
+        (F.lit(1.0) if weight is None else number_column(df, weight, "weight")).alias("weight"),
+    )
+    truth, output, row_weight = F.col("label"), F.col("score"), F.col("weight")
+    rule, valid = {
+        "areaUnderROC": ("a finite number", output.isNull() | is_finite(output)),
+        "logLoss": ("a probability, from 0 to 1", output.between(0, 1)),
+    }.get(metric, ("0 or 1", output.isin(0, 1)))
+    faults = {
+        f"The label '{label}' must be 0 or 1": ~truth.isin(0, 1),
+        f"For {metric}, '{name}' must be {rule}": ~valid,
+        f"The weight '{weight}' must be finite and 0 or more": ~is_finite(row_weight) | (row_weight < 0),
+    }
+    complete = truth.isNotNull() & output.isNotNull()
+    counted = complete & (output == float(favorable_label)) if metric == "precision" else complete
+    if metric == "logLoss":
+        value = -F.log(
+            F.greatest(F.when(truth == 1, output).otherwise(1 - output), F.lit(_LEAST_PROBABILITY))
+        )
+    else:
+        value = (truth == output).cast("double")
+    total, total_weight, incomplete, *fault_counts = rows.agg(
+        F.sum(F.when(counted, row_weight * value)),
+        F.sum(F.when(counted, row_weight)),
+        *(F.count(F.when(condition, 1)) for condition in (~complete, *faults.values())),
+    ).collect()[0]
+    for message, count in zip(faults, fault_counts, strict=True):
+        if count:
+            raise InvalidInputError(f"{message}, but in {count:,} of the rows it is not. Fix or drop them.")
+    if incomplete:
+        message = f"{metric} leaves out {incomplete:,} of the rows, which lack '{label}' or '{name}'."
+        warnings.warn(message, SparkFairWarning, stacklevel=2)
+    if metric == "areaUnderROC":
+        ranked = rows.where(complete).withColumns({"key": F.lit(metric), "positive": truth == 1})
+        return auc_by_key(ranked).get(metric)
+    return total / total_weight if total_weight else None
+
+
+def _check_choice(setting: str, value: Any, choices: Sequence[Any]) -> None:
+    if value not in choices:
+        raise InvalidInputError(f"{setting} is {value!r}. Use one of: {', '.join(map(str, choices))}.")
+
+
+def _to_names(value: Any) -> list[str]:
+    return TypeConverters.toListString(as_list(value))
+
+
+def _to_references(value: Any) -> dict[str, str]:
+    return {name: group_name(group) for name, group in as_dict(value, "referenceGroups").items()}
+
+
+def _to_probability_columns(value: Any) -> dict[str, list[str]]:
+    return {name: _to_names(columns) for name, columns in as_dict(value, "groupProbabilityCols").items()}
+
+
+def _param(name: str, doc: str, converter: Any) -> Param:
+    return Param(Params._dummy(), name, doc, typeConverter=converter)
+
+
+class FairnessEvaluator(
+    Evaluator, HasLabelCol, HasPredictionCol, HasRawPredictionCol, HasProbabilityCol, HasWeightCol, Savable
+):
+    """An Evaluator for `CrossValidator` and `TrainValidationSplit`, on the output of any binary classifier.
+
+    A fairness metric is that of the worst attribute. With `minImpactRatio` set, a candidate that misses it scores
+    1e6 × (1 + shortfall) in the bad direction. An undefined metric warns and scores 1e9 in the bad direction:
+    never NaN, which would win a search.
+    """
+
+    metricName = _param("metricName", " | ".join(FAIRNESS_METRICS + QUALITY_METRICS), TypeConverters.toString)
+    sensitiveCols = _param("sensitiveCols", "categorical attributes", _to_names)
+    groupProbabilityCols = _param(
+        "groupProbabilityCols",
+        "attributes known as a probability column for each group",
+        _to_probability_columns,
+    )
+    intersectional = _param(
+        "intersectional",
+        "measure the crossing of sensitiveCols, not each on its own",
+        TypeConverters.toBoolean,
+    )
+    minImpactRatio = _param(
+        "minImpactRatio", "a candidate under this ratio ranks below all that meet it", TypeConverters.toFloat
+    )
+    referenceGroups = _param("referenceGroups", "by attribute, the group to divide by", _to_references)
+    parity = _param(
+        "parity", "rows that a ratio compares: selection | opportunity | odds", TypeConverters.toString
+    )
+    favorableLabel = _param("favorableLabel", "the outcome that people want: 0 or 1", TypeConverters.toInt)
+    minGroupSize = _param(
+        "minGroupSize", "smaller groups are left out while two larger ones remain", TypeConverters.toInt
+    )
+
+    _input_kwargs: dict[str, Any]
+
+    @keyword_only
+    def __init__(
+        self,
+        *,
+        metricName: str = "impactRatio",
+        sensitiveCols: Sequence[str] | None = None,
+        groupProbabilityCols: Mapping[str, Sequence[str]] | None = None,
+        intersectional: bool = False,
+        minImpactRatio: float | None = None,
+        referenceGroups: Mapping[str, Any] | None = None,
+        parity: str = "selection",
+        favorableLabel: int = 1,
+        minGroupSize: int = 30,
+        labelCol: str = "label",
+        predictionCol: str = "prediction",
+        rawPredictionCol: str = "rawPrediction",
+        probabilityCol: str = "probability",
+        weightCol: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._setDefault(
+            metricName="impactRatio",
+            intersectional=False,
+            parity="selection",
+            favorableLabel=1,
+            minGroupSize=30,
+        )
+        self.setParams(**self._input_kwargs)
+
+    def setParams(self, **params: Any) -> Self:
+        """Set any of the constructor's Params. None unsets one."""
+        for name, value in params.items():
+            if value is None:
+                self.clear(self.getParam(name))
+            else:
+                self._set(**{name: value})
+        return self
+
+    def isLargerBetter(self) -> bool:
+        return is_larger_better(self.getMetricName())
+
+    def _evaluate(self, dataset: DataFrame) -> float:
+        metric, required = self.getMetricName(), self.getMinImpactRatio()
+        worse = -1 if self.isLargerBetter() else 1
+        if metric in QUALITY_METRICS and required is None:
+            return self._or_last(self._quality(dataset), metric, None)
+        report = self._audit(dataset)
+        attributes = list(report.attributes.attribute)
+        if self.getIntersectional() and len(self.getSensitiveCols()) > 1:
+            attributes = [crossed_name(self.getSensitiveCols()), *self.getGroupProbabilityCols()]
+        ratio = report.lowest_ratio(self.getParity(), attributes)
+        if metric == "impactRatio" or required is not None:
+            if ratio is None:
+                return self._or_last(None, "impactRatio", report)
+            if required is not None and ratio < required:
+                return worse * _MISSED * (1 + required - ratio)
+        if metric in _GAPS:
+            gaps = report.attributes.set_index("attribute").loc[attributes, _GAPS[metric]]
+            return self._or_last(gaps.max(skipna=False), metric, report)
+        return self._or_last(ratio if metric == "impactRatio" else self._quality(dataset), metric, None)
+
+    def _or_last(self, value: float | None, metric: str, report: Audit | None) -> float:
+        """The value, or if it is undefined, a warning and a score that ranks last."""
+        if value is not None and not math.isnan(value):
+            return float(value)
+        causes = ["They lack one of the labels, or no one is selected."]
+        if report is not None:
+            reasons = report.attributes.dropna(subset="reason")
+            causes = [
+                f"In '{row.attribute}', {row.reason}." for row in reasons.itertuples()
+            ] or report.warnings
+        message = " ".join([f"{metric} is undefined on these rows, so the candidate ranks last.", *causes])
+        warnings.warn(message, SparkFairWarning, stacklevel=4)
+        return -_UNDEFINED if self.isLargerBetter() else _UNDEFINED
+
+    def _audit(self, dataset: DataFrame) -> Audit:
+        if not self.getSensitiveCols() and not self.getGroupProbabilityCols():
+            raise InvalidInputError(
+                "There are no groups to compare. Set sensitiveCols or groupProbabilityCols."
+            )
+        _check_choice("favorableLabel", self.getFavorableLabel(), (0, 1))
+        needs_label = self.getParity() != "selection" or self.getMetricName() in ("opportunityGap", "oddsGap")
+        required = self.getMinImpactRatio()
+        return audit(
+            dataset,
+            sensitive=self.getSensitiveCols(),
+            decision=self.getPredictionCol(),
+            favorable_decision=self.getFavorableLabel(),
+            label=self.getLabelCol() if needs_label else None,
+            favorable_label=self.getFavorableLabel(),
+            weight=self._optional("weightCol") or None,
+            min_impact_ratio=0.8 if required is None else required,
+            reference_groups=self.getReferenceGroups(),
+            min_group_size=self.getMinGroupSize(),
+            intersectional=self.getIntersectional(),
+            group_probabilities=self.getGroupProbabilityCols(),
+        )
+
+    def _quality(self, dataset: DataFrame) -> float | None:
+        metric = self.getMetricName()
+        return quality(
+            dataset,
+            metric,
+            label=self.getLabelCol(),
+            prediction=self.getPredictionCol(),
+            score=self.getProbabilityCol() if metric == "logLoss" else self.getRawPredictionCol(),
+            weight=self._optional("weightCol") or None,
+            favorable_label=self.getFavorableLabel(),
+        )
+
+    def _optional(self, name: str) -> Any:
+        return self.getOrDefault(name) if self.isDefined(name) else None
+
+    def getMetricName(self) -> str:
+        return self.getOrDefault(self.metricName)
+
+    def getSensitiveCols(self) -> list[str]:
+        return self._optional("sensitiveCols") or []
+
+    def getGroupProbabilityCols(self) -> dict[str, list[str]]:
+        return self._optional("groupProbabilityCols") or {}
+
+    def getIntersectional(self) -> bool:
+        return self.getOrDefault(self.intersectional)
+
+    def getMinImpactRatio(self) -> float | None:
+        return self._optional("minImpactRatio")
+
+    def getReferenceGroups(self) -> dict[str, str]:
+        return self._optional("referenceGroups") or {}
+
+    def getParity(self) -> str:
+        return self.getOrDefault(self.parity)
+
+    def getFavorableLabel(self) -> int:
+        return self.getOrDefault(self.favorableLabel)
+
+    def getMinGroupSize(self) -> int:
+        return self.getOrDefault(self.minGroupSize)
+
+    def setMetricName(self, value: str) -> Self:
+        return self.setParams(metricName=value)
+
+    def setSensitiveCols(self, value: Sequence[str]) -> Self:
+        return self.setParams(sensitiveCols=value)
+
+    def setGroupProbabilityCols(self, value: Mapping[str, Sequence[str]]) -> Self:
+        return self.setParams(groupProbabilityCols=value)
+
+    def setIntersectional(self, value: bool) -> Self:
+        return self.setParams(intersectional=value)
+
+    def setMinImpactRatio(self, value: float | None) -> Self:
+        return self.setParams(minImpactRatio=value)
+
+    def setReferenceGroups(self, value: Mapping[str, Any]) -> Self:
+        return self.setParams(referenceGroups=value)
+
+    def setParity(self, value: str) -> Self:
+        return self.setParams(parity=value)
+
+    def setFavorableLabel(self, value: int) -> Self:
+        return self.setParams(favorableLabel=value)
+
+    def setMinGroupSize(self, value: int) -> Self:
+        return self.setParams(minGroupSize=value)
+
+    def setLabelCol(self, value: str) -> Self:
+        return self.setParams(labelCol=value)
+
+    def setPredictionCol(self, value: str) -> Self:
+        return self.setParams(predictionCol=value)
+
+    def setRawPredictionCol(self, value: str) -> Self:
+        return self.setParams(rawPredictionCol=value)
+
+    def setProbabilityCol(self, value: str) -> Self:
+        return self.setParams(probabilityCol=value)
+
+    def setWeightCol(self, value: str) -> Self:
+        return self.setParams(weightCol=value)

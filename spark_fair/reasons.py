@@ -1,0 +1,198 @@
+"""The main reasons for each unfavorable decision of a fair model, by input column."""
+
+import json
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from pyspark.ml import PipelineModel
+from pyspark.ml.feature import (
+    ElementwiseProduct,
+    MaxAbsScalerModel,
+    MinMaxScalerModel,
+    RobustScalerModel,
+    StandardScalerModel,
+    VectorAssembler,
+    VectorIndexerModel,
+)
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_fair.engine.columns import column, column_type, number_column
+from spark_fair.errors import InvalidInputError
+
+# Stages whose output slot i depends on input slot i alone.
+_SLOT_BY_SLOT = (
+    ElementwiseProduct,
+    MaxAbsScalerModel,
+    MinMaxScalerModel,
+    RobustScalerModel,
+    StandardScalerModel,
+    VectorIndexerModel,
+)
+_FACTORS = "array<struct<name:string,slots:array<int>,weights:array<double>,average:double>>"
+_ROUNDING = 1e-12
+
+
+def add_reasons(
+    model: Any,
+    df: DataFrame,
+    top: int = 4,
+    output_col: str = "reasons",
+    *,
+    inputs: Sequence[str] | None = None,
+) -> DataFrame:
+    """Add the input columns that count most against each unfavorable decision, worst first.
+
+    An input counts by coefficient × (value − training mean), summed over its slots, such as its one-hot
+    columns. Only inputs on which the row falls short of the average are listed, so there may be fewer than
+    `top`, or none. The column is null where the decision is favorable or missing.
+
+    Args:
+        model: a fitted fair model, or a `PipelineModel` or tuned model that ends in one.
+        df: the output of `model.transform`.
+        inputs: the input column of each slot of the features. By default it is traced through the pipeline's
+            stages, or else taken from the slots' names, in which "job=clerk" belongs to "job".
+    """
+    *stages, fair = _stages(model)
+    if not hasattr(fair, "featureMeans"):
+        raise InvalidInputError(
+            f"Reasons need a fitted fair model, or a PipelineModel that ends in one, not a {type(fair).__name__}."
+        )
+    if isinstance(top, bool) or not isinstance(top, Integral) or top < 1:
+        raise InvalidInputError(f"top is {top!r}. Give the number of reasons to list, 1 or more.")
+    if output_col.lower() in (name.lower() for name in df.columns):
+        raise InvalidInputError(f"The data already has a column '{output_col}'. Choose another output_col.")
+    features = fair.getFeaturesCol()
+    prediction = number_column(df, fair.getPredictionCol(), "The model's predictionCol")
+    if not isinstance(column_type(df, features, "The model's featuresCol"), VectorUDT):
+        raise InvalidInputError(
+            f"Column '{features}' must hold ML vectors. Pass the output of model.transform."
+        )
+
+    favorable = float(fair.getFavorableLabel())
+    weights = np.asarray(fair.coefficients.toArray()) * (1 if favorable == 1 else -1)
+    names = list(_slot_inputs(fair, stages, df) if inputs is None else inputs)
+    if len(names) != len(weights):
+        raise InvalidInputError(
+            f"The model has {len(weights)} features, but inputs names {len(names)}. "
+            "Pass inputs with the input column of each slot."
+        )
+    factors = _factors(names, weights, np.asarray(fair.featureMeans))
+    wrong_size = F.raise_error(
+        f"Column '{features}' must hold vectors of size {len(weights)}, as in training."
+    )
+    # Spark has no `let`. Mapping over an array of one element converts the vector once, not once a slot.
+    reasons = F.transform(
+        F.array(vector_to_array(column(features))),
+        lambda values: F.when(F.size(values) == len(weights), _worst(factors, values, int(top))).otherwise(
+            wrong_size
+        ),
+    )[0]
+    return df.withColumn(
+        output_col, F.when((prediction == 1 - favorable) & column(features).isNotNull(), reasons)
+    )
+
+
+def _factors(names: Sequence[str], weights: np.ndarray, means: np.ndarray) -> Column:
+    """Each input's slots, weights and average contribution, as one literal however wide the model."""
+    slots: dict[str, list[int]] = {}
+    for slot in np.flatnonzero(weights):
+        slots.setdefault(str(names[slot]), []).append(int(slot))
+    factors = [
+        {
+            "name": name,
+            "slots": own,
+            "weights": weights[own].tolist(),
+            "average": float(weights[own] @ means[own]),
+        }
+        for name, own in slots.items()
+    ]
+    return F.from_json(F.lit(json.dumps(factors)), _FACTORS)
+
+
+def _worst(factors: Column, values: Column, top: int) -> Column:
+    def effect(factor: Column) -> Column:
+        terms = F.zip_with(
+            factor["slots"], factor["weights"], lambda slot, weight: F.get(values, slot) * weight
+        )
+        total = F.aggregate(terms, -factor["average"], lambda so_far, term: so_far + term)
+        return F.struct(total.alias("effect"), factor["name"].alias("name"))
+
+    shortfalls = F.filter(F.transform(factors, effect), lambda factor: factor["effect"] < -_ROUNDING)
+    return F.slice(F.sort_array(shortfalls), 1, top)["name"]
+
+
+def _stages(model: Any) -> list[Any]:
+    if isinstance(model, PipelineModel):
+        return [inner for stage in model.stages for inner in _stages(stage)]
+    return _stages(model.bestModel) if hasattr(model, "bestModel") else [model]
+
+
+def _slot_inputs(fair: Any, stages: list[Any], df: DataFrame) -> list[str]:
+    features, size = fair.getFeaturesCol(), len(fair.featureMeans)
+    traced = _trace(features, stages, df)
+    if traced != [features]:
+        return traced * size if len(traced) == 1 else traced
+    if fair.featureNames is None:
+        return [f"{features}[{slot}]" for slot in range(size)]
+    columns = set(df.columns)
+    return [name if name in columns else name.split("=")[0] for name in fair.featureNames]
+
+
+def _trace(name: str, stages: list[Any], df: DataFrame) -> list[str]:
+    """The input column behind each slot of a column, or just one if it is behind them all."""
+    for position in reversed(range(len(stages))):
+        stage, earlier = stages[position], stages[:position]
+        outputs, sources = _columns(stage, "outputCol"), _columns(stage, "inputCol")
+        if not sources and name in _columns(stage, "featuresCol") and stage.hasParam("formula"):
+            raise _mixed(stage, name)
+        if name not in outputs:
+            continue
+        if isinstance(stage, VectorAssembler):
+            parts = [(source, _trace(source, earlier, df)) for source in sources]
+            return [
+                slot
+                for source, part in parts
+                for slot in (part * _width(source, df) if len(part) == 1 else part)
+            ]
+        if len(sources) == len(outputs):
+            sources = [sources[outputs.index(name)]]
+        traced = [slot for source in sources for slot in _trace(source, earlier, df)]
+        if isinstance(stage, _SLOT_BY_SLOT):
+            return traced
+        if len(set(traced)) != 1:
+            raise _mixed(stage, name)
+        return traced[:1]
+    return [name]
+
+
+def _columns(stage: Any, param: str) -> list[str]:
+    """The columns in a stage's Param, whether it is the plural or the singular one."""
+    for name in (param + "s", param):
+        if stage.hasParam(name) and stage.isDefined(name):
+            value = stage.getOrDefault(name)
+            return [value] if isinstance(value, str) else list(value)
+    return []
+
+
+def _width(name: str, df: DataFrame) -> int:
+    if not isinstance(column_type(df, name, "The pipeline's VectorAssembler"), VectorUDT):
+        return 1
+    described = next(f.metadata for f in df.schema.fields if f.name.lower() == name.lower()).get(
+        "ml_attr", {}
+    )
+    if "num_attrs" in described:
+        return int(described["num_attrs"])
+    first = df.select(column(name)).where(column(name).isNotNull()).first()
+    return 0 if first is None else len(first[0])
+
+
+def _mixed(stage: Any, name: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"The slots of '{name}' cannot be traced to input columns through {type(stage).__name__}. If each slot "
+        "does come from one column, pass their names as inputs; otherwise fit without that stage."
+    )
