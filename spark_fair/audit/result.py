@@ -123,11 +123,10 @@ class Audit:
 
     def to_html(self) -> str:
         """One page that needs no other file, no script and no network. Write it as UTF-8."""
-        threshold = self.settings["min_impact_ratio"]
         parts = [
             {
                 "attribute": attribute,
-                "sentences": wording.attribute_findings(attribute, groups, threshold),
+                "sentences": wording.attribute_findings(attribute, groups, self.settings),
                 "groups": [(group, finding_label(group)) for group in groups.itertuples()],
                 "tables": attribute_tables(groups, attribute, self.settings),
             }

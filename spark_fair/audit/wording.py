@@ -12,6 +12,7 @@ from spark_fair.engine.columns import group_name
 
 _ONE_SIDED = 0.99
 _MANY_UNKNOWN = 0.05
+_LISTED = 6
 
 
 def decision_rule(settings: Settings, decisions: Outcomes | None, median: float | None) -> str:
@@ -45,29 +46,37 @@ def headline(groups: pd.DataFrame, attributes: pd.DataFrame, threshold: float) -
     return f"No group that was compared has an impact ratio under {threshold:g}."
 
 
-def attribute_findings(attribute: Any, groups: pd.DataFrame, threshold: float, limit: int = 5) -> list[str]:
-    """Sentences on one row of `Audit.attributes`, given its groups: the gravest first."""
+def attribute_findings(attribute: Any, groups: pd.DataFrame, settings: Mapping[str, Any]) -> list[str]:
+    """Sentences on one row of `Audit.attributes`, given its groups: the reference, then the gravest first."""
     if attribute.finding == "undefined":
         return [f"No ratio can be calculated: {attribute.reason}."]
-    reference = groups[groups.reference].iloc[0]
-    below = groups[groups.finding.isin(["adverse", "inconclusive"])].sort_values(["finding", "impact_ratio"])
+    threshold = settings["min_impact_ratio"]
 
-    def compare(group: Any) -> str:
+    def selected(group: Any) -> str:
+        rows = f"{formats.count(group.selected)} of {formats.count(group.count)}"
         return (
-            f"{group.group}: {formats.percent(group.rate)} selected ({formats.count(group.selected)} of "
-            f"{formats.count(group.count)}), against {formats.percent(reference.rate)} for {reference.group}. "
-            f"The ratio is {formats.ratio(group.impact_ratio, threshold)}"
+            f"{formats.percent(group.rate)} selected ({rows}{', before weights' * bool(settings['weight'])})"
         )
 
+    def compared(group: Any) -> str:
+        significant = group.p_value < 1 - settings["confidence"]
+        return (
+            f"{group.group}: {selected(group)}, a ratio of {formats.ratio(group.impact_ratio, threshold)}. "
+            f"The difference {'is significant' if significant else 'could be chance'}."
+        )
+
+    reference = next(groups[groups.reference].itertuples())
+    sentences = [f"The reference is {reference.group}, with {selected(reference)}."]
+    below = groups[groups.finding.isin(["adverse", "inconclusive"])]
     if below.empty:
-        others = groups[~groups.reference & groups.impact_ratio.notna()]
-        lowest = next(others.nsmallest(1, "impact_ratio").itertuples())
-        doubt = ", though its interval reaches below the threshold" if lowest.ratio_low < threshold else ""
-        return [f"No ratio is under {threshold:g}. The lowest is for {compare(lowest)}{doubt}."]
-    endings = {"adverse": ", and the difference is significant.", "inconclusive": ", which could be chance."}
-    sentences = [compare(group) + endings[group.finding] for group in below.head(limit).itertuples()]
-    if len(below) > limit:
-        sentences.append(f"The table shows {len(below) - limit} more under {threshold:g}.")
+        lowest = next(groups[~groups.reference].nsmallest(1, "impact_ratio").itertuples())
+        doubt = f" Its interval reaches under {threshold:g}." if lowest.ratio_low < threshold else ""
+        return [*sentences, f"No ratio is under {threshold:g}. The lowest is for {compared(lowest)}{doubt}"]
+    sentences += map(
+        compared, below.sort_values(["finding", "small", "impact_ratio"]).head(_LISTED).itertuples()
+    )
+    if len(below) > _LISTED:
+        sentences.append(f"The chart shows {len(below) - _LISTED} more under {threshold:g}.")
     return sentences
 
 
@@ -119,6 +128,11 @@ def _group_cautions(attribute: str, groups: pd.DataFrame, settings: Settings) ->
         & (groups.impact_ratio > 1)
         & (not settings.reference_groups),
     }
+    if settings.score is not None and (settings.decision is not None or settings.cutoff is not None):
+        text = (
+            f"the scoring ratio, taken at the median score, is under {settings.min_impact_ratio:g} for {{}}."
+        )
+        cases[text] = (groups.finding == "none") & (groups.scoring_ratio < settings.min_impact_ratio)
     if settings.label is not None:
         for rate, kind in (
             ("true_positive_rate", "the favorable"),
@@ -134,7 +148,7 @@ def _group_cautions(attribute: str, groups: pd.DataFrame, settings: Settings) ->
 
 
 def _some(names: Iterable[str], joint: str = "and", limit: int = 5) -> str:
-    """ "a, b and c", or the first few and how many more."""
+    """The names as a phrase, or the first few and how many more."""
     listed = list(names)
     if len(listed) > limit:
         listed = [*listed[: limit - 1], f"{len(listed) - limit + 1} others"]
