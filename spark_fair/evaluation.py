@@ -53,8 +53,8 @@ def quality(
 ) -> float | None:
     """One of `QUALITY_METRICS`, or None where it is undefined, as precision is when no one is selected.
 
-    `label` and `prediction` hold 0 or 1. `score`, a number or a two-element ML vector, rises with the chance of
-    label 1, and for `logLoss` is that chance. Rows that lack a value are left out, with a warning.
+    `label` and `prediction` hold 0 or 1. `score`, a number or a two-element ML vector, rises with the chance
+    of label 1, and for `logLoss` is that chance. Rows that lack a value are left out, with a warning.
     """
     _check_choice("The quality metric", metric, QUALITY_METRICS)
     _check_choice("favorable_label", favorable_label, (0, 1))
@@ -127,9 +127,9 @@ class FairnessEvaluator(
 ):
     """An Evaluator for `CrossValidator` and `TrainValidationSplit`, on the output of any binary classifier.
 
-    A fairness metric is that of the worst attribute. With `minImpactRatio` set, a candidate that misses it scores
-    1e6 × (1 + shortfall) in the bad direction. An undefined metric warns and scores 1e9 in the bad direction:
-    never NaN, which would win a search.
+    A fairness metric is that of the worst attribute. With `minImpactRatio` set, a candidate that misses it
+    scores 1e6 × (1 + shortfall) in the bad direction. An undefined metric warns and scores 1e9 in the bad
+    direction: never NaN, which would win a search.
     """
 
     metricName = _param("metricName", " | ".join(FAIRNESS_METRICS + QUALITY_METRICS), TypeConverters.toString)

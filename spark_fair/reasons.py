@@ -60,7 +60,8 @@ def add_reasons(
     *stages, fair = _stages(model)
     if not hasattr(fair, "featureMeans"):
         raise InvalidInputError(
-            f"Reasons need a fitted fair model, or a PipelineModel that ends in one, not a {type(fair).__name__}."
+            f"Reasons need a fitted fair model, not a {type(fair).__name__}. "
+            "Pass one, or a PipelineModel that ends in one."
         )
     if isinstance(top, bool) or not isinstance(top, Integral) or top < 1:
         raise InvalidInputError(f"top is {top!r}. Give the number of reasons to list, 1 or more.")
@@ -100,8 +101,8 @@ def add_reasons(
 def _factors(names: Sequence[str], weights: np.ndarray, means: np.ndarray) -> Column:
     """Each input's slots, weights and average contribution, as one literal however wide the model."""
     slots: dict[str, list[int]] = {}
-    for slot in np.flatnonzero(weights):
-        slots.setdefault(str(names[slot]), []).append(int(slot))
+    for slot in np.flatnonzero(weights).tolist():
+        slots.setdefault(str(names[slot]), []).append(slot)
     factors = [
         {
             "name": name,
@@ -139,8 +140,12 @@ def _slot_inputs(fair: Any, stages: list[Any], df: DataFrame) -> list[str]:
         return traced * size if len(traced) == 1 else traced
     if fair.featureNames is None:
         return [f"{features}[{slot}]" for slot in range(size)]
+    return _named_inputs(fair.featureNames, df)
+
+
+def _named_inputs(slot_names: Sequence[str], df: DataFrame) -> list[str]:
     columns = set(df.columns)
-    return [name if name in columns else name.split("=")[0] for name in fair.featureNames]
+    return [name if name in columns else name.split("=")[0] for name in slot_names]
 
 
 def _trace(name: str, stages: list[Any], df: DataFrame) -> list[str]:
@@ -167,7 +172,18 @@ def _trace(name: str, stages: list[Any], df: DataFrame) -> list[str]:
         if len(set(traced)) != 1:
             raise _mixed(stage, name)
         return traced[:1]
+    # No stage made it. A vector assembled beforehand may still name its slots.
+    described = _description(name, df)
+    slots = {slot["idx"]: slot.get("name") for kind in described.get("attrs", {}).values() for slot in kind}
+    if slots and len(slots) == described.get("num_attrs") and all(slots.values()):
+        return _named_inputs([slots[index] for index in sorted(slots)], df)
     return [name]
+
+
+def _description(name: str, df: DataFrame) -> dict[str, Any]:
+    """What MLlib records about a vector column's slots."""
+    fields = [field for field in df.schema.fields if field.name.lower() == name.lower()]
+    return fields[0].metadata.get("ml_attr", {}) if fields else {}
 
 
 def _columns(stage: Any, param: str) -> list[str]:
@@ -182,9 +198,7 @@ def _columns(stage: Any, param: str) -> list[str]:
 def _width(name: str, df: DataFrame) -> int:
     if not isinstance(column_type(df, name, "The pipeline's VectorAssembler"), VectorUDT):
         return 1
-    described = next(f.metadata for f in df.schema.fields if f.name.lower() == name.lower()).get(
-        "ml_attr", {}
-    )
+    described = _description(name, df)
     if "num_attrs" in described:
         return int(described["num_attrs"])
     first = df.select(column(name)).where(column(name).isNotNull()).first()
@@ -193,6 +207,6 @@ def _width(name: str, df: DataFrame) -> int:
 
 def _mixed(stage: Any, name: str) -> InvalidInputError:
     return InvalidInputError(
-        f"The slots of '{name}' cannot be traced to input columns through {type(stage).__name__}. If each slot "
-        "does come from one column, pass their names as inputs; otherwise fit without that stage."
+        f"The slots of '{name}' cannot be traced to input columns through {type(stage).__name__}. If each "
+        "slot does come from one column, pass their names as inputs; otherwise fit without that stage."
     )

@@ -24,7 +24,7 @@ def _chromium():
 
 @contextmanager
 def open_page(html, width=WIDE):
-    """Yield the Playwright page of this HTML, and a list of its errors, dialogs and requests for anything else."""
+    """Yield the Playwright page of this HTML, and a list of its errors, dialogs and other requests."""
     executable = _chromium()
     try:
         from playwright.sync_api import sync_playwright

@@ -118,7 +118,7 @@ def _probabilities(settings: Settings) -> list[list[str]]:
 
 def _shares(settings: Settings) -> dict[str, Column]:
     """Each row's membership of each group. A row that lacks any probability of an attribute is unknown."""
-    shares = {}
+    shares: dict[str, Column] = {}
     for names in _probabilities(settings):
         known = is_finite(reduce(operator.add, map(F.col, names)))
         shares |= {name: F.when(known, F.col(name)).otherwise(0.0) for name in names}
@@ -144,8 +144,8 @@ def _faults(settings: Settings) -> dict[str, Column]:
         settings.group_probabilities.items(), _probabilities(settings), strict=True
     ):
         message = (
-            f"the probabilities of '{attribute}' ({', '.join(columns)}) are outside 0 to 1, or add up to more "
-            "than 1. If they are percentages, divide them by 100."
+            f"the probabilities of '{attribute}' ({', '.join(columns)}) are outside 0 to 1, or add up to "
+            "more than 1. If they are percentages, divide them by 100."
         )
         values = [F.coalesce(F.nanvl(F.col(name), F.lit(0.0)), F.lit(0.0)) for name in names]
         faults[message] = (
@@ -162,8 +162,8 @@ def _too_many_cells(cells: pd.DataFrame, settings: Settings) -> InvalidInputErro
     widest = max(names, key=lambda key: cells[key].nunique())
     return InvalidInputError(
         f"The audited columns form more than {MAX_CELLS:,} combinations, which is the limit; "
-        f"'{names[widest]}' alone has at least {cells[widest].nunique():,} values. Cut a continuous attribute "
-        "into bands, pass a continuous decision as the score, or audit fewer attributes at a time."
+        f"'{names[widest]}' alone has at least {cells[widest].nunique():,} values. Cut a continuous "
+        "attribute into bands, pass a continuous decision as the score, or audit fewer attributes."
     )
 
 

@@ -38,8 +38,8 @@ def find_outcomes(values: pd.Series, counts: pd.Series, name: str, favorable: An
         )
     if len(meanings) > 2 and not isinstance(favorable, list | tuple | set):
         raise InvalidInputError(
-            f"Column '{name}' must hold two values, but holds {len(meanings):,}: {found}. Filter out the other "
-            f"rows, or give {setting} as a list, and every value not in it counts as unfavorable."
+            f"Column '{name}' must hold two values, but holds {len(meanings):,}: {found}. Filter out the "
+            f"other rows, or give {setting} as a list, and every value not in it counts as unfavorable."
         )
     return Outcomes(
         favorable=[value for value in rows.index if _meaning(value) in wanted],

@@ -14,7 +14,7 @@ from spark_fair.audit.tables import TextTable, printable
 
 @dataclass(frozen=True)
 class Section:
-    """An addition to a report, such as a gate's verdict: paragraphs, then a table. All of it is plain text."""
+    """An addition to a report, such as a gate's verdict: paragraphs, then a table, all as plain text."""
 
     title: str
     notes: tuple[str, ...] = ()

@@ -87,8 +87,9 @@ def cautions(
     notes = []
     if overall["rate"] > _ONE_SIDED:
         notes.append(
-            f"{formats.percent(overall['rate'])} of rows are selected. Selecting nearly everyone meets any ratio, "
-            "so compare the odds of denial, and audit at the cut-off really used. In training, set selectionRate."
+            f"{formats.percent(overall['rate'])} of rows are selected. Selecting nearly everyone meets any "
+            "ratio, so compare the odds of denial, and audit at the cut-off really used. In training, set "
+            "selectionRate."
         )
     elif overall["rate"] < 1 - _ONE_SIDED:
         notes.append(

@@ -50,7 +50,7 @@ def test_ricci_matches_the_published_pass_counts(spark, position, expected):
     groups = by_group(audit(exam, sensitive="Race", decision="passed"))
     assert counts(groups) == expected
     assert groups.reference.W
-    assert groups.finding.H == ("adverse" if position == "Lieutenant" else "inconclusive")
+    assert ("adverse" if position == "Lieutenant" else "inconclusive") == groups.finding.H
 
 
 def test_german_credit_is_audited_by_age_band(spark):

@@ -253,5 +253,5 @@ def test_no_rows_and_too_many_groups_or_cells_are_refused(spark, monkeypatch):
     with pytest.raises(InvalidInputError, match="'id' has 3,000 groups"):
         audit(df, sensitive="id")
     monkeypatch.setattr(counting, "MAX_CELLS", 100)
-    with pytest.raises(InvalidInputError, match="more than 100 combinations.*'id' alone"):
+    with pytest.raises(InvalidInputError, match=r"more than 100 combinations.*'id' alone"):
         audit(df, sensitive="id")

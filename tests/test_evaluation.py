@@ -1,0 +1,162 @@
+
+import numpy as np
+import pytest
+from pyspark.ml import Pipeline
+from pyspark.ml.feature import SQLTransformer
+from pyspark.ml.functions import array_to_vector
+from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
+from pyspark.sql import functions as F
+
+from spark_fair.errors import InvalidInputError, SparkFairWarning
+from spark_fair.evaluation import FairnessEvaluator, is_larger_better, quality
+from tests.audit.tables import frame, from_counts, from_pandas, random_people
+
+PEOPLE = random_people(4).assign(p=lambda table: 1 / (1 + np.exp(-table.score)))
+
+
+@pytest.fixture(scope="module")
+def scored(spark):
+    def vector(second):
+        return array_to_vector(F.array(1 - F.col(second), second))
+
+    return from_pandas(spark, PEOPLE).withColumns(
+        {"probability": vector("p"), "rawPrediction": vector("score")}
+    )
+
+
+@pytest.mark.parametrize(
+    ("params", "function", "larger_is_better"),
+    [
+        ({}, "demographic_parity_ratio", True),
+        ({"parity": "opportunity"}, "equal_opportunity_ratio", True),
+        ({"parity": "odds"}, "equalized_odds_ratio", True),
+        ({"metricName": "parityGap"}, "demographic_parity_difference", False),
+        ({"metricName": "opportunityGap"}, "equal_opportunity_difference", False),
+        ({"metricName": "oddsGap"}, "equalized_odds_difference", False),
+    ],
+)
+def test_fairness_metrics_agree_with_fairlearn(scored, params, function, larger_is_better):
+    expected = getattr(pytest.importorskip("fairlearn.metrics"), function)(
+        1 - PEOPLE.label,
+        1 - PEOPLE.prediction.astype(int),
+        sensitive_features=PEOPLE[["sex", "race"]],
+        sample_weight=PEOPLE.weight,
+    )
+    evaluator = FairnessEvaluator(
+        sensitiveCols=["sex", "race"],
+        intersectional=True,
+        favorableLabel=0,
+        weightCol="weight",
+        minGroupSize=0,
+    ).setParams(**params)
+    assert evaluator.evaluate(scored) == pytest.approx(expected)
+    assert evaluator.isLargerBetter() == larger_is_better
+
+
+@pytest.mark.parametrize(
+    ("metric", "function", "output", "options"),
+    [
+        ("accuracy", "accuracy_score", "prediction", {}),
+        ("precision", "precision_score", "prediction", {"pos_label": 0}),
+        ("areaUnderROC", "roc_auc_score", "score", {}),
+        ("logLoss", "log_loss", "p", {}),
+    ],
+)
+def test_quality_metrics_agree_with_scikit_learn(scored, metric, function, output, options):
+    expected = getattr(pytest.importorskip("sklearn.metrics"), function)(
+        PEOPLE.label, PEOPLE[output], sample_weight=PEOPLE.weight, **options
+    )
+    evaluator = FairnessEvaluator(metricName=metric, favorableLabel=0, weightCol="weight")
+    assert evaluator.evaluate(scored) == pytest.approx(expected)
+    assert is_larger_better(metric) == (metric != "logLoss")
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "logLoss"])
+def test_a_candidate_that_misses_the_ratio_ranks_below_any_that_meets_it_and_by_its_shortfall(spark, metric):
+    evaluator = FairnessEvaluator(
+        metricName=metric, sensitiveCols=["group"], minImpactRatio=0.8, probabilityCol="p"
+    )
+
+    def goodness(selected, label):
+        df = from_counts(spark, {"a": (75, 100), "b": (selected, 100)})
+        value = evaluator.evaluate(df.selectExpr("*", "prediction p", f"{label} label"))
+        return value if evaluator.isLargerBetter() else -value
+
+    met_but_always_wrong = goodness(60, "1 - prediction")
+    assert met_but_always_wrong > goodness(59, "prediction") > goodness(30, "prediction")
+
+
+@pytest.mark.parametrize(
+    ("counts", "params", "cause"),
+    [
+        ({"a": (0, 40), "b": (0, 40)}, {}, "no one received"),
+        ({"a": (20, 40)}, {"metricName": "accuracy", "minImpactRatio": 0.8}, "no other group"),
+        ({"a": (20, 40), "b": (0, 40)}, {"metricName": "opportunityGap"}, "undefined for b"),
+        ({"a": (0, 40)}, {"metricName": "precision"}, "no one is selected"),
+    ],
+)
+def test_an_undefined_metric_warns_and_ranks_last_rather_than_being_nan(spark, counts, params, cause):
+    evaluator = FairnessEvaluator(sensitiveCols=["group"], labelCol="prediction", **params)
+    with pytest.warns(SparkFairWarning, match=cause):
+        value = evaluator.evaluate(from_counts(spark, counts))
+    assert value == (-1e9 if evaluator.isLargerBetter() else 1e9)
+
+
+def test_a_candidate_that_rejects_everyone_does_not_win_a_search(scored):
+    decide = SQLTransformer()
+    rules = [f"select *, double(score > {cutoff}) prediction from __THIS__" for cutoff in (99, 1)]
+    search = CrossValidator(
+        estimator=Pipeline(stages=[decide]),
+        estimatorParamMaps=ParamGridBuilder().addGrid(decide.statement, rules).build(),
+        evaluator=FairnessEvaluator(sensitiveCols=["sex"]),
+        numFolds=2,
+        seed=1,
+    )
+    with pytest.warns(SparkFairWarning, match="ranks last"):
+        tuned = search.fit(scored.select("sex", "score"))
+    assert tuned.bestModel.stages[0].getStatement() == rules[1]
+
+
+def test_quality_leaves_out_incomplete_rows_with_a_warning_and_is_none_when_undefined(spark):
+    df = frame(spark, [(1, 1), (1, 0), (None, 1), (1, float("nan"))], "label int, prediction double")
+    with pytest.warns(SparkFairWarning, match="leaves out 2 of the rows"):
+        assert quality(df, "accuracy") == 0.5
+    assert quality(df.limit(2), "areaUnderROC", score="prediction") is None
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"metricName": "f1"}, "'f1'. Use one of: impactRatio"),
+        ({}, "Set sensitiveCols"),
+        ({"sensitiveCols": ["sex"], "parity": "equal"}, "parity is 'equal'"),
+        ({"metricName": "logLoss", "probabilityCol": "score"}, "'score' must be a probability"),
+        ({"metricName": "accuracy", "labelCol": "weight"}, "'weight' must be 0 or 1, but in 600 of the rows"),
+        ({"metricName": "accuracy", "weightCol": "score"}, "weight 'score' must be finite and 0 or more"),
+    ],
+)
+def test_bad_settings_and_data_are_refused(scored, params, message):
+    with pytest.raises(InvalidInputError, match=message):
+        FairnessEvaluator(**params).evaluate(scored)
+
+
+def test_every_param_can_be_set_saved_and_read_back(spark, tmp_path):
+    values = {param.name: param.name for param in FairnessEvaluator().params} | {
+        "sensitiveCols": ["sex"],
+        "groupProbabilityCols": {"race": ["p_a", "p_b"]},
+        "referenceGroups": {"sex": "M"},
+        "intersectional": True,
+        "minImpactRatio": 0.9,
+        "favorableLabel": 0,
+        "minGroupSize": 5,
+    }
+
+    def method(stage, verb, name):
+        return getattr(stage, verb + name[0].upper() + name[1:])
+
+    evaluator = FairnessEvaluator()
+    for name, value in values.items():
+        assert method(evaluator, "set", name)(value) is evaluator
+    evaluator.save(str(tmp_path / "evaluator"))
+    loaded = FairnessEvaluator.load(str(tmp_path / "evaluator"))
+    assert {name: method(loaded, "get", name)() for name in values} == values
