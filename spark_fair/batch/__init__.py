@@ -1,1 +1,1 @@
-"""What the jobs do: settings, tables, feature preparation, the model store and the gate."""
+"""What the jobs do: settings, reading tables, feature preparation, model store, gate and command line."""

@@ -1,0 +1,41 @@
+# Nightly training in one pod, on local Spark. The image needs Java 17 and spark-fair; the ConfigMap holds
+# settings like conf/loans.toml; the Secret holds whatever they name as ${NAME}.
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: spark-fair-train
+spec:
+  schedule: "0 2 * * *"
+  timeZone: Etc/UTC
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 2
+      podFailurePolicy:
+        rules:
+          # Bad input and a closed gate need a person, not a retry.
+          - action: FailJob
+            onExitCodes: {containerName: train, operator: In, values: [2, 3]}
+      template:
+        spec:
+          restartPolicy: Never
+          containers:
+            - name: train
+              image: registry.example.com/spark-fair:1.0.0
+              # Every retry of one night belongs to the same Job, and so has the same run id.
+              command: [spark-fair, train, --config, /etc/spark-fair/loans.toml, --run-id, $(JOB_NAME), --by, cronjob]
+              env:
+                - name: JOB_NAME
+                  valueFrom:
+                    fieldRef: {fieldPath: "metadata.labels['job-name']"}
+                - {name: SPARK_DRIVER_MEMORY, value: 8g}
+              envFrom:
+                - secretRef: {name: spark-fair-secrets}
+              resources:
+                requests: {cpu: "4", memory: 12Gi}
+                limits: {memory: 12Gi}
+              volumeMounts:
+                - {name: settings, mountPath: /etc/spark-fair, readOnly: true}
+          volumes:
+            - name: settings
+              configMap: {name: spark-fair-settings}

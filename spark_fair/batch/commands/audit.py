@@ -1,0 +1,76 @@
+"""`audit`: compare any table's decisions or scores across groups."""
+
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from spark_fair.audit import Audit, audit
+from spark_fair.batch import files, journal
+from spark_fair.batch.data.attributes import Attributes
+from spark_fair.batch.data.loading import load
+from spark_fair.batch.data.outcomes import split_outcomes
+from spark_fair.batch.data.restricted import count_unmatched
+from spark_fair.batch.data.selection import no_rows
+from spark_fair.batch.data.values import count_values, numbers, respelled
+from spark_fair.batch.reports import provenance, write_report
+from spark_fair.batch.result import ExitStatus, Result
+from spark_fair.batch.session import job_session
+from spark_fair.batch.settings.jobs import AuditSettings
+from spark_fair.batch.tables.spelling import find_column
+
+
+def run(settings: AuditSettings) -> Result:
+    with job_session("audit", settings) as spark, journal.collected_warnings() as warnings:
+        folder = files.writable_folder(spark, settings.output, "--output")
+        loaded = load(spark, settings, {name: "number" for name in (settings.score, settings.weight) if name})
+        facts = provenance(settings)
+        if loaded.restricted:
+            facts["unmatched_ids"] = count_unmatched(loaded.rows)
+        report = _audit(loaded.rows, settings).with_provenance(facts)
+        if notes := [warning for warning in warnings if warning not in report.warnings]:
+            report = report.with_section("About the input", notes)
+        write_report(report, folder)
+    is_refused = settings.fail_on_adverse and report.finding == "adverse"
+    return Result(
+        report.to_dict(),
+        ExitStatus.NOT_PASSED if is_refused else ExitStatus.DONE,
+        f"{report}\n\nReport: {folder / 'report.html'} (and report.json)",
+    )
+
+
+def _audit(df: DataFrame, settings: AuditSettings) -> Audit:
+    attributes = Attributes.find(df, settings, continuous=[])
+    columns = {
+        role: find_column(df, name, f"--{role}")
+        for role in ("decision", "label", "score", "weight")
+        if (name := getattr(settings, role))
+    }
+    outcomes: dict[str, str] = {role: columns[role] for role in ("decision", "label") if role in columns}
+    values = count_values(df, attributes.to_count | {name: f"--{role}" for role, name in outcomes.items()})
+    if not any(values.values()) and df.isEmpty():
+        raise no_rows(settings)
+    tidy = attributes.for_audit(attributes.tidied(df, values))
+    arguments: dict[str, Any] = {"decision": None, **columns}
+    for role, name in outcomes.items():
+        wanted = getattr(settings, f"favorable_{role}")
+        sides = split_outcomes(name, values[name], wanted, getattr(settings, f"unfavorable_{role}"), role)
+        arguments[f"favorable_{role}"] = sides.favorable or wanted
+        tidy[name] = respelled(df, name, values[name])
+    for role in ("score", "weight"):
+        if role in columns and df.schema[columns[role]].dataType.typeName() == "string":
+            tidy[columns[role]] = numbers(df, columns[role], f"--{role}")
+    return audit(
+        df.withColumns(tidy),
+        sensitive=attributes.categorical,
+        bands=attributes.bands,
+        group_probabilities=attributes.probabilities,
+        reference_groups=attributes.reference_groups(settings.reference_groups, values),
+        favorable_score=settings.favorable_score,
+        cutoff=settings.cutoff,
+        min_impact_ratio=settings.min_impact_ratio,
+        min_group_size=settings.min_group_size,
+        intersectional=settings.intersectional,
+        exclude_below=settings.exclude_below,
+        confidence=settings.confidence,
+        **arguments,
+    )

@@ -1,0 +1,122 @@
+"""`score`: add a decision and a score to every row."""
+
+import logging
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_fair.batch import files, secrets
+from spark_fair.batch.data.selection import select_rows
+from spark_fair.batch.features import Surprises
+from spark_fair.batch.result import Result
+from spark_fair.batch.scorer import DECISION, REASONS, SCORE, Scorer
+from spark_fair.batch.session import job_session
+from spark_fair.batch.settings.jobs import ScoreSettings
+from spark_fair.batch.store import ModelStore
+from spark_fair.batch.tables.addresses import resolve
+from spark_fair.batch.tables.csv_table import ColumnKind
+from spark_fair.batch.tables.sinks import Sink
+from spark_fair.batch.tables.sources import input_addresses, read_input
+from spark_fair.batch.tables.spelling import matching_names
+from spark_fair.engine.columns import column
+from spark_fair.errors import InvalidInputError
+
+log = logging.getLogger(__name__)
+
+
+def run(settings: ScoreSettings) -> Result:
+    with job_session("score", settings) as spark:
+        store = ModelStore(files.locate(spark, settings.store))
+        version = _version(store, settings)
+        manifest = store.manifest(version)
+        address = resolve(settings.output, settings.output_format, settings.output_option, "--output")
+        sink = Sink(spark, address, settings.output_mode, input_addresses(settings))
+        df = select_rows(read_input(spark, settings, _kinds(manifest)), settings)
+        added = _added_columns(df, manifest, settings)
+        scorer = Scorer.from_store(store, version)
+        # Cached, so that the rows that are checked are the rows that are written.
+        decided = scorer.decide(df, settings.reasons).persist()
+        try:
+            surprises = scorer.preparation.surprises(decided)
+            _report(surprises, settings)
+            favorable, undecided = decided.agg(
+                F.count_if(F.col(DECISION) == 1), F.count_if(F.col(DECISION).isNull())
+            ).collect()[0]
+            if undecided and settings.handle_invalid == "error":
+                raise InvalidInputError(
+                    f"{undecided:,} rows have numbers too large to score, so nothing was written. Mend "
+                    "them, or give --handle-invalid skip to keep them with no decision."
+                )
+            sink.write(decided.select(*map(column, df.columns), *added))
+        finally:
+            decided.unpersist()
+    log.info("Scored %s rows with version %s.", f"{surprises.rows:,}", version)
+    return Result(
+        {
+            "version": version,
+            "output": secrets.masked(settings.output),
+            "rows": surprises.rows,
+            "favorable": favorable,
+            "undecided": undecided,
+            "unseen": surprises.unseen,
+            "missing": surprises.missing,
+        }
+    )
+
+
+def _version(store: ModelStore, settings: ScoreSettings) -> str:
+    version = settings.version or store.in_service()
+    if version is None:
+        newest = store.newest()
+        fix = f"Promote one, such as {newest}, or give --version." if newest else "Train one with --promote."
+        raise InvalidInputError(f"No version of {store.root} is in service. {fix}")
+    verdict = store.manifest(version)["gate"]["verdict"]
+    if verdict != "pass" and version != store.in_service():
+        log.warning("Version %s is not in service, and the gate's verdict on it was: %s.", version, verdict)
+    return version
+
+
+def _kinds(manifest: dict[str, Any]) -> dict[str, ColumnKind]:
+    """Read CSV as in training. A column that only passes through is never changed to fit a type."""
+    needed = manifest["input"]["needed"]
+    return {
+        name: "id" if kind == "integer" and name not in needed else kind
+        for name, kind in manifest["input"]["kinds"].items()
+    }
+
+
+def _added_columns(df: DataFrame, manifest: dict[str, Any], settings: ScoreSettings) -> list[Column]:
+    label = manifest["label"]
+    words = F.when(F.col(DECISION) == 1, label["favorable"][0]).when(
+        F.col(DECISION) == 0, label["unfavorable"][0]
+    )
+    added = {
+        "decision": words.cast(label["type"]),
+        "score": F.col(SCORE),
+        "model_version": F.lit(manifest["version"]),
+    }
+    if settings.reasons:
+        added["reasons"] = F.col(REASONS)
+    for name in added:
+        if taken := matching_names(settings.prefix + name, df.columns):
+            raise InvalidInputError(
+                f"--input already has a column '{taken[0]}', and score replaces none. "
+                "Give --prefix, such as --prefix new_, to name the added columns otherwise."
+            )
+    return [value.alias(settings.prefix + name) for name, value in added.items()]
+
+
+def _report(surprises: Surprises, settings: ScoreSettings) -> None:
+    for name, count in surprises.unreadable.items():
+        fault = f"{count:,} of {surprises.rows:,} rows have no finite number in the feature '{name}'"
+        if settings.handle_invalid == "error":
+            raise InvalidInputError(
+                f"{fault}: one holds '{surprises.examples[name]}'. Nothing was written. Mend the values, "
+                "name them with --missing-value, or give --handle-invalid skip to keep those rows with no "
+                "decision."
+            )
+        log.warning("%s. They are kept, with no decision.", fault)
+    surprises.warn("rows")
+    if not surprises.rows:
+        log.warning("There are no rows to score, so the output has none.")

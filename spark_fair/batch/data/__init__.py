@@ -1,0 +1,1 @@
+"""The rows that a job works on: selection, attributes, outcomes and splits."""

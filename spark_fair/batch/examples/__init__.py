@@ -1,0 +1,1 @@
+"""Generated loan applications and their job settings, for the demo."""

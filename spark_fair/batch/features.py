@@ -1,0 +1,207 @@
+"""From a table's columns to one feature vector, with native Spark expressions only.
+
+This module's name, its classes' names and their saved state are file format.
+"""
+
+import json
+import logging
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from pyspark.ml import Estimator, Model
+from pyspark.ml.feature import OneHotEncoder, VectorAssembler
+from pyspark.ml.param import Param, Params, TypeConverters
+from pyspark.ml.param.shared import HasInputCols, HasOutputCol
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_fair.batch.feature_survey import Category, Number, level_of, number_of, survey_features
+from spark_fair.batch.tables.spelling import find_column
+from spark_fair.engine.columns import column
+from spark_fair.engine.persistence import Savable
+
+log = logging.getLogger(__name__)
+
+
+def _param(name: str, doc: str, converter: Any) -> Param:
+    return Param(Params._dummy(), name, doc, typeConverter=converter)
+
+
+class FeaturePreparation(Estimator, HasInputCols, HasOutputCol, Savable):
+    """Learns a mean for each number, and the levels of each category. Refuses identifiers and dates."""
+
+    categoricalCols = _param(
+        "categoricalCols", "categories, whatever they look like", TypeConverters.toListString
+    )
+    trustedCols = _param(
+        "trustedCols", "numbers that are never taken for identifiers", TypeConverters.toListString
+    )
+    minLevelCount = _param("minLevelCount", "levels with fewer rows are pooled", TypeConverters.toInt)
+    maxLevels = _param(
+        "maxLevels", "levels beyond the most frequent so many are pooled", TypeConverters.toInt
+    )
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self._setDefault(
+            outputCol="features", categoricalCols=[], trustedCols=[], minLevelCount=10, maxLevels=100
+        )
+        self._set(**params)
+
+    def _fit(self, dataset: DataFrame) -> "FeaturePreparationModel":
+        features = survey_features(
+            dataset,
+            self.getInputCols(),
+            categorical=self.getOrDefault(self.categoricalCols),
+            trusted=self.getOrDefault(self.trustedCols),
+            min_level_count=self.getOrDefault(self.minLevelCount),
+            max_levels=self.getOrDefault(self.maxLevels),
+        )
+        return FeaturePreparationModel(features)._set(outputCol=self.getOutputCol())
+
+
+@dataclass(frozen=True)
+class Surprises:
+    """By column, the rows with values unlike any in training. Only `unreadable` ones get no decision."""
+
+    rows: int
+    unseen: dict[str, int]
+    missing: dict[str, int]
+    unreadable: dict[str, int]
+    examples: dict[str, str]
+
+    def warn(self, which: str) -> None:
+        for name, count in self.unseen.items():
+            log.warning(
+                "%s of %s %s have a level of '%s' unseen in training.",
+                f"{count:,}",
+                f"{self.rows:,}",
+                which,
+                name,
+            )
+        for name, count in self.missing.items():
+            log.warning(
+                "%s of %s %s lack '%s', which no training row did.",
+                f"{count:,}",
+                f"{self.rows:,}",
+                which,
+                name,
+            )
+
+
+class FeaturePreparationModel(Model, HasOutputCol, Savable):
+    """Adds the vector. Its slots are "column", "column=level", "column=(other)" and "column=(missing)".
+
+    A missing number becomes the training mean. An unseen level joins "(other)", or sets no slot if training
+    pooled nothing. Text or infinity where a number should be becomes NaN, which no classifier here accepts.
+    """
+
+    def __init__(self, features: list[Number | Category] | None = None) -> None:
+        super().__init__()
+        self.features = features or []
+
+    @property
+    def slotNames(self) -> list[str]:
+        return [slot for feature in self.features for slot in feature.slots]
+
+    @property
+    def slotInputs(self) -> list[str]:
+        """The input column behind each slot."""
+        return [feature.name for feature in self.features for _ in feature.slots]
+
+    def surprises(self, df: DataFrame) -> Surprises:
+        """Count, in one scan, what `transform` will have to make up or give up on."""
+        checks: dict[tuple[str, str], Column] = {}
+        examples: dict[str, Column] = {}
+        for feature, name in self._located(df):
+            if isinstance(feature, Number):
+                value = number_of(df, name)
+                checks["unreadable", feature.name] = _is_unreadable(value)
+                examples[feature.name] = F.min(F.when(_is_unreadable(value), column(name).cast("string")))
+            else:
+                value = level_of(df, name)
+                checks["unseen", feature.name] = value.isNotNull() & _slot_of(feature, value).isNull()
+            if not feature.has_missing:
+                checks["missing", feature.name] = value.isNull()
+        rows, *found = df.agg(F.count("*"), *map(F.count_if, checks.values()), *examples.values()).collect()[
+            0
+        ]
+        counts: dict[str, dict[str, int]] = {"unseen": {}, "missing": {}, "unreadable": {}}
+        for (kind, name), count in zip(checks, found, strict=False):
+            if count:
+                counts[kind][name] = count
+        shown = {name: text for name, text in zip(examples, found[len(checks) :], strict=True) if text}
+        return Surprises(rows=rows, examples=shown, **counts)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        parts: list[str] = []
+        columns: list[Column] = []
+        encoded: dict[str, str] = {}
+        for position, (feature, name) in enumerate(self._located(dataset)):
+            part = f"{self.uid}_{position}"
+            if isinstance(feature, Number):
+                for index, slot in enumerate(_number_slots(feature, number_of(dataset, name))):
+                    parts.append(f"{part}_{index}")
+                    columns.append(slot.alias(parts[-1]))
+            elif feature.slots:
+                # One index past the slots stands for "none of them"; the encoder drops the last.
+                size = {"ml_attr": {"type": "nominal", "num_vals": len(feature.slots) + 1}}
+                columns.append(_category_index(feature, level_of(dataset, name)).alias(part, metadata=size))
+                encoded[part] = f"{part}_hot"
+                parts.append(encoded[part])
+        rows = dataset.select("*", *columns)
+        if encoded:
+            # With the sizes in the metadata, `fit` reads no data.
+            encoder = OneHotEncoder(inputCols=list(encoded), outputCols=list(encoded.values()), dropLast=True)
+            rows = encoder.fit(rows).transform(rows)
+        output = self.getOutputCol()
+        rows = VectorAssembler(inputCols=parts, outputCol=output, handleInvalid="keep").transform(rows)
+        slots = [{"idx": index, "name": name} for index, name in enumerate(self.slotNames)]
+        described = {"ml_attr": {"attrs": {"numeric": slots}, "num_attrs": len(slots)}}
+        return rows.drop(*parts, *encoded).withMetadata(output, described)
+
+    def _located(self, df: DataFrame) -> list[tuple[Number | Category, str]]:
+        return [(feature, find_column(df, feature.name, "The model")) for feature in self.features]
+
+    def _saved_state(self) -> dict[str, Any]:
+        kinds = {Number: "number", Category: "category"}
+        return {"features": [{"kind": kinds[type(feature)], **asdict(feature)} for feature in self.features]}
+
+    @classmethod
+    def _from_saved_state(cls, state: dict[str, Any]) -> Self:
+        kinds: dict[str, Any] = {"number": Number, "category": Category}
+        return cls([kinds[saved.pop("kind")](**saved) for saved in state["features"]])
+
+
+def unusable(df: DataFrame, names: list[str]) -> dict[str, Column]:
+    """For each floating-point column among `names`, whether a row's value is infinite."""
+    floating = [name for name in names if isinstance(df.schema[name].dataType, T.DoubleType | T.FloatType)]
+    return {name: _is_unreadable(number_of(df, name)) for name in floating}
+
+
+def _is_unreadable(number: Column) -> Column:
+    return (F.abs(number) >= float("inf")).eqNullSafe(True)  # Spark sorts NaN above infinity
+
+
+def _number_slots(feature: Number, value: Column) -> list[Column]:
+    filled = F.when(_is_unreadable(value), float("nan")).otherwise(F.coalesce(value, F.lit(feature.mean)))
+    return [filled, value.isNull().cast("double")] if feature.has_missing else [filled]
+
+
+def _slot_of(feature: Category, level: Column) -> Column:
+    """Null for a level that training did not see."""
+    return F.try_element_at(
+        F.from_json(F.lit(json.dumps(feature.slot_of_spelling)), "map<string,int>"), level
+    )
+
+
+def _category_index(feature: Category, level: Column) -> Column:
+    none = len(feature.slots)
+    other = len(feature.levels) if feature.has_other else none
+    missing = none - 1 if feature.has_missing else none
+    return (
+        F.when(level.isNull(), missing)
+        .otherwise(F.coalesce(_slot_of(feature, level), F.lit(other)))
+        .cast("double")
+    )

@@ -1,0 +1,1 @@
+"""Each job's settings, from flags and TOML. Nothing here starts Spark."""

@@ -1,0 +1,228 @@
+"""Groups of settings that jobs share. A field `reg_param` is the flag `--reg-param` and the same TOML key.
+
+The first line of each class's docstring is its heading in `--help`.
+"""
+
+import codecs
+import datetime
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from spark_fair.batch.settings import fields as kinds
+from spark_fair.batch.settings.fields import setting
+
+QualityMetric = Literal["accuracy", "areaUnderROC", "logLoss", "precision"]
+
+MISSING_VALUES = ["?", "NA", "N/A", "#N/A", "NaN", "null"]
+WINDOW = re.compile(r"([1-9]\d{0,4}) ?(d|w|m|y|days?|weeks?|months?|years?|)")
+
+
+def flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+class Settings(BaseModel):
+    """Logging"""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="strings")
+
+    spark_log_level: Literal["OFF", "ERROR", "WARN", "INFO", "DEBUG"] | None = setting(
+        None, "", "how much of Spark's own log to show (default: spark.log.level if set, else OFF)"
+    )
+
+    def _given(self, *fields: str) -> list[str]:
+        return [field for field in fields if getattr(self, field) not in (None, [], {})]
+
+    def _at_most_one(self, *fields: str) -> None:
+        given = self._given(*fields)
+        if len(given) > 1:
+            raise ValueError(f"{' and '.join(map(flag, given))} cannot be used together. Keep one.")
+
+    def _needs(self, field: str, other: str) -> None:
+        if self._given(field) and not self._given(other):
+            raise ValueError(f"{flag(field)} needs {flag(other)}.")
+
+
+class CsvSettings(Settings):
+    """CSV files (detected unless set)"""
+
+    columns: kinds.NameList = setting([], "A,B,...", "column names for files with no header row")
+    header: bool | None = setting(None, "", "whether the table's first row holds column names")
+    separator: kinds.Name | None = setting(None, "CHAR", "the character between fields, or 'tab'")
+    decimal: Literal[".", ","] | None = setting(None, "MARK", "the decimal mark, '.' or ','")
+    encoding: kinds.Name | None = setting(None, "NAME", "such as utf-8, utf-16 or windows-1252")
+    missing_value: kinds.Texts = setting(
+        MISSING_VALUES, "TEXT", "text that means no value, besides an empty field; replaces the defaults"
+    )
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        if value in ("tab", "\\t"):
+            return "\t"
+        if value is not None and len(value) != 1:
+            raise ValueError("give one character, or 'tab'")
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            return value and codecs.lookup(value).name
+        except LookupError:
+            raise ValueError("no encoding has this name; try utf-8, utf-16 or windows-1252") from None
+
+
+class InputSettings(CsvSettings):
+    """Input"""
+
+    input: kinds.Names = setting(..., "SRC", "a file, folder or glob, table:NAME, or a jdbc: URL")
+    input_format: kinds.Name | None = setting(
+        None, "FORMAT", "parquet, orc, csv, json, table or any Spark format (default: from the name)"
+    )
+    input_option: kinds.Pairs = setting(
+        {}, "KEY=VALUE", "an option for Spark's reader; ${NAME} is taken from the environment"
+    )
+    where: kinds.Name | None = setting(None, "SQL", "use only the rows that meet this condition")
+    date_col: kinds.Name | None = setting(None, "COL", "the column that dates each row")
+    date_format: kinds.Name | None = setting(
+        None, "PATTERN", "Spark's pattern for dates held as text, such as dd/MM/yyyy (default: ISO 8601)"
+    )
+    run_date: datetime.date | None = setting(
+        None, "YYYY-MM-DD", "the last day to use (default with --window: today, in UTC)"
+    )
+    window: kinds.Text | None = setting(
+        None, "LENGTH", "how far back from the run date to go: 90d, 12w, 6m or 2y"
+    )
+
+    @field_validator("window")
+    @classmethod
+    def _window_has_a_length(cls, value: str | None) -> str | None:
+        if value is not None and not WINDOW.fullmatch(value):
+            raise ValueError("give a number of days, weeks, months or years, such as 90d, 12w, 6m or 2y")
+        return value
+
+    @model_validator(mode="after")
+    def _input_is_whole(self) -> Self:
+        if not self.input:
+            raise ValueError("--input is required.")
+        for field in ("run_date", "window", "date_format"):
+            self._needs(field, "date_col")
+        return self
+
+
+class AttributeSettings(InputSettings):
+    """Sensitive attributes"""
+
+    sensitive: kinds.Names = setting([], "COL", "a categorical attribute, such as sex")
+    band: kinds.NumberLists = setting(
+        {}, "COL=EDGE,...", "a numeric attribute cut into bands, such as age=25,60"
+    )
+    group_probability: kinds.NameLists = setting(
+        {},
+        "NAME=COL,...",
+        "an attribute known as a probability for each group",
+        also="group_probability_cols group_probabilities",
+    )
+    derive: kinds.Pairs = setting({}, "NAME=SQL", "add a column computed by a Spark SQL expression")
+    id: kinds.Name | None = setting(None, "COL", "the column that identifies a row or a person")
+    sensitive_input: kinds.Name | None = setting(
+        None, "SRC", "a restricted table of attributes, joined on --id"
+    )
+    sensitive_input_format: kinds.Name | None = setting(None, "FORMAT", "as --input-format, for that table")
+    sensitive_input_option: kinds.Pairs = setting({}, "KEY=VALUE", "as --input-option, for that table")
+    reference_groups: kinds.Pairs = setting(
+        {}, "ATTRIBUTE=GROUP", "divide by this group's rate, not the highest", also="reference_group"
+    )
+    min_group_size: Annotated[int, Field(ge=0)] = setting(
+        30, "ROWS", "smaller groups are shown, but no model is held to their ratio"
+    )
+    weight: kinds.Name | None = setting(None, "COL", "a column of row weights")
+
+    @model_validator(mode="after")
+    def _attributes_are_whole(self) -> Self:
+        if not self._given("sensitive", "band", "group_probability"):
+            raise ValueError("No groups to compare. Give --sensitive COL, --band or --group-probability.")
+        self._needs("sensitive_input", "id")
+        self._needs("sensitive_input_format", "sensitive_input")
+        self._needs("sensitive_input_option", "sensitive_input")
+        for name, edges in self.band.items():
+            if not edges or sorted(set(edges)) != edges:
+                raise ValueError(
+                    f"--band {name} has the edges {edges}. Give them in rising order, once each."
+                )
+        return self
+
+
+class TrainingDataSettings(AttributeSettings):
+    """Label, features and held-out rows"""
+
+    label: kinds.Name = setting(..., "COL", "the outcome to predict")
+    favorable_label: kinds.Texts = setting(..., "VALUE", "a label that people want, such as repaid")
+    unfavorable_label: kinds.Texts = setting([], "VALUE", "needed if the label has more than two values")
+    feature: kinds.Names = setting([], "COL", "use only these, not every other column")
+    exclude: kinds.Names = setting([], "COL", "a column that is no feature")
+    categorical: kinds.Names = setting([], "COL", "a feature whose numbers are codes, not amounts")
+    min_level_count: kinds.Count = setting(10, "ROWS", "rarer levels of a category are pooled")
+    max_levels: Annotated[int, Field(ge=1, le=10_000)] = setting(
+        100, "N", "levels of a category beyond the most frequent N are pooled"
+    )
+    handle_invalid: Literal["error", "skip"] = setting(
+        "error", "", "refuse, or skip and count, rows with no label, a bad weight or an infinite feature"
+    )
+    validation: kinds.Names = setting([], "SRC", "held-out rows, read like --input")
+    validation_where: kinds.Name | None = setting(None, "SQL", "hold out the selected rows that meet this")
+    validation_fraction: kinds.Share = setting(
+        0.2, "SHARE", "otherwise hold out this share, by a hash of --id or else of the row"
+    )
+
+    @model_validator(mode="after")
+    def _one_hold_out(self) -> Self:
+        if not self.favorable_label:
+            raise ValueError("--favorable-label is required.")
+        self._at_most_one("validation", "validation_where")
+        return self
+
+
+class ClassifierSettings(TrainingDataSettings):
+    """Classifier (Params of the same names; unset ones keep the classifier's defaults)"""
+
+    classifier: Literal["logistic", "svm", "hinge"] = setting("logistic", "", "the loss to minimise")
+    continuous_sensitive: kinds.Names = setting(
+        [], "COL", "a numeric attribute whose covariance is bounded", also="continuous_sensitive_cols"
+    )
+    intersectional: bool = setting(False, "", "constrain and gate the crossing of the attributes")
+    parity: Literal["selection", "opportunity", "odds"] = setting(
+        "selection", "", "compare all rows, those with a favorable label, or each label on its own"
+    )
+    selection_rate: kinds.Share | None = setting(
+        None, "SHARE", "the share to be given the favorable decision"
+    )
+    threshold: kinds.Number | None = setting(None, "X", "scores above this get the favorable decision")
+    ratio_confidence: kinds.Share | None = setting(
+        None, "LEVEL", "tighten the ratio so that it holds on new people with this confidence"
+    )
+    positive_class_weight: kinds.Positive | None = setting(None, "X", "the loss weight of favorable labels")
+    reg_param: kinds.NonNegative | None = setting(None, "X", "the L2 penalty")
+    fit_intercept: bool | None = setting(None, "", "fit an intercept")
+    standardization: bool | None = setting(None, "", "penalise coefficients on the features' own scales")
+    max_iter: kinds.Count | None = setting(None, "N", "the most solver steps")
+    tol: kinds.Positive | None = setting(None, "X", "the solver's tolerance")
+    aggregation_depth: kinds.Count | None = setting(None, "N", "the depth of treeAggregate")
+    max_block_size_in_mb: kinds.NonNegative | None = setting(None, "MB", "the size of cached blocks")
+    seed: int | None = setting(None, "N", "the seed of the warm start's sample")
+
+    def _check_metric(self, field: str) -> None:
+        if getattr(self, field) == "logLoss" and self.classifier != "logistic":
+            raise ValueError(f"{flag(field)} logLoss needs probabilities. Use --classifier logistic.")
+
+    @model_validator(mode="after")
+    def _classifier_takes_these(self) -> Self:
+        self._at_most_one("selection_rate", "threshold")
+        if self.classifier == "hinge" and self.reg_param is not None:
+            raise ValueError("--classifier hinge has no penalty. Drop --reg-param, or use --classifier svm.")
+        if self.classifier == "logistic" and self.threshold is not None and not 0 < self.threshold < 1:
+            raise ValueError(f"--threshold is {self.threshold}, but a probability lies between 0 and 1.")
+        return self

@@ -1,0 +1,174 @@
+"""The settings of each job."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from spark_fair.batch.settings import fields as kinds
+from spark_fair.batch.settings.fields import setting
+from spark_fair.batch.settings.groups import (
+    AttributeSettings,
+    ClassifierSettings,
+    InputSettings,
+    QualityMetric,
+    Settings,
+)
+
+
+class GoalSettings(ClassifierSettings):
+    """Fairness goal (default: an impact ratio 0.05 above --gate-ratio)"""
+
+    min_impact_ratio: kinds.Ratio | None = setting(None, "RATIO", "lowest group's rate over the highest's")
+    covariance_bound: kinds.Bounds = setting(
+        None, "[COL=]X", "bound each covariance by this; inf trains with no constraint"
+    )
+    covariance_factor: kinds.NonNegative | None = setting(
+        None, "X", "bound each covariance by this share of the unconstrained model's"
+    )
+    max_loss_increase: kinds.NonNegative | None = setting(
+        None, "SHARE", "find the smallest covariance within this rise in loss"
+    )
+    on_unmet_goal: Literal["error", "warn"] = setting(
+        "error", "", "with warn, the nearest model is stored with its report, and fails the gate"
+    )
+
+    @model_validator(mode="after")
+    def _goals_combine(self) -> Self:
+        self._at_most_one("covariance_bound", "covariance_factor", "max_loss_increase")
+        self._at_most_one("min_impact_ratio", "max_loss_increase")
+        return self
+
+    @property
+    def has_goal(self) -> bool:
+        return bool(
+            self._given("min_impact_ratio", "covariance_bound", "covariance_factor", "max_loss_increase")
+        )
+
+
+class TrainSettings(GoalSettings):
+    """Store and gate"""
+
+    store: kinds.Name = setting(..., "DIR", "the model store; made if it does not exist")
+    promote: bool = setting(False, "", "put the new version in service if it passes the gate")
+    run_id: kinds.Text | None = setting(None, "ID", "a run repeated with this id makes no second version")
+    gate_ratio: kinds.Ratio = setting(0.8, "RATIO", "the impact ratio that held-out rows must show")
+    gate_metric: QualityMetric = setting("areaUnderROC", "", "compared with the model in service")
+    gate_max_drop: kinds.NonNegative = setting(0.02, "X", "how much worse that metric may be")
+    by: kinds.Name | None = setting(None, "NAME", "who is recorded as promoting (default: the login name)")
+    mlflow_experiment: kinds.Name | None = setting(None, "NAME", "log the run to this MLflow experiment")
+    mlflow_tracking_uri: kinds.Name | None = setting(None, "URI", "where (default: MLFLOW_TRACKING_URI)")
+
+    @model_validator(mode="after")
+    def _gate_and_tracking_are_whole(self) -> Self:
+        self._check_metric("gate_metric")
+        self._needs("mlflow_tracking_uri", "mlflow_experiment")
+        return self
+
+
+class TradeoffSettings(ClassifierSettings):
+    """Trade-off"""
+
+    output: kinds.Name = setting(..., "DIR", "the folder for tradeoff.csv and tradeoff.html")
+    ratios: kinds.NumberList = setting([], "R,R,...", "the impact ratios to fit")
+    factors: kinds.NumberList = setting(
+        [], "F,F,...", "or the covariance factors to fit (default: 1 down to 0, in tenths)"
+    )
+    min_impact_ratio: kinds.Ratio = setting(0.8, "RATIO", "the best model must meet this on held-out rows")
+    metric: QualityMetric = setting("accuracy", "", "what makes a model the best")
+
+    @model_validator(mode="after")
+    def _one_path(self) -> Self:
+        self._check_metric("metric")
+        self._at_most_one("ratios", "factors")
+        if not all(0 < ratio <= 1 for ratio in self.ratios):
+            raise ValueError(f"--ratios is {self.ratios}, but each must be above 0 and at most 1.")
+        if any(factor < 0 for factor in self.factors):
+            raise ValueError(f"--factors is {self.factors}, but none may be negative.")
+        return self
+
+
+class ScoreSettings(InputSettings):
+    """Model and output"""
+
+    store: kinds.Name = setting(..., "DIR", "the model store")
+    output: kinds.Name = setting(..., "DEST", "a folder, table:NAME, or a jdbc: URL")
+    version: kinds.Text | None = setting(None, "V", "score with this version (default: the one in service)")
+    output_format: kinds.Name | None = setting(
+        None, "FORMAT", "as --input-format (default: from the name, else parquet)"
+    )
+    output_option: kinds.Pairs = setting({}, "KEY=VALUE", "an option for Spark's writer")
+    output_mode: Literal["overwrite", "append", "error"] | None = setting(
+        None, "", "what to do with earlier output (default: overwrite files, append to anything else)"
+    )
+    prefix: Annotated[str, Field(pattern=r"^\w*$")] = setting("", "TEXT", "put before each new column's name")
+    reasons: kinds.Count | None = setting(None, "N", "give each unfavorable decision its top N factors")
+    handle_invalid: Literal["error", "skip"] = setting(
+        "error", "", "refuse rows with an unreadable number, or keep them with no decision"
+    )
+
+
+class AuditSettings(AttributeSettings):
+    """Decisions and report"""
+
+    output: kinds.Name = setting(..., "DIR", "the folder for report.html and report.json")
+    decision: kinds.Name | None = setting(None, "COL", "the column of decisions")
+    favorable_decision: kinds.Texts = setting([], "VALUE", "a decision that people want, such as approved")
+    unfavorable_decision: kinds.Texts = setting([], "VALUE", "needed if there are more than two decisions")
+    score: kinds.Name | None = setting(None, "COL", "the column of scores")
+    favorable_score: Literal["high", "low"] | None = setting(None, "", "which scores people want")
+    cutoff: kinds.Number | None = setting(None, "X", "turns scores into decisions (default: the median)")
+    label: kinds.Name | None = setting(None, "COL", "true outcomes, for error rates by group")
+    favorable_label: kinds.Texts = setting([], "VALUE", "a label that people want")
+    unfavorable_label: kinds.Texts = setting([], "VALUE", "needed if the label has more than two values")
+    min_impact_ratio: kinds.Ratio = setting(0.8, "RATIO", "the ratio that findings are judged against")
+    exclude_below: Annotated[float, Field(ge=0, le=0.5)] | None = setting(
+        None, "SHARE", "leave groups under this share of the rows out of the ratios"
+    )
+    intersectional: bool = setting(True, "", "also show the crossing of the attributes")
+    confidence: kinds.Share = setting(0.95, "LEVEL", "of the intervals and tests")
+    fail_on_adverse: bool = setting(False, "", "exit 3 if any finding is adverse")
+
+    @model_validator(mode="after")
+    def _something_to_audit(self) -> Self:
+        if not self._given("decision", "score"):
+            raise ValueError(
+                "Nothing to audit. Give --decision COL --favorable-decision VALUE, "
+                "or --score COL --favorable-score high|low."
+            )
+        for column in ("decision", "score", "label"):
+            self._needs(column, f"favorable_{column}")
+            self._needs(f"favorable_{column}", column)
+        self._needs("cutoff", "score")
+        self._at_most_one("decision", "cutoff")
+        return self
+
+
+class ModelsSettings(Settings):
+    """Store"""
+
+    action: Literal["list", "show", "promote", "rollback"] = setting(..., "", "what to do")
+    store: kinds.Name = setting(..., "DIR", "the model store")
+    version: kinds.Text | None = setting(
+        None, "V", "the version to promote, or to show (default: the one in service, else the newest)"
+    )
+    reason: kinds.Name | None = setting(None, "TEXT", "why; recorded with a promotion or a rollback")
+    override: bool = setting(False, "", "promote a version that did not pass the gate; needs --reason")
+    by: kinds.Name | None = setting(None, "NAME", "who is recorded (default: the login name)")
+    format: Literal["table", "json"] = setting("table", "", "how `list` prints")
+
+    @model_validator(mode="after")
+    def _action_is_whole(self) -> Self:
+        if self.action == "promote" and not self.version:
+            raise ValueError("promote needs --version. `models list` shows the versions.")
+        if self.action == "rollback" and self.version:
+            raise ValueError("rollback returns to the previous model. To choose one, use promote --version.")
+        if self.override and not (self.reason or "").strip():
+            raise ValueError("--override needs --reason, which is recorded in the store.")
+        return self
+
+
+class DemoSettings(Settings):
+    """Demo"""
+
+    output: kinds.Name = setting("demo-output", "DIR", "the local folder for the data, store and reports")
+    rows: Annotated[int, Field(ge=5_000, le=1_000_000)] = setting(20_000, "N", "applications to generate")

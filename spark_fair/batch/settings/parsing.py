@@ -1,0 +1,199 @@
+"""From a command line and its TOML file to validated settings."""
+
+import argparse
+import difflib
+import textwrap
+import tomllib
+import typing
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal, NoReturn
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+
+from spark_fair import __version__
+from spark_fair.batch.settings.commands import COMMANDS
+from spark_fair.batch.settings.groups import CsvSettings, Settings, flag
+from spark_fair.errors import InvalidInputError
+
+_POSITIONAL = "action"
+_EXIT_STATUS = (
+    "exit status: 0 done; 1 unexpected failure; 2 bad arguments or input; 3 goal unmet or gate not passed"
+)
+
+
+def parse(arguments: Sequence[str]) -> tuple[str, Settings]:
+    """The command's name and its settings. A flag wins over the file."""
+    if arguments and not arguments[0].startswith("-") and arguments[0] not in COMMANDS:
+        raise InvalidInputError(f"There is no command '{arguments[0]}'.{_hint(arguments[0], COMMANDS)}")
+    parsed, unknown = _parser().parse_known_args(arguments)
+    flags = vars(parsed)
+    command = flags.pop("command")
+    model = COMMANDS[command].settings
+    if unknown:
+        raise _unknown_argument(command, unknown)
+    config = flags.pop("config", None)
+    values = _read_config(config, command) if config else {}
+    values.update({name: value for name, value in flags.items() if value is not None})
+    try:
+        return command, model.model_validate(values)
+    except ValidationError as error:
+        raise InvalidInputError(_explain(error, command)) from None
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InvalidInputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    style: dict[str, Any] = {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
+    parser = _Parser(
+        prog="spark-fair", description="Fair classifiers and audits on Spark.", epilog=_EXIT_STATUS, **style
+    )
+    parser.add_argument("--version", action="version", version=f"spark-fair {__version__}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, command in COMMANDS.items():
+        action = " ACTION" if _POSITIONAL in command.settings.model_fields else ""
+        subparser = subparsers.add_parser(
+            name,
+            prog=f"spark-fair {name}",
+            usage=f"%(prog)s{action} [--config FILE.toml] [FLAG ...]",
+            help=command.summary,
+            description=f"{command.summary}\n\nexamples:\n{textwrap.indent(command.examples, '  ')}",
+            epilog=_EXIT_STATUS,
+            **style,
+        )
+        subparser.add_argument("--config", metavar="FILE.toml", help="read settings from this file")
+        for title, fields in field_groups(command.settings):
+            group = subparser.add_argument_group(title)
+            for field_name, field in fields.items():
+                _add_flag(group, field_name, field)
+    return parser
+
+
+def field_groups(model: type[Settings]) -> list[tuple[str, dict[str, FieldInfo]]]:
+    """A job's fields under their headings, in the order that the job uses them."""
+    groups = [
+        (group.__doc__ or "", {name: model.model_fields[name] for name in vars(group)["__annotations__"]})
+        for group in reversed(model.__mro__)
+        if issubclass(group, Settings)
+    ]
+    rarely_needed = (CsvSettings.__doc__, Settings.__doc__)
+    return sorted(groups, key=lambda group: group[0] in rarely_needed)
+
+
+def _add_flag(group: Any, name: str, field: FieldInfo) -> None:
+    extra: Any = field.json_schema_extra
+    types = [field.annotation, *typing.get_args(field.annotation)]
+    choices = [
+        value for kind in types if typing.get_origin(kind) is Literal for value in typing.get_args(kind)
+    ]
+    repeats = any(typing.get_origin(kind) in (list, dict) for kind in types)
+    notes = []
+    if field.is_required():
+        notes.append("required")
+    elif field.default:
+        notes.append(f"default: {' '.join(field.default) if repeats else field.default}")
+    if repeats and not extra["metavar"].startswith(("A,", "R,", "F,")):
+        notes.append("repeats")
+    text = f"{field.description} ({'; '.join(notes)})" if notes else field.description
+    flags = [flag(spelling) for spelling in (name, *extra["also"])]
+    metavar = extra["metavar"] or "|".join(choices)
+    if name == _POSITIONAL:
+        group.add_argument(name, metavar="ACTION", nargs="?", help=metavar)
+    elif bool in types:
+        group.add_argument(*flags, dest=name, action=argparse.BooleanOptionalAction, help=text)
+    else:
+        group.add_argument(
+            *flags, dest=name, action="append" if repeats else _Once, metavar=metavar, help=text
+        )
+
+
+class _Once(argparse.Action):
+    """argparse would keep the last of two `--where` conditions without a word."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, option: str | None = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"{option} is given twice, but takes one value")
+        setattr(namespace, self.dest, value)
+
+
+def _spellings(model: type[Settings]) -> dict[str, str]:
+    """Every accepted key, and the field that it sets."""
+    extras: dict[str, Any] = {name: field.json_schema_extra for name, field in model.model_fields.items()}
+    return {key: name for name, extra in extras.items() for key in (name, *extra["also"])}
+
+
+def _hint(word: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def _unknown_argument(command: str, unknown: list[str]) -> InvalidInputError:
+    word = unknown[0].partition("=")[0]
+    if word.startswith("--"):
+        hint = _hint(word, ["--config", *map(flag, _spellings(COMMANDS[command].settings))])
+        return InvalidInputError(f"{command} has no flag {word}.{hint} See `spark-fair {command} --help`.")
+    return InvalidInputError(
+        f"'{word}' belongs to no flag. Repeat a flag to give it several values, and quote values with spaces."
+    )
+
+
+def _read_config(path: str, command: str) -> dict[str, Any]:
+    """Top-level keys serve every command that has them; a `[command]` table wins over them."""
+    try:
+        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InvalidInputError(f"--config {path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InvalidInputError(f"--config {path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInputError(f"--config {path} is not valid TOML: {error}.") from None
+    # `score` is both a command and a setting of `audit`, so only a table counts as a section.
+    sections = {name: document.pop(name) for name in COMMANDS if isinstance(document.get(name), dict)}
+    own = _spellings(COMMANDS[command].settings)
+    anyones = {key: name for other in COMMANDS.values() for key, name in _spellings(other.settings).items()}
+    shared = _by_field(document, anyones, path, also_known=COMMANDS)
+    checked = {
+        name: _by_field(section, _spellings(COMMANDS[name].settings), f"{path} [{name}]")
+        for name, section in sections.items()
+    }
+    return {name: value for name, value in shared.items() if name in own} | checked.get(command, {})
+
+
+def _by_field(
+    table: dict[str, Any], spellings: dict[str, str], place: str, also_known: Iterable[str] = ()
+) -> dict[str, Any]:
+    values = {}
+    for key, value in table.items():
+        name = spellings.get(key.replace("-", "_"))
+        if name is None:
+            known = [word.replace("_", "-") if "-" in key else word for word in (*spellings, *also_known)]
+            raise InvalidInputError(f"{place} has the unknown key '{key}'.{_hint(key.lower(), known)}")
+        if name in values:
+            raise InvalidInputError(f"{place} sets {flag(name)} twice. Keep one.")
+        values[name] = value
+    return values
+
+
+def _explain(error: ValidationError, command: str) -> str:
+    problems: dict[str, str] = {}
+    missing = []
+    for problem in error.errors():
+        rule = problem["msg"].removeprefix("Value error, ")
+        if not problem["loc"]:
+            return rule
+        field = str(problem["loc"][0])
+        name = "ACTION" if field == _POSITIONAL else flag(field)
+        if problem["type"] == "missing":
+            missing.append(name)
+        else:
+            # A mistyped option may hold a password.
+            found = "malformed" if field.endswith("_option") else repr(problem["input"])
+            problems.setdefault(name, f"{name} is {found}: {rule[0].lower()}{rule[1:]}.")
+    required = (
+        [f"{command} needs {', '.join(missing)}. See `spark-fair {command} --help`."] if missing else []
+    )
+    return "\n".join([*required, *problems.values()])

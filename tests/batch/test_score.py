@@ -1,0 +1,117 @@
+import json
+
+import pandas as pd
+import pytest
+
+from tests.batch.conftest import LOAN_FLAGS
+
+
+@pytest.fixture
+def applicants(loans):
+    return loans.head(200).drop(columns=["sex", "ethnicity", "outcome", "past_decision", "applied_on"])
+
+
+@pytest.fixture
+def score(job, trained, tmp_path):
+    def run(table, *flags, **csv):
+        table.to_csv(tmp_path / "new.csv", index=False, **csv)
+        return job(
+            "score",
+            "--store",
+            trained[0],
+            "--input",
+            tmp_path / "new.csv",
+            "--output",
+            tmp_path / "out",
+            *flags,
+        )
+
+    return run
+
+
+def test_every_row_gets_a_decision_in_the_labels_words_and_denials_get_reasons(
+    score, applicants, trained, tmp_path
+):
+    applicants.loc[0, ["purpose", "late_payments"]] = ["yacht", 30]
+    done = score(applicants, "--reasons", 2)
+    out = pd.read_parquet(tmp_path / "out")
+    assert list(out.columns) == [*applicants.columns, "decision", "score", "model_version", "reasons"]
+    pd.testing.assert_frame_equal(out[applicants.columns], applicants)
+    approved, denied = out[out.decision == "repaid"], out[out.decision == "defaulted"]
+    assert len(approved) + len(denied) == done.json["rows"] == 200 and done.json["favorable"] == len(approved)
+    assert approved.score.min() > denied.score.max() and approved.reasons.isna().all()
+    assert out.reasons[0][0] == "late_payments" and denied.reasons.map(len).between(1, 2).all()
+    assert set(out.model_version) == {trained[1].json["version"]}
+    assert done.json["unseen"] == {"purpose": 1} and "unseen in training" in done.err
+
+    untidy = applicants.iloc[:, ::-1].rename(columns=str.upper).assign(HOUSING=applicants.housing.str.title())
+    assert score(untidy, sep=";", decimal=",", encoding="utf-16").status == 0
+    assert list(pd.read_parquet(tmp_path / "out").score) == list(out.score)
+
+
+def test_an_unreadable_number_stops_the_run_or_is_kept_with_no_decision(score, applicants, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "part-0").write_text("earlier")
+    applicants["late_payments"] = ["several", *applicants.late_payments[1:]]
+    assert "'late_payments'" in (refusal := score(applicants).refusal()) and "'several'" in refusal
+    assert (tmp_path / "out" / "part-0").read_text() == "earlier"
+    assert score(applicants, "--handle-invalid", "skip").json["undecided"] == 1
+    assert list(pd.read_parquet(tmp_path / "out").decision.isna()) == [True] + [False] * 199
+
+
+def test_no_column_is_replaced(score, applicants, tmp_path):
+    table = applicants.assign(Score=1, prediction=2, features=3)
+    assert "--prefix" in score(table).refusal()
+    assert score(table, "--prefix", "new_").status == 0
+    out = pd.read_parquet(tmp_path / "out")
+    assert list(out.columns[-4:]) == ["features", "new_decision", "new_score", "new_model_version"]
+
+
+def test_a_missing_feature_version_or_store_is_named(job, score, applicants, store, tmp_path):
+    assert "'housing'" in score(applicants.drop(columns="housing")).refusal()
+    assert "no version 'v9'" in score(applicants, "--version", "v9").refusal()
+    places = ("--input", tmp_path / "new.csv", "--output", tmp_path / "out")
+    assert "not a model store" in job("score", "--store", tmp_path, *places).refusal()
+    (store / "service" / "00000001.json").unlink()
+    assert "is in service. Promote one" in job("score", "--store", store, *places).refusal()
+
+
+def test_a_catalog_table_trains_and_scores(job, spark, loans, tmp_path):
+    history = loans.assign(outcome=(loans.outcome == "defaulted").astype("int32"))
+    spark.createDataFrame(history).write.saveAsTable("loan_history")
+    try:
+        places = ("--input", "table:loan_history", "--store", tmp_path)
+        flags = ["0" if flag == "repaid" else flag for flag in LOAN_FLAGS]
+        assert job("train", *places, *flags, "--promote", "--covariance-factor", 0).status == 0
+        assert job("score", *places, "--output", "table:loan_decisions").status == 0
+        out = spark.table("loan_decisions").toPandas()
+        assert len(out) == 4_000 and out.decision.dtype == "int32"
+        assert ((out.score > 0.5) == (out.decision == 0)).all() and (
+            out.decision == out.outcome
+        ).mean() > 0.65
+    finally:
+        for table in ("loan_history", "loan_decisions"):
+            spark.sql(f"DROP TABLE IF EXISTS {table}")
+
+
+def test_a_database_trains_and_scores_and_its_password_is_written_nowhere(
+    job, spark, loans, tmp_path, monkeypatch
+):
+    password = "correct-horse-battery"
+    monkeypatch.setenv("DB_PASSWORD", password)
+    database = f"jdbc:derby:{tmp_path / 'db'}"
+    encrypted = f"{database};create=true;dataEncryption=true;bootPassword={password}"
+    spark.createDataFrame(loans).coalesce(1).write.jdbc(encrypted, "loans")
+    url = database + ";bootPassword=${DB_PASSWORD}"
+    places = ("--input", url, "--input-option", "dbtable=loans", "--store", tmp_path / "store")
+    runs = [
+        job("train", *places, *LOAN_FLAGS, "--promote", "--covariance-bound", "sex=0"),
+        job("score", *places, "--output", url, "--output-option", "dbtable=decisions", "--reasons", 2),
+        job("score", *places, "--output", "jdbc:nodriver://x/${DB_PASSWORD}", "--output-option", "dbtable=t"),
+    ]
+    assert [run.status for run in runs] == [0, 0, 2], runs
+    assert spark.read.jdbc(database, "decisions").where("decision IS NOT NULL").count() == 4_000
+    stored = [path.read_bytes() for path in (tmp_path / "store").rglob("*") if path.is_file()]
+    assert password not in str(runs) and not any(password.encode() in content for content in stored)
+    manifest = json.loads(next(tmp_path.glob("store/versions/*/manifest.json")).read_text())
+    assert manifest["settings"]["input"] == [url]
