@@ -1,6 +1,6 @@
 """The errors and the warning that spark_fair raises."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 
 class SparkFairError(Exception):
@@ -19,7 +19,7 @@ class UnmetGoalError(SparkFairError):
     """
 
     def __init__(
-        self, message: str, best_ratio: float | None = None, groups: Sequence[tuple[str, str]] = ()
+        self, message: str, best_ratio: float | None = None, groups: Iterable[tuple[str, str]] = ()
     ) -> None:
         super().__init__(message)
         self.best_ratio = best_ratio

@@ -9,9 +9,6 @@ from pyspark.sql import types as T
 
 from spark_fair.errors import InvalidInputError
 
-MAX_GROUPS = 100
-"""Groups per categorical attribute, or per crossing, in a fit."""
-
 # What a missing value turns into on its way from pandas or a text file into a string column.
 _UNKNOWN_TEXT = ("", "nan", "NaN")
 
@@ -41,7 +38,8 @@ def number_column(df: DataFrame, name: str, setting: str) -> Column:
     kind = column_type(df, name, setting)
     if not isinstance(kind, T.NumericType | T.BooleanType):
         raise InvalidInputError(
-            f"{setting} needs numbers, but column '{name}' is {kind.simpleString()}. Cast it to a numeric type."
+            f"{setting} needs numbers, but column '{name}' is {kind.simpleString()}. Cast it to a numeric "
+            "type."
         )
     return column(name).cast("double")
 

@@ -17,6 +17,8 @@ from spark_fair.errors import InvalidInputError, SparkFairError
 
 FORMAT_VERSION = 1
 
+_OVERWRITE = "Choose another path, or use write().overwrite().save()."
+
 
 class Savable(MLWritable, MLReadable):
     """Mixin that saves a stage's Params, and whatever `_saved_state` returns.
@@ -64,14 +66,14 @@ class _StageWriter(MLWriter):
                 write_text(spark, text, os.path.join(path, "metadata"), mode)
             except AnalysisException as error:
                 if "PATH_ALREADY_EXISTS" in str(error):
-                    raise _already_exists(path) from None
+                    raise already_exists(path, _OVERWRITE) from None
                 raise
             return
         files, target = jvm.hadoop_path(spark, path)
         if not files.exists(target):
             write_text(spark, text, os.path.join(path, "metadata"))
         elif not self.shouldOverwrite:
-            raise _already_exists(path)
+            raise already_exists(path, _OVERWRITE)
         else:
             staging = f"{path.rstrip('/')}.{uuid.uuid4().hex[:8]}.new"
             write_text(spark, text, os.path.join(staging, "metadata"))
@@ -102,10 +104,8 @@ class _StageWriter(MLWriter):
         )
 
 
-def _already_exists(path: str) -> InvalidInputError:
-    return InvalidInputError(
-        f"{path} already exists. Choose another path, or use write().overwrite().save()."
-    )
+def already_exists(path: str, fix: str) -> InvalidInputError:
+    return InvalidInputError(f"{path} already exists. {fix}")
 
 
 class _StageReader(MLReader):

@@ -1,0 +1,54 @@
+"""Goals that the data gives nothing to work on are refused before any solver runs."""
+
+from spark_fair.core.census import Census
+from spark_fair.core.ratio_goal import RatioGoal
+from spark_fair.core.settings import MAX_NEWTON_FEATURES, Goal, Learner
+from spark_fair.core.survey import Survey
+from spark_fair.errors import InvalidInputError
+
+
+def check_attributes(census: Census, learner: Learner, goal: Goal) -> None:
+    if learner.solver == "newton" and census.width > MAX_NEWTON_FEATURES:
+        raise InvalidInputError(
+            f"solver='newton' takes at most {MAX_NEWTON_FEATURES:,} features, and there are "
+            f"{census.width:,}. Leave solver at 'auto'."
+        )
+    for attribute in census.attributes:
+        name, groups = attribute.name, attribute.groups
+        if attribute.kind == "groups" and len(groups) < 2:
+            found = f"only one group, '{groups[0]}'" if groups else "no known value"
+            raise InvalidInputError(
+                f"'{name}' has {found}, so there is nothing to compare. Check the column and the rows "
+                "selected."
+            )
+        fractions = [group for group in groups if attribute.must_be_whole and not group.lstrip("-").isdigit()]
+        if fractions:
+            raise InvalidInputError(
+                f"sensitiveCols needs strings, booleans or whole numbers, but '{name}' holds {fractions[0]}. "
+                "Put it in continuousSensitiveCols, or cut it into bands."
+            )
+        reference = goal.reference_groups.get(name)
+        if reference is not None and reference not in groups:
+            raise InvalidInputError(
+                f"referenceGroups names '{reference}', which is not a group of '{name}'. "
+                f"Choose one of: {', '.join(groups)}."
+            )
+
+
+def check_goal(survey: Survey, goal: Goal) -> None:
+    moments = survey.moments[goal.compared_labels]
+    for attribute in survey.census.attributes:
+        sections = [section for section in moments.cells.sections() if section.attribute is attribute]
+        if attribute.kind != "groups" and not any(
+            moments.deviation(c, s) for s in sections for c in s.members
+        ):
+            raise InvalidInputError(
+                f"'{attribute.name}' is the same, or unknown, in every row compared, so there is nothing to "
+                "constrain. Check the column and the rows selected."
+            )
+    if goal.min_impact_ratio is not None and not len(RatioGoal(goal, moments).low):
+        among = "" if goal.parity == "selection" else f" among the rows that parity='{goal.parity}' compares"
+        raise InvalidInputError(
+            f"minImpactRatio has nothing to constrain: no attribute has two groups of at least "
+            f"{goal.min_group_size:g} rows{among}. Add rows, merge groups or lower minGroupSize."
+        )

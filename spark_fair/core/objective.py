@@ -1,0 +1,105 @@
+"""The objective: Σ v·loss(y·m) / Σ v + ½ Σ penalty·θ², as sums over blocks and as values on the driver."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spark_fair.core.blocks import Array, Block, Matrix, gram
+from spark_fair.core.coordinates import Coordinates
+from spark_fair.core.losses import Hinge, Logistic, Loss
+from spark_fair.core.passes import Sums
+from spark_fair.core.sample import Sample
+from spark_fair.core.settings import MAX_NEWTON_FEATURES, Learner
+from spark_fair.core.survey import Survey
+
+
+@dataclass(frozen=True)
+class RowWeights:
+    """v / Σ v"""
+
+    negative: float
+    positive: float
+
+    def of(self, block: Block) -> Array:
+        by_label = self.negative + (self.positive - self.negative) * block.positive
+        return block.weights * by_label
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    theta: Array
+    value: float
+    gradient: Array
+    hessian: Array | None
+    """Without the penalty. None if it was not asked for."""
+    mean_curvature: float
+
+
+@dataclass(frozen=True)
+class Objective:
+    learner: Learner
+    coordinates: Coordinates
+    row_weights: RowWeights
+    penalty: Array
+    uses_hessian: bool
+    origin: Array
+    """The best model that gives every row one margin. It meets every covariance bound."""
+
+    @staticmethod
+    def of(learner: Learner, survey: Survey) -> "Objective":
+        coordinates = Coordinates(survey, learner.fit_intercept)
+        negative, positive = survey.census.label_weights * [1.0, learner.positive_class_weight]
+        total = negative + positive
+        units = np.ones_like(coordinates.scales) if learner.standardization else coordinates.scales
+        origin = np.zeros(coordinates.size)
+        if learner.fit_intercept and learner.loss == "logistic":
+            origin[-1] = np.log(positive / negative)
+        return Objective(
+            learner,
+            coordinates,
+            RowWeights(1.0 / total, learner.positive_class_weight / total),
+            coordinates.padded(learner.reg_param / units**2),
+            learner.solver != "l-bfgs" and coordinates.width <= MAX_NEWTON_FEATURES,
+            origin,
+        )
+
+    def on_sample(self, sample: Sample) -> "Objective":
+        prior = self.coordinates.padded(sample.prior()[self.coordinates.varying])
+        # A sharper hinge would only fit the sample's own kinks.
+        learner = replace(self.learner, tol=1e-6 if self.learner.loss == "logistic" else 1e-3, max_iter=40)
+        return replace(self, penalty=self.penalty + prior, learner=learner)
+
+    def loss(self, smoothing: float = 0.0) -> Loss:
+        return Logistic() if self.learner.loss == "logistic" else Hinge(smoothing)
+
+    def penalty_at(self, theta: Array) -> float:
+        return float(self.penalty @ theta**2) / 2
+
+    def floats(self, with_hessian: bool) -> int:
+        return self.coordinates.width ** (2 if with_hessian else 1)
+
+    def derivatives(self, theta: Array, sums: Sums) -> Derivatives:
+        """Finish what `derivative_sums` began."""
+        hessian = None
+        if "products" in sums:
+            hessian = self.coordinates.hessian(sums["products"], sums["curved_features"], sums["curvature"])
+        return Derivatives(
+            theta,
+            float(sums["loss"]) + self.penalty_at(theta),
+            self.coordinates.gradient(sums["sloped_features"], sums["slope"]) + self.penalty * theta,
+            hessian,
+            float(sums["curvature"]),
+        )
+
+
+def derivative_sums(features: Matrix, loss: float, slopes: Array, curvatures: Array, hessian: bool) -> Sums:
+    """The chain rule through X, given each row's weighted derivatives by its margin."""
+    sums = {
+        "loss": loss,
+        "slope": slopes.sum(),
+        "sloped_features": features.T @ slopes,
+        "curvature": curvatures.sum(),
+    }
+    if hessian:
+        sums |= {"products": gram(features, curvatures), "curved_features": features.T @ curvatures}
+    return sums

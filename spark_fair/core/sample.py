@@ -1,0 +1,93 @@
+"""A bounded sample for the driver to start from, which covers rare groups, labels and features."""
+
+import zlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spark_fair.core.blocks import Array, Block, Groups, Matrix, concatenate, with_values
+from spark_fair.core.census import Census
+from spark_fair.core.passes import LocalData
+
+# A fit on fewer rows than this for each feature is no better a start than zero.
+_FEWEST_ROWS_PER_FEATURE = 8
+
+
+@dataclass(frozen=True)
+class SampleLimits:
+    rows: int = 60_000
+    nbytes: int = 64 << 20
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Keeps each row with its stratum's chance, and weights it by the inverse."""
+
+    label_chances: Array
+    group_chances: tuple[tuple[tuple[str, ...], Array] | None, ...]
+    feature_chances: Array | None
+    """What having each rare feature adds to a row's chance."""
+    seed: int
+
+    @staticmethod
+    def plan(census: Census, limits: SampleLimits) -> "Sampler | None":
+        rows = min(limits.rows, limits.nbytes * census.rows / census.nbytes)
+        if rows >= census.rows:
+            return Sampler(np.ones(2), (None,) * len(census.attributes), None, limits.seed)
+        if rows < _FEWEST_ROWS_PER_FEATURE * census.width:
+            return None
+        # Half is spread evenly. The rest lifts small strata and rare features; common ones use none of it.
+        strata = 2 + sum(counts.size for counts in census.group_rows if counts is not None)
+        even, quota = rows / 2 / census.rows, rows / 4 / strata
+
+        def chances(counts: Array) -> Array:
+            return np.clip(quota / np.maximum(counts, 1), even, 1.0)
+
+        by_group = tuple(
+            None if counts is None else (attribute.groups, np.vstack([chances(counts), [even, even]]))
+            for attribute, counts in zip(census.attributes, census.group_rows, strict=True)
+        )
+        lifts = np.maximum(rows / 4 / census.width / np.maximum(census.present, 1) - even, 0.0)
+        return Sampler(chances(census.label_rows), by_group, lifts if lifts.any() else None, limits.seed)
+
+    @property
+    def keeps_everything(self) -> bool:
+        return bool((self.label_chances == 1).all())
+
+    def draw(self, block: Block) -> Block:
+        if self.keeps_everything:
+            return replace(block)
+        labels = block.positive.astype(np.intp)
+        chances = self.label_chances[labels]
+        for values, by_group in zip(block.attributes, self.group_chances, strict=True):
+            if isinstance(values, Groups) and by_group is not None:
+                chances = np.maximum(chances, by_group[1][values.recoded(by_group[0]), labels])
+        if self.feature_chances is not None:
+            chances = np.minimum(chances + _presence(block) @ self.feature_chances, 1.0)
+        # Hashing each row would keep or drop all copies of a repeated row at once, so blocks are hashed.
+        checksum = zlib.crc32(
+            (block.features[:16] @ np.ones(block.features.shape[1])).tobytes() + labels.tobytes()
+        )
+        draws = np.random.default_rng([self.seed % 2**32, checksum]).random(len(block))
+        kept = np.flatnonzero(draws < chances)
+        drawn = block[kept]
+        return replace(drawn, weights=drawn.weights / chances[kept])
+
+
+class Sample(LocalData):
+    def __init__(self, pieces: list[Block], is_everything: bool) -> None:
+        super().__init__([concatenate(pieces)])
+        self.is_everything = is_everything
+
+    def prior(self) -> Array:
+        """An extra penalty for each standardised feature, which fades fast with the rows that have it.
+
+        Without it, a feature that the sample hardly sees would meet any covariance bound for free.
+        """
+        (block,) = self.blocks
+        return 0.25 / np.maximum(_presence(block).T @ np.ones(len(block)), 1.0) ** 2
+
+
+def _presence(block: Block) -> Matrix:
+    return with_values(block.features, lambda values: (values != 0).astype(float))

@@ -1,0 +1,70 @@
+"""What a fit is asked for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+MAX_GROUPS = 100
+"""Groups per categorical attribute, or per crossing."""
+MAX_NEWTON_FEATURES = 2048
+"""Wider data gets the limited-memory solver, which holds no d × d matrix."""
+MAX_GROUPS_TIMES_FEATURES = 1 << 25
+"""Each task returns a vector of feature sums for every group."""
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    kind: Literal["groups", "probabilities", "continuous"] = "groups"
+    groups: tuple[str, ...] = ()
+    """Given for probabilities; found by the census for groups."""
+    mean: float = 0.0
+    """Of a continuous attribute; found by the census."""
+    must_be_whole: bool = False
+    """The groups come from a column of a fractional type."""
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.kind != "continuous"
+
+
+@dataclass(frozen=True)
+class Learner:
+    """The problem without its goal. Fits with equal learners share one unconstrained solution."""
+
+    loss: Literal["logistic", "hinge"] = "logistic"
+    reg_param: float = 1e-4
+    fit_intercept: bool = True
+    standardization: bool = True
+    positive_class_weight: float = 1.0
+    max_iter: int = 1000
+    tol: float = 1e-6
+    solver: Literal["auto", "newton", "l-bfgs"] = "auto"
+
+
+@dataclass(frozen=True)
+class Goal:
+    covariance_bound: float | Mapping[str, float] | None = None
+    covariance_factor: float | None = None
+    max_loss_increase: float | None = None
+    min_impact_ratio: float | None = None
+    reference_groups: Mapping[str, str] = field(default_factory=dict)
+    ratio_confidence: float | None = None
+    selection_rate: float | None = None
+    cut: float = 0.0
+    """The margin above which the prediction is 1, unless `selection_rate` decides it."""
+    parity: Literal["selection", "opportunity", "odds"] = "selection"
+    favorable_label: int = 1
+    min_group_size: float = 30
+
+    @property
+    def compared_labels(self) -> tuple[int | None, ...]:
+        """The labels within which groups are compared. None stands for all rows."""
+        if self.parity == "selection":
+            return (None,)
+        return (self.favorable_label,) if self.parity == "opportunity" else (0, 1)
+
+    @property
+    def needs_unconstrained_fit(self) -> bool:
+        """Whether the bounds can be known only once the unconstrained fit is."""
+        return bool(self.covariance_factor) or self.max_loss_increase is not None

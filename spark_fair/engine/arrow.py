@@ -1,0 +1,215 @@
+"""On the executors: Arrow batches to blocks, and a request's sums over one partition.
+
+Nothing here imports PySpark. The batches have the columns that `training_rows.flatten` selects.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from spark_fair.core.blocks import Array, Block, Groups, Matrix, concatenate
+from spark_fair.core.passes import Sums, add
+from spark_fair.core.settings import MAX_GROUPS, Attribute
+
+DENSE, NULL_VECTOR = -1, -2
+"""Stand-ins for a sparse vector's size."""
+
+_SMALLEST_BLOCK_ROWS = 4000
+_PROBABILITY_ROUNDING = 0.02
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A rule that rows of one column break."""
+
+    column: str
+    rule: str
+    is_skippable: bool = False
+
+
+@dataclass(frozen=True)
+class RowLayout:
+    features: str
+    label: str
+    weight: str | None
+    attributes: tuple[Attribute, ...]
+    block_bytes: float = 0
+    """0 takes the batches as they come, and joins only small ones."""
+    is_checked: bool = False
+    """An earlier pass over these same rows found no fault."""
+
+
+class _RefusedError(Exception):
+    """The input is past a limit, and reading on would only delay saying so."""
+
+
+def partition_sums(
+    layout: RowLayout, task: Callable[[Block], Sums], batches: Iterable[pa.RecordBatch]
+) -> Sums:
+    reader = _Reader(layout)
+    sums, rows, fingerprint = None, 0, np.zeros(2)
+    try:
+        for block in _sized(filter(None, map(reader.block, batches)), layout.block_bytes):
+            sums, rows = add(sums, task(block)), rows + len(block)
+            fingerprint += _fingerprint(block)
+    except _RefusedError as refusal:
+        return {"refusals": [refusal.args]}
+    return {"sums": sums, "rows": rows, "fingerprint": fingerprint, **reader.report()}
+
+
+def _fingerprint(block: Block) -> Array:
+    """Sums that do not depend on the rows' order, and change if the rows do."""
+    features = block.features
+    total = features.data.sum() if sparse.issparse(features) else (features.T @ block.weights).sum()
+    return np.array([block.weights @ (1.0 + block.positive), total])
+
+
+def _sized(blocks: Iterable[Block], block_bytes: float) -> Iterator[Block]:
+    waiting: list[Block] = []
+    rows = nbytes = 0
+    for block in blocks:
+        width = block.features.shape[1]
+        if waiting and width != waiting[0].features.shape[1]:
+            raise _RefusedError("widths", [width, waiting[0].features.shape[1]])
+        waiting.append(block)
+        rows, nbytes = rows + len(block), nbytes + block.nbytes
+        # Every block costs a few vectors of d sums, so a wide one has to hold enough to be worth them.
+        if nbytes >= block_bytes if block_bytes else rows >= _SMALLEST_BLOCK_ROWS and nbytes >= 64 * width:
+            yield from _split(concatenate(waiting), block_bytes)
+            waiting, rows, nbytes = [], 0, 0
+    if waiting:
+        yield concatenate(waiting)
+
+
+def _split(block: Block, block_bytes: float) -> Iterator[Block]:
+    if not block_bytes:
+        yield block
+        return
+    rows = max(int(len(block) * block_bytes / block.nbytes), 1)
+    for start in range(0, len(block), rows):
+        yield block[start : start + rows]
+
+
+class _Reader:
+    def __init__(self, layout: RowLayout) -> None:
+        self._layout = layout
+        self._faults: dict[Fault, int] = {}
+        self._examples: dict[Fault, list[str]] = {}
+        self._skipped = self._weightless = 0
+
+    def report(self) -> Sums:
+        counts = {"skipped": self._skipped, "weightless": self._weightless}
+        return {"faults": self._faults, "examples": self._examples, **counts}
+
+    def block(self, batch: pa.RecordBatch) -> Block | None:
+        """The batch's valid rows that have a weight."""
+        if not batch.num_rows:
+            return None
+        layout, sizes, labels = self._layout, _numbers(batch["size"]), _numbers(batch["label"])
+        weights = _numbers(batch["weight"]) if layout.weight else np.ones(len(labels))
+        features = _features(sizes, batch["indices"], batch["values"])
+        attributes = tuple(_attribute(batch, index, a) for index, a in enumerate(layout.attributes))
+        block = Block(features, labels == 1, weights, attributes)
+        if layout.is_checked:
+            return block
+        invalid = self._invalid_rows(block, sizes, labels)
+        weightless = ~invalid & (weights == 0)
+        self._skipped += int(invalid.sum())
+        self._weightless += int(weightless.sum())
+        return block[np.flatnonzero(~(invalid | weightless))] if (invalid | weightless).any() else block
+
+    def _invalid_rows(self, block: Block, sizes: Array, labels: Array) -> Array:
+        layout, weights = self._layout, block.weights
+        checks = [
+            (Fault(layout.features, "feature vectors must not be null", True), sizes == NULL_VECTOR, None),
+            (Fault(layout.features, "features must be finite", True), *_non_finite(block.features)),
+            (Fault(layout.label, "labels must be 0 or 1", True), ~np.isfinite(labels), labels),
+            (
+                Fault(layout.label, "labels must be 0 or 1"),
+                np.isfinite(labels) & (labels != block.positive),
+                labels,
+            ),
+            (Fault(layout.weight or "", "weights must be finite", True), ~np.isfinite(weights), weights),
+            (
+                Fault(layout.weight or "", "weights must be 0 or more"),
+                np.isfinite(weights) & (weights < 0),
+                weights,
+            ),
+        ]
+        for attribute, values in zip(layout.attributes, block.attributes, strict=True):
+            if not isinstance(values, Groups):
+                checks += _attribute_checks(attribute, values)
+        invalid = np.zeros(len(block), dtype=bool)
+        for fault, rows, shown in checks:
+            if rows.any():
+                self._faults[fault] = self._faults.get(fault, 0) + int(rows.sum())
+                value = np.nan if shown is None else shown[rows][0]
+                self._examples[fault] = ["null or NaN" if np.isnan(value) else f"{value:g}"]
+                invalid |= rows
+        return invalid
+
+
+def _attribute_checks(attribute: Attribute, values: Array) -> list[tuple[Fault, Array, Array]]:
+    if attribute.kind == "continuous":
+        return [
+            (Fault(attribute.name, "values must be finite, or null for unknown"), np.isinf(values), values)
+        ]
+    checks = [
+        (Fault(name, "probabilities must be from 0 to 1"), (shares < -1e-9) | (shares > 1 + 1e-9), shares)
+        for name, shares in zip(attribute.groups, values.T, strict=True)
+    ]
+    total = values.sum(axis=1)
+    rule = "a row's probabilities must add up to at most 1"
+    return [*checks, (Fault("' + '".join(attribute.groups), rule), total > 1 + _PROBABILITY_ROUNDING, total)]
+
+
+def _non_finite(features: Matrix) -> tuple[Array, Array]:
+    """Which rows hold a NaN or an infinity, and a value to show for each."""
+    with np.errstate(invalid="ignore"):
+        # Scaled down so that no sum of finite values overflows.
+        sums = features @ np.full(features.shape[1], 2.0**-40)
+    return ~np.isfinite(sums), sums
+
+
+def _numbers(column: pa.Array) -> Array:
+    """Null becomes NaN."""
+    return column.to_numpy(zero_copy_only=False)
+
+
+def _attribute(batch: pa.RecordBatch, index: int, attribute: Attribute) -> Groups | Array:
+    if attribute.kind == "continuous":
+        return _numbers(batch[f"z{index}"])
+    if attribute.kind == "probabilities":
+        return np.column_stack([_numbers(batch[f"z{index}_{j}"]) for j in range(len(attribute.groups))])
+    coded = batch[f"z{index}"].dictionary_encode()
+    if len(coded.dictionary) > MAX_GROUPS:
+        raise _RefusedError("groups", attribute.name, len(coded.dictionary))
+    codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+    return Groups(_numbers(codes), tuple(coded.dictionary.to_pylist()))
+
+
+def _features(sizes: Array, index_lists: pa.ListArray, value_lists: pa.ListArray) -> Matrix:
+    """Dense if every row is, else CSR. A null vector becomes a row of zeros."""
+    # flatten() and this subtraction allow for arrays that are slices of longer ones.
+    values, starts = _numbers(value_lists.flatten()), _numbers(value_lists.offsets)
+    starts = starts - starts[0]
+    lengths, is_dense = np.diff(starts), sizes == DENSE
+    widths = np.where(is_dense, lengths, sizes)[sizes != NULL_VECTOR]
+    width = int(widths.max(initial=0))
+    if widths.min(initial=width) != width:
+        raise _RefusedError("widths", np.unique(widths).tolist())
+    if is_dense.all():
+        return values.reshape(len(sizes), width)
+    indices = _numbers(index_lists.flatten())
+    if is_dense.any():
+        in_sparse_row = np.repeat(~is_dense, lengths)
+        positions = (np.arange(len(values)) - np.repeat(starts[:-1], lengths)).astype(np.int32)
+        positions[in_sparse_row] = indices
+        indices = positions
+    matrix = sparse.csr_matrix((len(sizes), width))
+    # Set directly, because the constructor copies arrays that are views of a larger buffer.
+    matrix.data, matrix.indices, matrix.indptr = values, indices, starts
+    return matrix

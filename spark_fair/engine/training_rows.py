@@ -1,0 +1,106 @@
+"""The user's columns as the flat ones that executors read, with every check that needs only the schema."""
+
+from dataclasses import dataclass
+
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_fair.core.settings import Attribute
+from spark_fair.engine.arrow import DENSE, NULL_VECTOR, RowLayout
+from spark_fair.engine.columns import column, column_type, crossed_name, group_column, number_column
+from spark_fair.errors import InvalidInputError
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a fit's rows come from. Fits with equal sources share one cached copy and their passes."""
+
+    features: str
+    label: str
+    weight: str | None
+    sensitive: tuple[str, ...]
+    intersectional: bool
+    probabilities: tuple[tuple[str, tuple[str, ...]], ...]
+    continuous: tuple[str, ...]
+    skip_invalid: bool
+    block_bytes: float
+    aggregation_depth: int
+    warm_start_rows: int
+    seed: int
+
+    @property
+    def crossings(self) -> list[tuple[str, ...]]:
+        """The columns of each attribute of kind "groups"."""
+        if self.intersectional and self.sensitive:
+            return [self.sensitive]
+        return [(name,) for name in self.sensitive]
+
+    @property
+    def attributes(self) -> tuple[Attribute, ...]:
+        return (
+            *(Attribute(crossed_name(names)) for names in self.crossings),
+            *(Attribute(name, "probabilities", columns) for name, columns in self.probabilities),
+            *(Attribute(name, "continuous") for name in self.continuous),
+        )
+
+    @property
+    def layout(self) -> RowLayout:
+        return RowLayout(self.features, self.label, self.weight, self.attributes, self.block_bytes)
+
+
+def vector_fields(df: DataFrame, name: str) -> Column:
+    """A vector column as its struct of type, size, indices and values."""
+    kind = column_type(df, name, "featuresCol")
+    if not isinstance(kind, VectorUDT):
+        raise InvalidInputError(
+            f"featuresCol needs pyspark.ml vectors, but column '{name}' is {kind.simpleString()}. "
+            "Build it with VectorAssembler or pyspark.ml.functions.array_to_vector."
+        )
+    return F.unwrap_udt(column(name))
+
+
+def flatten(df: DataFrame, source: Source) -> DataFrame:
+    if df.isStreaming:
+        raise InvalidInputError("A streaming DataFrame can be scored but not fitted on. Fit on a table.")
+    vector = vector_fields(df, source.features)
+    # Arrow conversion is several times slower for a whole struct, or for a list column that holds nulls.
+    columns = {
+        "size": F.when(vector.isNull(), NULL_VECTOR)
+        .when(vector["type"] == 1, DENSE)
+        .otherwise(vector["size"]),
+        "indices": F.coalesce(vector["indices"], F.array().cast("array<int>")),
+        "values": F.coalesce(vector["values"], F.array().cast("array<double>")),
+        "label": number_column(df, source.label, "labelCol"),
+    }
+    if source.weight:
+        columns["weight"] = number_column(df, source.weight, "weightCol")
+    for index, attribute in enumerate(source.attributes):
+        if attribute.kind == "groups":
+            columns[f"z{index}"] = _crossing(df, source.crossings[index])
+        elif attribute.kind == "continuous":
+            columns[f"z{index}"] = number_column(df, attribute.name, "continuousSensitiveCols")
+        for position, name in enumerate(attribute.groups):
+            columns[f"z{index}_{position}"] = number_column(df, name, "groupProbabilityCols")
+    return df.select(*(value.alias(name) for name, value in columns.items()))
+
+
+def _crossing(df: DataFrame, names: tuple[str, ...]) -> Column:
+    """Null, so unknown, if any part is."""
+    first, *others = (group_column(df, name, "sensitiveCols") for name in names)
+    separator = F.lit(crossed_name(["", ""]))
+    return F.concat(first, *(piece for other in others for piece in (separator, other))) if others else first
+
+
+def vector_metadata(df: DataFrame, name: str) -> tuple[int | None, list[str] | None]:
+    """The width and the feature names that earlier stages recorded on a vector column."""
+    field = next(
+        f for f in sorted(df.schema.fields, key=lambda f: f.name != name) if f.name.lower() == name.lower()
+    )
+    described = field.metadata.get("ml_attr", {})
+    slots = [slot for kind in described.get("attrs", {}).values() for slot in kind]
+    width = described.get("num_attrs")
+    names = {slot["idx"]: slot["name"] for slot in slots if "name" in slot}
+    if not names or width is None:
+        return width, None
+    return width, [names.get(index, f"{name}_{index}") for index in range(width)]
