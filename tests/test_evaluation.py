@@ -1,15 +1,21 @@
+import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from pyspark.ml import Pipeline
-from pyspark.ml.feature import SQLTransformer
+from pyspark.ml.evaluation import MulticlassClassificationEvaluator
+from pyspark.ml.feature import SQLTransformer, VectorAssembler
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 from pyspark.sql import functions as F
+from spark_fair.classification import FairLogisticRegression
 
 from spark_fair.errors import InvalidInputError, SparkFairWarning
 from spark_fair.evaluation import FairnessEvaluator, is_larger_better, quality
 from tests.audit.tables import frame, from_counts, from_pandas, random_people
+from tests.shared_data import ROOT
 
 PEOPLE = random_people(4).assign(p=lambda table: 1 / (1 + np.exp(-table.score)))
 
@@ -160,3 +166,36 @@ def test_every_param_can_be_set_saved_and_read_back(spark, tmp_path):
     evaluator.save(str(tmp_path / "evaluator"))
     loaded = FairnessEvaluator.load(str(tmp_path / "evaluator"))
     assert {name: method(loaded, "get", name)() for name in values} == values
+
+
+LOAD_AND_EVALUATE = """
+import json, sys
+from pyspark.ml.tuning import CrossValidatorModel
+from pyspark.sql import SparkSession
+
+spark = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()
+tuned = CrossValidatorModel.load(sys.argv[1] + "/tuned")
+value = tuned.getEvaluator().evaluate(tuned.transform(spark.read.parquet(sys.argv[1] + "/rows")))
+grid = [list(params.values()) for params in tuned.getEstimatorParamMaps()]
+print(json.dumps([value, tuned.avgMetrics, grid, tuned.getEstimator().getSensitiveCols()]))
+"""
+
+
+@pytest.mark.deployment
+def test_a_tuned_fair_model_is_saved_and_loaded_in_a_new_process(scored, tmp_path):
+    assembler = VectorAssembler(inputCols=["score", "male"], outputCol="features")
+    rows = assembler.transform(scored.selectExpr("sex", "label", "score", "sex = 'M' male"))
+    estimator = FairLogisticRegression(sensitiveCols=["sex"], minImpactRatio=0.9)
+    evaluator = FairnessEvaluator(metricName="accuracy", sensitiveCols=["sex"], minImpactRatio=0.6)
+    grid = ParamGridBuilder().addGrid(estimator.regParam, [0.001, 0.1]).build()
+    search = CrossValidator(
+        estimator=estimator, estimatorParamMaps=grid, evaluator=evaluator, numFolds=2, seed=1
+    )
+    tuned = search.setParallelism(2).fit(rows)
+    tuned.save(str(tmp_path / "tuned"))
+    rows.write.parquet(str(tmp_path / "rows"))
+
+    output = subprocess.check_output([sys.executable, "-c", LOAD_AND_EVALUATE, tmp_path], cwd=ROOT, text=True)
+    accuracy = MulticlassClassificationEvaluator(metricName="accuracy").evaluate(tuned.transform(rows))
+    expected = [pytest.approx(accuracy), tuned.avgMetrics, [[0.001], [0.1]], ["sex"]]
+    assert json.loads(output.splitlines()[-1]) == expected

@@ -4,17 +4,21 @@ import numpy as np
 import pytest
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.feature import (
+    Bucketizer,
     Normalizer,
+    OneHotEncoder,
     StandardScaler,
+    StringIndexer,
     VectorAssembler,
 )
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
+from spark_fair.classification import FairLogisticRegression
 
 from spark_fair.errors import InvalidInputError
 from spark_fair.reasons import add_reasons
-from tests.audit.tables import frame
+from tests.audit.tables import frame, from_pandas, random_people
 
 
 def linear_model(coefficients, means, names=None, favorable=1):
@@ -103,3 +107,30 @@ def test_bad_arguments_are_refused(spark, options, message):
 def test_a_vector_of_the_wrong_size_fails_rather_than_giving_wrong_reasons(spark):
     with pytest.raises(Exception, match="vectors of size 4"):
         reasons(MODEL, decided(spark, [([1, 2], 0)]))
+
+
+def test_input_columns_are_traced_through_a_fitted_pipeline(spark):
+    people = random_people(5).drop(columns="prediction").rename(columns={"race": "job", "weight": "debt"})
+    stages = [
+        StringIndexer(inputCol="job", outputCol="index"),
+        Bucketizer(inputCol="debt", outputCol="bucket", splits=[0, 1, 2, 3, float("inf")]),
+        OneHotEncoder(inputCols=["bucket", "index"], outputCols=["first", "second"]),
+        VectorAssembler(inputCols=["second", "score", "first"], outputCol="raw"),
+        StandardScaler(inputCol="raw", outputCol="features"),
+        FairLogisticRegression(sensitiveCols=["sex"]),
+    ]
+    df = from_pandas(spark, people)
+    model = Pipeline(stages=stages).fit(df)
+    rows = add_reasons(model, model.transform(df), top=2).collect()
+
+    features = np.array([row.features.toArray() for row in rows])
+    terms = model.stages[-1].coefficients.toArray() * (features - features.mean(axis=0))
+    effects = np.add.reduceat(terms, [0, 2, 3], axis=1)
+    expected = [
+        None
+        if row.prediction
+        else [["job", "score", "debt"][i] for i in np.argsort(effect)[:2] if effect[i] < 0]
+        for row, effect in zip(rows, effects, strict=True)
+    ]
+    assert [row.reasons for row in rows] == expected
+    assert {name for listed in expected for name in listed or []} == {"job", "score", "debt"}

@@ -122,12 +122,13 @@ def cautions(
 def _group_cautions(attribute: str, groups: pd.DataFrame, settings: Settings) -> list[str]:
     present = groups["count"] > 0
     small = groups.small & present & ~groups.excluded
+    named = set(settings.sensitive if attribute == settings.crossing else [attribute])
+    is_named = attribute in settings.reference_groups or named <= set(settings.reference_groups)
+    outranks = small & (groups.impact_ratio > 1) & (not is_named)
     cases = {
         "the data has no rows of {}.": ~present,
         f"estimates are rough for {{}}, with fewer than {settings.min_group_size:g} rows.": small,
-        "the rate of {} is above the reference's, but rests on too few rows to be the reference.": small
-        & (groups.impact_ratio > 1)
-        & (not settings.reference_groups),
+        "the rate of {} is above the reference's, but rests on too few rows to be the reference.": outranks,
     }
     if settings.score is not None and (settings.decision is not None or settings.cutoff is not None):
         text = (

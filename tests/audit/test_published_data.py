@@ -34,6 +34,7 @@ def test_compas_matches_propublicas_counts(spark):
     crossed = by_group(report, "race & sex")
     highest = crossed.loc[crossed.rate.idxmax()]
     assert (highest["count"], highest.reference) == (2, False)
+    assert any(f"the rate of {highest.name} is above" in warning for warning in report.warnings)
 
 
 @pytest.mark.parametrize(
