@@ -19,6 +19,7 @@ from spark_fair.batch.examination import Examination
 from spark_fair.batch.scorer import Scorer
 from spark_fair.batch.settings.jobs import TrainSettings
 from spark_fair.batch.store import now
+from spark_fair.summary import FairTrainingSummary
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow")
 _TRAINING_COLUMNS = (
@@ -95,16 +96,15 @@ def version_report(audit: Audit, manifest: dict[str, Any], previous: dict[str, A
     )
     training, rows = manifest["training"], manifest["rows"]
     notes = [
-        training["goal"],
+        f"Goal: {training['goal']}. Gains and losses are against the same model with no goal.",
         f"Trained on {rows['train']:,} rows; the {rows['held_out']:,} rows of this report were held out. "
         "A ratio that is much better below than on the held-out rows was met by fitting noise.",
     ]
-    trained = pd.DataFrame(training["groups"])
-    shown = [name for name in _TRAINING_COLUMNS if name in trained.columns]
+    trained = FairTrainingSummary(training).groups
     report = (
         audit.with_title(f"Model version {manifest['version']}")
         .with_section(f"Gate: {verdict}", f"This version {meaning}.", checks[["check", "verdict", "detail"]])
-        .with_section("Training rows", notes, trained[shown])
+        .with_section("Training rows", notes, trained[list(_TRAINING_COLUMNS)])
     )
     if manifest["warnings"]:
         report = report.with_section("Warnings of this run", manifest["warnings"])

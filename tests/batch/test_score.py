@@ -82,13 +82,14 @@ def test_a_catalog_table_trains_and_scores(job, spark, loans, tmp_path):
     try:
         places = ("--input", "table:loan_history", "--store", tmp_path)
         flags = ["0" if flag == "repaid" else flag for flag in LOAN_FLAGS]
-        assert job("train", *places, *flags, "--promote", "--covariance-factor", 0).status == 0
+        assert (
+            job("train", *places, *flags, "--promote", "--covariance-factor", 0, "--classifier", "svm").status
+            == 0
+        )
         assert job("score", *places, "--output", "table:loan_decisions").status == 0
         out = spark.table("loan_decisions").toPandas()
         assert len(out) == 4_000 and out.decision.dtype == "int32"
-        assert ((out.score > 0.5) == (out.decision == 0)).all() and (
-            out.decision == out.outcome
-        ).mean() > 0.65
+        assert ((out.score > 0) == (out.decision == 0)).all() and (out.decision == out.outcome).mean() > 0.65
     finally:
         for table in ("loan_history", "loan_decisions"):
             spark.sql(f"DROP TABLE IF EXISTS {table}")

@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 from spark_fair.batch.session import job_session
 from spark_fair.batch.settings.groups import InputSettings
 from spark_fair.batch.tables.addresses import resolve
+from spark_fair.batch.tables.csv_table import retyped
 from spark_fair.batch.tables.sinks import Sink
 from spark_fair.batch.tables.sources import read_input
 from spark_fair.errors import InvalidInputError
@@ -60,6 +61,12 @@ def test_files_of_one_folder_may_differ_in_layout_and_column_order(spark, tmp_pa
 def test_a_quoted_newline_far_into_a_file_stays_in_its_field(spark, tmp_path):
     _, rows = read(spark, written(tmp_path, "n,note,x\n" + "1,plain,2\n" * 300 + '2,"two\nlines",3\n'))
     assert len(rows) == 301 and rows[-1] == (2, "two\nlines", 3)
+
+
+def test_a_column_is_numbers_once_its_words_are_left_out(spark, tmp_path):
+    settings = InputSettings(input=[str(written(tmp_path, "age,code\n30,1\nunknown,2\n41,x\n"))])
+    selected = retyped(read_input(spark, settings, {}).where("age <> 'unknown'"))
+    assert [tuple(row) for row in selected.collect()] == [(30, "1"), (41, "x")]
 
 
 def test_known_kinds_win_over_what_the_values_look_like(spark, tmp_path):

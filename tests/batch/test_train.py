@@ -26,7 +26,9 @@ def test_a_first_run_aims_above_the_gate_passes_and_goes_into_service(trained):
     assert (done.json["verdict"], done.json["in_service"]) == ("pass", version)
     assert done.json["report"] == str(store / "versions" / version / "report.html")
     assert "aims at an impact ratio of 0.85" in done.err
-    assert min(group["impact_ratio"] for group in manifest["training"]["groups"]) >= 0.85
+    assert (
+        manifest["training"]["unconstrainedImpactRatio"] < 0.8 < 0.85 <= manifest["training"]["impactRatio"]
+    )
     assert manifest["features"] == [
         *("income", "employment", "housing", "credit_history_years", "debt_to_income", "late_payments"),
         *("amount", "purpose", "burden"),
@@ -140,6 +142,31 @@ def test_a_weaker_model_does_not_replace_one_that_went_into_service_during_its_r
     )
     assert (done.status, done.json["promoted"], done.json["in_service"]) == (3, False, first)
     assert f"against {trained[1].json['metrics']['areaUnderROC']:.4f} for {first}" in done.err
+
+
+def test_an_unmet_goal_exits_3_with_no_version_or_with_one_that_fails_the_gate(
+    job, store, loans_csv, trained
+):
+    first = trained[1].json["version"]
+    # On so weak a feature, the hinge's optimum approves everyone.
+    flags = [
+        "--input",
+        loans_csv,
+        *LOAN_FLAGS,
+        "--store",
+        store,
+        "--promote",
+        "--classifier",
+        "svm",
+        "--feature",
+        "amount",
+    ]
+    done = job("train", *flags)
+    assert (done.status, done.json["version"], done.json["in_service"]) == (3, None, first)
+    assert "degenerate" in done.err and len(list(store.glob("versions/*"))) == 1
+    kept = job("train", *flags, "--on-unmet-goal", "warn", "--gate-max-drop", 1)
+    assert (kept.status, kept.json["verdict"], kept.json["in_service"]) == (3, "fail", first)
+    assert "Gate, decisions: fail. Degenerate" in kept.err
 
 
 def test_a_failure_after_saving_leaves_no_version(job, store, loans_csv, monkeypatch):

@@ -20,7 +20,7 @@ from spark_fair.batch.data.values import count_values, numbers
 from spark_fair.batch.features import unusable
 from spark_fair.batch.settings.groups import ClassifierSettings
 from spark_fair.batch.tables.csv_table import ColumnKind
-from spark_fair.batch.tables.sources import column_kinds, read_input, require_same_kinds
+from spark_fair.batch.tables.sources import read_input, require_same_kinds
 from spark_fair.batch.tables.spelling import find_column, matching_names
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
@@ -95,8 +95,8 @@ def open_dataset(
             outcomes=outcomes,
             weight=WEIGHT if weight else None,
             counts={**counts, "unmatched_ids": unmatched},
-            kinds=column_kinds(loaded.as_read),
-            sources=[name for name in loaded.as_read.columns if name in needed],
+            kinds=loaded.kinds,
+            sources=[name for name in loaded.kinds if name in needed],
             derivations={name: sql for name, sql in settings.derive.items() if name in needed},
         )
     finally:
@@ -116,8 +116,7 @@ def _with_hold_out(
     rows = df.select(*map(column, [*used, *extra]), held_out.alias(_HELD_OUT))
     if not settings.validation:
         return rows
-    kinds = column_kinds(loaded.as_read)
-    other = read_input(df.sparkSession, settings, kinds, settings.validation, "--validation")
+    other = read_input(df.sparkSession, settings, loaded.kinds, settings.validation, "--validation")
     other = complete(other, loaded.restricted, settings)
     extra = [name for name in extra if matching_names(name, other.columns)]
     other = other.select(

@@ -8,16 +8,16 @@ from spark_fair.batch.data.expressions import add_derived
 from spark_fair.batch.data.restricted import RestrictedTable
 from spark_fair.batch.data.selection import select_rows
 from spark_fair.batch.settings.groups import AttributeSettings
-from spark_fair.batch.tables.csv_table import ColumnKind
-from spark_fair.batch.tables.sources import read_input
+from spark_fair.batch.tables.csv_table import ColumnKind, retyped
+from spark_fair.batch.tables.sources import column_kinds, read_input
 
 
 @dataclass(frozen=True)
 class Loaded:
-    """`rows` are selected and completed. `as_read` is the input before any of that."""
+    """`rows` are selected and completed. `kinds` covers the input's own columns."""
 
     rows: DataFrame
-    as_read: DataFrame
+    kinds: dict[str, ColumnKind]
     restricted: RestrictedTable | None
 
 
@@ -27,7 +27,12 @@ def load(spark: SparkSession, settings: AttributeSettings, kinds: dict[str, Colu
         known[settings.id] = "id"
     as_read = read_input(spark, settings, known)
     restricted = RestrictedTable(as_read, settings) if settings.sensitive_input else None
-    return Loaded(select_rows(complete(as_read, restricted, settings), settings), as_read, restricted)
+    rows = complete(as_read, restricted, settings)
+    selected = select_rows(rows, settings)
+    if selected is not rows:
+        selected = retyped(selected)
+    kinds = {name: kind for name, kind in column_kinds(selected).items() if name in as_read.columns}
+    return Loaded(selected, kinds, restricted)
 
 
 def complete(df: DataFrame, restricted: RestrictedTable | None, settings: AttributeSettings) -> DataFrame:

@@ -57,7 +57,7 @@ def no_rows(settings: InputSettings) -> InvalidInputError:
         flag for flag, given in [("--where", settings.where), ("the dates", date_range(settings)[1])] if given
     ]
     if filters:
-        return InvalidInputError(f"No rows of --input are selected. Check {' and '.join(filters)}.")
+        return InvalidInputError(f"No rows of --input are selected. Check it, and {' and '.join(filters)}.")
     return InvalidInputError("--input has no rows. Check the export.")
 
 

@@ -27,12 +27,12 @@ def loan_applications(rows: int, seed: int) -> pd.DataFrame:
     age = np.clip(21 + random.gamma(3.2, 6.0, rows), 21, 75)
     prudence = random.normal(size=rows)  # never observed
 
-    is_part_time = random.random(rows) < np.where(is_female, 0.3, 0.08)
+    is_part_time = random.random(rows) < np.where(is_female, 0.36, 0.07)
     employment = np.where(
         is_part_time, "part-time", random.choice(["full-time", "self-employed"], rows, p=[0.86, 0.14])
     )
-    pay_gap = 0.14 * is_female + 0.24 * is_minority + 0.4 * is_part_time
-    income = np.exp(10.95 + 0.008 * (age - 40) - pay_gap + random.normal(0, 0.36, rows))
+    pay_gap = 0.2 * is_female + 0.27 * is_minority + 0.45 * is_part_time
+    income = np.exp(11.0 + 0.008 * (age - 40) - pay_gap + random.normal(0, 0.36, rows))
     history = (age - 18) * random.beta(5 - 2.2 * is_minority - 0.7 * is_female, 3)
     owns_home = random.random(rows) < expit(0.06 * (age - 40) + 0.3 - 1.1 * is_minority)
     housing = np.where(owns_home, "own", random.choice(["rent", "with family"], rows, p=[0.85, 0.15]))
@@ -41,12 +41,12 @@ def loan_applications(rows: int, seed: int) -> pd.DataFrame:
     late_payments = random.poisson(np.exp(-0.7 - 0.7 * prudence))
     purpose = random.choice(list(_PURPOSES), rows, p=list(_PURPOSES.values()))
 
-    means = np.log(income / 45_000) + 0.025 * (history - 12) + 0.35 * owns_home - 0.25 * is_part_time
+    means = np.log(income / 45_000) + 0.025 * (history - 12) + 0.35 * owns_home - 0.3 * is_part_time
     conduct = -3.0 * (debt_ratio - 0.3) - 0.35 * late_payments - 0.3 * np.log(amount / 11_000)
     repays = random.random(rows) < expit(
-        1.0 + 1.1 * means + conduct + 0.7 * prudence - 0.4 * (purpose == "business")
+        1.1 + 1.7 * means + conduct + 0.5 * prudence - 0.4 * (purpose == "business")
     )
-    past_score = 1.8 * means + conduct + random.normal(0, 0.7, rows)
+    past_score = 2.2 * means + conduct + random.normal(0, 0.7, rows)
 
     return pd.DataFrame(
         {

@@ -15,7 +15,7 @@ from spark_fair.batch import files
 from spark_fair.batch.settings.groups import CsvSettings
 from spark_fair.batch.tables.csv_cells import read_cells
 from spark_fair.batch.tables.csv_layout import SAMPLE_BYTES, CsvLayout, detect_layout
-from spark_fair.batch.tables.numbers import Form, plain_number
+from spark_fair.batch.tables.numbers import Form, form_of, plain_number
 from spark_fair.batch.tables.spelling import name_key
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 ColumnKind = Literal["text", "integer", "number", "id"]
 """What a column is known to hold. An id is an integer if all its values are, and otherwise text."""
 
+_MIXED = "spark_fair.mixed"
 # Spark's reader options that the layout must know of too, and the setting that each stands for.
 _LAYOUT_OPTIONS = {"sep": "separator", "delimiter": "separator", "encoding": "encoding", "header": "header"}
 
@@ -62,8 +63,25 @@ def read_csv(
             value = _as_number(
                 value, form, known.get(name), settings.decimal or _decimal(text, name, form, usual)
             )
-        typed.append(value.alias(name))
+        is_mixed = Form.TEXT in form and form != Form.TEXT and known.get(name) not in ("text", "id")
+        typed.append(value.alias(name, metadata={_MIXED: True} if is_mixed else {}))
     return text.select(*typed)
+
+
+def retyped(selected: DataFrame) -> DataFrame:
+    """Columns of numbers and words become numbers, if selecting the rows has left the words out."""
+    mixed = [field.name for field in selected.schema.fields if _MIXED in field.metadata]
+    if not mixed:
+        return selected
+    forms = selected.agg(*(F.bit_or(form_of(column(name))) for name in mixed)).collect()[0]
+    usable = Form.INTEGER | Form.POINT | Form.EITHER
+    return selected.withColumns(
+        {
+            name: _as_number(column(name), Form(form), None, ".")
+            for name, form in zip(mixed, forms, strict=True)
+            if form and Form(form) in (usable | Form.AMBIGUOUS if form & Form.POINT else usable)
+        }
+    )
 
 
 def union(parts: list[tuple[str, DataFrame]]) -> DataFrame:
