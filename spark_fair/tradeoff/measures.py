@@ -37,7 +37,8 @@ class Measures:
         self.name, self.skipped_rows = name, skipped_rows
         everyone = Totals.of(sums["everyone"])
         self.rows = round(everyone.rows.sum())
-        held = {(s.attribute.name, s.label, g) for s, g in map(fit.ratio.places.get, fit.ratio.held)}
+        places = [fit.ratio.places[cell] for cell in fit.ratio.held]
+        held = {(section.attribute.name, section.label, group) for section, group in places}
         records = [
             record
             for attribute in fit.survey.census.attributes
@@ -72,7 +73,7 @@ class Measures:
 
 
 def place_name(attribute: str, group: Any, label: Any) -> str:
-    """ "sex=Female"; "age" for a continuous attribute; "sex=Female, label=1" within one label."""
+    """Such as "sex=Female"; "age" for a continuous attribute; "sex=Female, label=1" within a label."""
     name = attribute if pd.isna(group) else f"{attribute}={group}"
     return name if pd.isna(label) else f"{name}, label={label:.0f}"
 
