@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 from spark_fair.batch import journal, secrets
 from spark_fair.batch.result import ExitStatus, Result
-from spark_fair.batch.settings.parsing import parse
 from spark_fair.errors import InvalidInputError, SparkFairError, UnmetGoalError
 
 
@@ -19,13 +18,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # a group's name must not crash an ASCII terminal
     try:
+        # Imported late, so that a missing dependency is explained and --help need not wait for PySpark.
+        from spark_fair.batch.settings.parsing import parse
+
         command, settings = parse(sys.argv[1:] if arguments is None else arguments)
-        # Imported late, so that --help and a bad flag need not wait for PySpark.
         job = importlib.import_module(f"spark_fair.batch.commands.{command}")
         with journal.job_log(logging.WARNING if command == "demo" else logging.INFO):
             result: Result = job.run(settings)
     except KeyboardInterrupt:
         return _fail("interrupted", 128 + signal.SIGINT)
+    except ModuleNotFoundError as error:
+        fix = "Install spark-fair with it, or point PYSPARK_PYTHON at a Python that has spark-fair."
+        return _fail(f"{sys.executable} lacks the package {error.name}. {fix}", ExitStatus.FAILED)
     except UnmetGoalError as error:
         return _fail(str(error), ExitStatus.NOT_PASSED)
     except InvalidInputError as error:

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _TEXT_TYPES = (T.StringType, T.VarcharType, T.CharType)
 _IDLE_ENDING = r"(?<=\d)\.0+$|(?<=.)\.$"  # "12.0" is "12", and "Private." is "Private"
 _FEWEST_TO_JUDGE = 20
+_FEWEST_OF_A_LEVEL = 10
 _REMEMBERED_RARE_LEVELS = 100
 _ID_NAME = re.compile(r"(^|_)(id|key|uuid|guid|index|ssn|c0)$|[a-z]I[dD]$")
 
@@ -135,12 +136,12 @@ def _check_text(name: str, profile: Row) -> None:
     if profile.dates > profile.present / 2:
         raise _not_a_feature(name, "it holds dates", "name it as --date-col, or --derive a number from it")
     # One-hot coding an amount because of one stray cell would train a poor model without a word.
-    is_amount = (
-        profile.fractional or profile.distinct > _FEWEST_TO_JUDGE or profile.numeric > 0.9 * profile.present
-    )
+    # A few whole numbers beside a common word, as in 0, 1, 2 and "3+", are a category.
+    words = profile.present - profile.numeric
+    is_amount = profile.fractional or profile.distinct > _FEWEST_TO_JUDGE or words < _FEWEST_OF_A_LEVEL
     if profile.word is not None and profile.numeric > profile.present / 2 and is_amount:
         raise InvalidInputError(
-            f"The feature '{name}' holds numbers, but also {profile.present - profile.numeric:,} value(s) "
+            f"The feature '{name}' holds numbers, but also {words:,} value(s) "
             f"such as '{profile.word}'. Mend them, name them with --missing-value, or give --categorical "
             f"{name}."
         )

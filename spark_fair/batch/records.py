@@ -21,6 +21,7 @@ from spark_fair.batch.settings.jobs import TrainSettings
 from spark_fair.batch.store import now
 from spark_fair.summary import FairTrainingSummary
 
+_GATE_SCOPE = "The gate judges only what is listed here; the rest of this report may show more."
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow")
 _TRAINING_COLUMNS = (
     "attribute",
@@ -103,7 +104,11 @@ def version_report(audit: Audit, manifest: dict[str, Any], previous: dict[str, A
     trained = FairTrainingSummary(training).groups
     report = (
         audit.with_title(f"Model version {manifest['version']}")
-        .with_section(f"Gate: {verdict}", f"This version {meaning}.", checks[["check", "verdict", "detail"]])
+        .with_section(
+            f"Gate: {verdict}",
+            f"This version {meaning}. {_GATE_SCOPE}",
+            checks[["check", "verdict", "detail"]],
+        )
         .with_section("Training rows", notes, trained[list(_TRAINING_COLUMNS)])
     )
     if manifest["warnings"]:

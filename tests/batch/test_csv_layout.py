@@ -51,8 +51,8 @@ def test_an_unnamed_index_column_does_not_make_the_header_a_title():
     assert layout_of(TABLE.replace("id,", ",", 1)).header == ("", *NAMES[1:])
 
 
-def test_a_first_row_with_a_gap_is_data_not_a_title():
-    layout = layout_of("1,,Bern,F\n2,1200.25,Paris,M\n3,73000,Paris,M\n", columns=list(NAMES))
+def test_a_first_row_with_gaps_is_data_not_a_title():
+    layout = layout_of("1,,,F\n2,1200.25,Paris,M\n3,73000,Paris,M\n", columns=list(NAMES))
     assert (layout.titles, layout.header) == ((), None)
 
 

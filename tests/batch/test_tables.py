@@ -58,6 +58,14 @@ def test_files_of_one_folder_may_differ_in_layout_and_column_order(spark, tmp_pa
     assert read(spark, tmp_path)[1] == [(1.0, "x"), (2.5, "y")]
 
 
+def test_partition_folders_are_columns(spark, tmp_path):
+    for month in (1, 2):
+        (tmp_path / f"month={month}").mkdir()
+        written(tmp_path / f"month={month}", f"a,b\n{month}0,x\n")
+    types, rows = read(spark, tmp_path)
+    assert types[-1] == ("month", "bigint") and sorted(rows) == [(10, "x", 1), (20, "x", 2)]
+
+
 def test_a_quoted_newline_far_into_a_file_stays_in_its_field(spark, tmp_path):
     _, rows = read(spark, written(tmp_path, "n,note,x\n" + "1,plain,2\n" * 300 + '2,"two\nlines",3\n'))
     assert len(rows) == 301 and rows[-1] == (2, "two\nlines", 3)

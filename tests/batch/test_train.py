@@ -134,8 +134,6 @@ def test_a_weaker_model_does_not_replace_one_that_went_into_service_during_its_r
             "debt_to_income",
             "--feature",
             "amount",
-            "--classifier",
-            "svm",
             "--gate-max-drop",
             0.005,
         ),

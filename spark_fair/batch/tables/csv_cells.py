@@ -12,6 +12,7 @@ from pyspark.sql import types as T
 
 from spark_fair.batch.tables.csv_layout import CsvLayout, Record
 from spark_fair.batch.tables.numbers import Form, form_of
+from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
@@ -27,14 +28,15 @@ _JAVA_CHARSETS = {
     "cp950": "x-windows-950",
     "mac-roman": "x-MacRoman",
 }
-_EDGES = r"^[\s\x00\u00a0\u3000\ufeff]+|[\s\x00\u00a0\u3000]+$"
+_BLANKS = " \t\r\n\0\u00a0\u3000\ufeff"
 
 
 @dataclass(frozen=True)
 class Cells:
-    """`text` has the columns c0, c1, ... in the layout's order, null where a value is missing."""
+    """`text` has the columns c0, c1, ... in the order of `names`, null where a value is missing."""
 
     text: DataFrame
+    names: list[str]
     forms: list[Form]
 
 
@@ -47,11 +49,7 @@ def read_cells(
     # Only line-by-line reading can split a large file among tasks, so it is tried first.
     whole_file = layout.has_quoted_newline or layout.encoding.startswith(("utf-16", "utf-32"))
     for multi_line in [True] if whole_file else [False, True]:
-        rows = _data_rows(spark, files, layout, multi_line, options)
-        cells = [F.col(f"c{index}") for index in range(len(layout.names))]
-        text = rows.select(
-            *(_unless_missing(cell, missing).alias(f"c{i}") for i, cell in enumerate(cells)), _RAGGED
-        )
+        text, partitions = _data_rows(spark, files, layout, multi_line, missing, options)
         found = _survey(text, layout)
         if not found.ragged:
             break
@@ -64,7 +62,7 @@ def read_cells(
         log.warning(
             "%s has a row that starts with 'Total'. It was read as data; remove it if it is a sum.", label
         )
-    return Cells(text.drop(_RAGGED), [Form(form or 0) for form in found.forms])
+    return Cells(text.drop(_RAGGED), [*layout.names, *partitions], [Form(form or 0) for form in found.forms])
 
 
 def literal_path(file: str) -> str:
@@ -73,8 +71,14 @@ def literal_path(file: str) -> str:
 
 
 def _data_rows(
-    spark: SparkSession, files: list[str], layout: CsvLayout, multi_line: bool, options: dict[str, str]
-) -> DataFrame:
+    spark: SparkSession,
+    files: list[str],
+    layout: CsvLayout,
+    multi_line: bool,
+    missing: list[str],
+    options: dict[str, str],
+) -> tuple[DataFrame, list[str]]:
+    """The rows, and the names of the columns that come from partition folders."""
     names = [f"c{index}" for index in range(len(layout.names))]
     raw = (
         spark.read.schema(T.StructType([T.StructField(name, T.StringType()) for name in [*names, _RAGGED]]))
@@ -86,15 +90,17 @@ def _data_rows(
         .csv([literal_path(file) for file in files])
     )
     # Spark cannot skip a file's first rows, so titles and headers are known by their content.
-    content = F.concat_ws("\x1f", *names)
+    content = F.btrim(F.translate(F.concat_ws("\x1f", *names), _BLANKS + '"', ""), F.lit("\x1f"))
     skipped = [_content(record[: len(names)]) for record in (*layout.titles, layout.header or (), ())]
-    content = F.regexp_replace(content, r'[\s\x00\u00a0\u3000\ufeff"]+', "")
-    rows = raw.where(~F.regexp_replace(content, r"^\x1f+|\x1f+$|(?<=\x1f)\x1f+", "").isin(skipped))
-    return rows.select(*(F.regexp_replace(name, _EDGES, "").alias(name) for name in names), _RAGGED)
+    cells = [F.btrim(F.col(name), F.lit(_BLANKS)) for name in names]
+    partitions = raw.columns[len(names) + 1 :]
+    cells += [column(name).cast("string") for name in partitions]
+    text = [_unless_missing(cell, missing).alias(f"c{index}") for index, cell in enumerate(cells)]
+    return raw.where(~content.isin(skipped)).select(*text, _RAGGED), partitions
 
 
 def _content(record: Record) -> str:
-    cells = (re.sub(r'[\s\x00\u00a0\u3000\ufeff"]+', "", cell, flags=re.ASCII) for cell in record)
+    cells = (cell.translate(dict.fromkeys(map(ord, _BLANKS + '"'))) for cell in record)
     return "\x1f".join(filter(None, cells))
 
 
@@ -103,11 +109,11 @@ def _unless_missing(cell: Column, missing: list[str]) -> Column:
 
 
 def _survey(text: DataFrame, layout: CsvLayout) -> Row:
-    cells = [F.col(f"c{index}") for index in range(len(layout.names))]
+    cells = [F.col(name) for name in text.columns if name != _RAGGED]
     line = F.concat_ws("\x1f", *cells)
     separator = re.escape(layout.separator)
     # An unclosed quote takes in the rows after it, and leaves no other trace.
-    holds_a_row = rf"[\r\n](?:[^\r\n\x1f{separator}]*{separator}){{{max(len(cells) - 1, 1)}}}"
+    holds_a_row = rf"[\r\n](?:[^\r\n\x1f{separator}]*{separator}){{{max(len(layout.names) - 1, 1)}}}"
     has_gap = functools.reduce(operator.or_, (cell.isNull() for cell in cells))
     return text.agg(
         F.count(_RAGGED).alias("ragged"),

@@ -74,7 +74,11 @@ def detect_layout(sample: bytes, file: str, settings: CsvSettings) -> CsvLayout 
     records = [record for record in (records[:-1] if is_cut and len(records) > 1 else records) if any(record)]
     if not records:
         return None
-    start = _table_start(records)
+    start = (
+        _data_start(records, settings.columns)
+        if settings.columns and not settings.header
+        else _table_start(records)
+    )
     first, body = records[start], records[start + 1 :]
     has_header = _has_header(first, body, file, settings)
     return CsvLayout(
@@ -149,6 +153,14 @@ def _table_start(records: list[Record]) -> int:
         if is_whole or (is_near and not is_above_header):
             return index
     return 0
+
+
+def _data_start(records: list[Record], columns: list[str]) -> int:
+    """With no header expected, a row of full width is data however many gaps it has."""
+    keys = list(map(name_key, columns))
+    headers = (index for index, record in enumerate(records) if list(map(name_key, record)) == keys)
+    rows = (index for index, record in enumerate(records) if len(record) >= len(keys) and _filled(record) > 1)
+    return min(next(headers, None) or next(rows, len(records)), _table_start(records))
 
 
 def _cells_above_numbers(record: Record, body: list[Record]) -> list[str]:

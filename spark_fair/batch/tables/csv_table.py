@@ -1,7 +1,6 @@
 """CSV files as one typed table. Every row is looked at before a column's type is chosen."""
 
 import functools
-import itertools
 import logging
 import operator
 from collections import defaultdict
@@ -15,7 +14,7 @@ from spark_fair.batch import files
 from spark_fair.batch.settings.groups import CsvSettings
 from spark_fair.batch.tables.csv_cells import read_cells
 from spark_fair.batch.tables.csv_layout import SAMPLE_BYTES, CsvLayout, detect_layout
-from spark_fair.batch.tables.numbers import Form, form_of, plain_number
+from spark_fair.batch.tables.numbers import Form, form_of, is_number, plain_number
 from spark_fair.batch.tables.spelling import name_key
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
@@ -43,10 +42,11 @@ def read_csv(
     parts: list[tuple[str, DataFrame]] = []
     names: dict[str, str] = {}
     forms: defaultdict[str, Form] = defaultdict(lambda: Form(0))
-    for layout, group in layouts.items():
-        cells = read_cells(spark, group, layout, settings.missing_value, options)
+    for (layout, base), group in layouts.items():
+        partitioning = {"basePath": base} if base else {}
+        cells = read_cells(spark, group, layout, settings.missing_value, partitioning | options)
         selected = []
-        for index, (name, form) in enumerate(zip(layout.names, cells.forms, strict=True)):
+        for index, (name, form) in enumerate(zip(cells.names, cells.forms, strict=True)):
             if name or form:
                 name = names.setdefault(name_key(name or f"_c{index}"), name or f"_c{index}")
                 forms[name] |= form
@@ -55,7 +55,7 @@ def read_csv(
     text = union(parts)
     known = {names[name_key(name)]: kind for name, kind in kinds.items() if name_key(name) in names}
     numeric = {name: form for name, form in forms.items() if _holds_numbers(form, known.get(name))}
-    usual = _usual_decimal(numeric, {layout.separator for layout in layouts})
+    usual = _usual_decimal(numeric, {layout.separator for layout, _ in layouts})
     typed = []
     for name, form in forms.items():
         value = column(name)
@@ -119,12 +119,15 @@ def _move_layout_options(
 
 def _files_by_layout(
     spark: SparkSession, paths: list[str], settings: CsvSettings
-) -> dict[CsvLayout, list[str]]:
+) -> dict[tuple[CsvLayout, str | None], list[str]]:
+    """The files that can be read together: by layout, and by the folder above their `name=value` folders."""
     layouts = defaultdict(list)
-    for file in itertools.chain.from_iterable(files.data_files(spark, path) for path in paths):
+    found = {file: path for path in paths for file in files.data_files(spark, path)}
+    for file, path in found.items():
+        is_partitioned = "=" in file and files.locate(spark, path).is_folder()
         sample = files.first_bytes(spark, file, SAMPLE_BYTES)
         if layout := detect_layout(sample, file.removeprefix("file:"), settings):
-            layouts[layout].append(file)
+            layouts[layout, path if is_partitioned else None].append(file)
         else:
             log.info("%s is empty.", file.removeprefix("file:"))
     if not layouts:
@@ -164,7 +167,9 @@ def _decimal(text: DataFrame, name: str, form: Form, usual: str | None) -> str:
 def _as_number(text: Column, form: Form, kind: ColumnKind | None, decimal: str) -> Column:
     if form in (Form(0), Form.INTEGER):
         return text.cast("double" if kind == "number" else "long")
-    plain = plain_number(text, decimal)
     # A column with unreadable cells stays text, so that whoever needs it as numbers can name the cell.
     unreadable = Form.TEXT | (Form.COMMA if decimal == "." else Form.POINT)
-    return plain if form & unreadable else plain.cast("double")
+    plain = plain_number(text, decimal)
+    return (
+        F.when(is_number(text, decimal), plain).otherwise(text) if form & unreadable else plain.cast("double")
+    )

@@ -52,10 +52,9 @@ def is_number(text: Column, decimal: str = ".") -> Column:
 
 
 def plain_number(text: Column, decimal: str) -> Column:
-    """A number rewritten as Spark reads it, with a point and no thousands separators. Other text stays."""
+    """A number rewritten as Spark reads it, with a point and no thousands separators."""
     thousands = "," if decimal == "." else "."
-    plain = F.translate(text, f"{decimal}−{thousands} '’\u00a0\u202f", ".-")
-    return F.when(text.rlike(_PATTERNS[decimal]), plain).otherwise(text)
+    return F.translate(text, f"{decimal}−{thousands} '’\u00a0\u202f", ".-")
 
 
 def parse_number(text: Column) -> Column:
