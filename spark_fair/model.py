@@ -96,7 +96,7 @@ class FairModel(Model, FitParams, Savable):
         present = {name.lower() for name in dataset.columns}
         label, weight, favorable = self.getLabelCol(), self.getWeightCol(), self.getFavorableLabel()
         settings: dict[str, Any] = {
-            "sensitive": [*self.getSensitiveCols(), *(options.get("bands") or ())],
+            "sensitive": list(dict.fromkeys([*self.getSensitiveCols(), *(options.get("bands") or ())])),
             "group_probabilities": self.getGroupProbabilityCols() or None,
             "intersectional": self.getIntersectional(),
             "favorable_decision": favorable,
@@ -107,6 +107,12 @@ class FairModel(Model, FitParams, Savable):
             "min_impact_ratio": self.getMinImpactRatio() or DEFAULT_IMPACT_RATIO,
             "reference_groups": self.getReferenceGroups() or None,
             "min_group_size": self.getMinGroupSize(),
+            "expected_groups": {
+                name: list(table.group)
+                for name, table in self.summary.groups.groupby("attribute")
+                if name in options.get("sensitive", self.getSensitiveCols())
+                and name not in (options.get("bands") or ())
+            },
         }
         scored = self.copy().setParams(**outputs).transform(dataset.drop(decision, score))
         return audit(scored, decision=decision, score=score, **(settings | options))

@@ -5,12 +5,13 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from spark_fair.core.blocks import Block, Groups
 from spark_fair.core.passes import LocalData
-from spark_fair.core.settings import Attribute
-from tests.shared_data import read_adult
+from spark_fair.core.sample import SampleLimits
+from spark_fair.core.settings import Attribute, Goal, Learner
+from spark_fair.core.training import train
+from tests.shared_data import read_adult, shared_file
 
 
 @dataclass
@@ -20,6 +21,8 @@ class Problem:
     sensitive: dict = field(default_factory=dict)
     """Name to values: objects for groups, floats for a continuous attribute, 2-D for probabilities."""
     w: np.ndarray = None
+    centres: np.ndarray = None
+    """Each group's mean in the population, where the features are standard normal about it."""
 
     def __post_init__(self):
         self.w = np.ones(len(self.y)) if self.w is None else self.w
@@ -52,6 +55,20 @@ class Problem:
                 for rows in parts
             ]
         )
+
+    def fit(self, learner=None, *, sample_rows=60_000, blocks=1, storage=np.asarray, **goal):
+        """By `core` alone, with no JVM."""
+        requests = [(learner or Learner(), Goal(**goal))]
+        return train(self.data(blocks, storage), self.attributes, requests, SampleLimits(sample_rows))[0]
+
+    def objective_of(self, fit):
+        model, learner = fit.rule.model, fit.learner
+        settings = (learner.loss, learner.reg_param, learner.positive_class_weight, learner.standardization)
+        return self.objective(model.coefficients, model.intercept, *settings)
+
+    def favored_by(self, fit):
+        model = fit.rule.model
+        return (self.x @ model.coefficients + model.intercept > fit.rule.cut) == fit.goal.favorable_label
 
     def frame(self, spark, partitions=3, storage="dense"):
         from pyspark.ml.linalg import Vectors
@@ -124,11 +141,12 @@ def biased(seed=0, rows=2000, features=5, shares=(0.6, 0.4), gap=1.0, positives=
     truth = rng.normal(size=features)
     truth *= 2 / np.linalg.norm(truth)
     lean = truth / 2 + rng.normal(size=(len(shares), features)) * 0.7 / np.sqrt(features)
-    x = rng.normal(size=(rows, features)) - gap * (np.linspace(0, 1, len(shares))[:, None] * lean)[group]
+    centres = -gap * np.linspace(0, 1, len(shares))[:, None] * lean
+    x = rng.normal(size=(rows, features)) + centres[group]
     score = x @ truth + rng.logistic(size=rows)
     y = (score > np.quantile(score, 1 - positives)).astype(float)
     names = np.array([f"g{index}" for index in range(len(shares))], dtype=object)
-    return Problem(x, y, {"group": names[group]}, rng.uniform(0.2, 3, rows) if weighted else None)
+    return Problem(x, y, {"group": names[group]}, rng.uniform(0.2, 3, rows) if weighted else None, centres)
 
 
 def from_table(table, y, sensitive, drop=()):
@@ -149,6 +167,10 @@ def adult_96(*sensitive):
     return from_table(table, table.label, sensitive, ["income", "label", "fnlwgt", *others])
 
 
+def reference_optima():
+    return list(pd.read_csv(shared_file("reference/adult_optima.csv"), keep_default_na=False).itertuples())
+
+
 def adult_reference(row):
     """The problem of one row of the reference optima."""
     table = _adult()
@@ -160,9 +182,6 @@ def adult_reference(row):
     sensitive |= {name: table[name].to_numpy(float) for name in continuous}
     weights = table[row.weightCol].to_numpy(float) if row.weightCol else None
     return Problem(x, table.label.to_numpy(), sensitive, weights)
-
-
-csr = sparse.csr_matrix
 
 
 def planted(seed):

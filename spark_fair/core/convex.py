@@ -59,15 +59,17 @@ def minimize(objective: Objective, bounds: Bounds, start: Solution) -> Steps[Sol
     point = yield from _evaluate(objective, smoothing, theta, objective.uses_hessian)
     curvature = first_curvature(point, _anchored(objective, smoothing).penalty)
     history, centred_value, reach = [point.exact_value], np.inf, 1.0
+    # A step's predicted gain understates what is left along a kink, or down a slope that no penalty ends.
+    safety = 10 if is_hinge else 3 if learner.reg_param >= 1e-5 else 30
     converged = False
     while len(history) <= learner.max_iter:
         step = constrained_step(curvature, point.gradient, bounds.on_step_from(point.theta))
         if step is None:
             break
-        allowed = max(learner.tol, 1e-14) * max(point.exact_value, _SMALLEST_OBJECTIVE)
+        allowed = objective.tolerance * max(point.exact_value, _SMALLEST_OBJECTIVE)
         remaining = _remaining(objective, step, history)
         smoothing_error = min(point.smoothing_gap, abs(centred_value - point.exact_value))
-        if remaining <= allowed / (10 if is_hinge else 2) and smoothing_error <= allowed / 2:
+        if remaining <= allowed / safety and smoothing_error <= allowed / 2:
             converged = True
             break
         gradient, expected = point.gradient, step.gain

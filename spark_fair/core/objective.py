@@ -63,6 +63,15 @@ class Objective:
             origin,
         )
 
+    @property
+    def is_rough(self) -> bool:
+        """Without a Hessian, each further digit of a hinge's optimum takes three times the passes."""
+        return self.learner.loss == "hinge" and not self.uses_hessian
+
+    @property
+    def tolerance(self) -> float:
+        return max(self.learner.tol, 1e-14) * (50 if self.is_rough else 1)
+
     def on_sample(self, sample: Sample) -> "Objective":
         prior = self.coordinates.padded(sample.prior()[self.coordinates.varying])
         # A sharper hinge would only fit the sample's own kinks.

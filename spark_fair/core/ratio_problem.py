@@ -163,13 +163,14 @@ class RatioProblem:
         ]
 
     def shortfall(self, candidate: Candidate, optimism: Array | None) -> float:
-        """Of the worst pair, as a part of the overall rate. Negative if the candidate complies."""
+        """How far the worst pair's ratio is from the goal. Negative if the candidate complies."""
         rates, wanted = candidate.rates, self.goal.selection_rate
         share = rates[self.everyone]
         if is_degenerate(share, self.share_without_goal) or self.ratio.lowest_ratio(rates) is None:
             return np.inf
         # Strictly inside, so that the ratio holds however a reader rounds it.
-        shortfall = 1e-12 - float(self.ratio.slack(rates, optimism).min()) / share
+        larger = np.maximum(rates[self.ratio.low], rates[self.ratio.high])
+        shortfall = 1e-12 - float(divide(self.ratio.slack(rates, optimism), larger)[larger > 0].min())
         if wanted is None:
             return shortfall
         # Where ties kept the fit without the ratio from the share, this one may miss it by as much.

@@ -30,10 +30,10 @@ class RatioSearch:
         """What fitting has added to each cell's rate. Estimated only for a confidence."""
         self._seen: list[Candidate] = []
 
-    def rank(self, candidate: Candidate) -> tuple[bool, float]:
+    def rank(self, candidate: Candidate) -> tuple[float, float]:
         """Lower is better: compliant candidates by value, then the rest by shortfall."""
         shortfall = self.problem.shortfall(candidate, self.optimism)
-        return shortfall > 0, shortfall if shortfall > 0 else candidate.value
+        return max(shortfall, 0.0), candidate.value
 
     @property
     def best(self) -> Candidate:

@@ -108,7 +108,8 @@ class _Family:
     def fit(self, goals: list[Goal]) -> Steps[list[Fit]]:
         # Bounds that are a factor of the unconstrained covariances magnify that fit's error.
         is_magnified = any(goal.needs_unconstrained_fit for goal in goals)
-        sharper = replace(self.learner, tol=self.learner.tol / (10 if is_magnified else 1))
+        magnification = 10 if self.objective.is_rough else 100
+        sharper = replace(self.learner, tol=self.learner.tol / (magnification if is_magnified else 1))
         covariances = next(iter(self.covariances.values()))
         no_bounds = Bounds(covariances, np.full(len(covariances.places), np.inf))
         given = {
