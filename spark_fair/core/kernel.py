@@ -169,7 +169,7 @@ def stacked(width: int, indices: list[Array], values: list[Array]) -> Matrix:
     """Rows as one matrix. A row is dense if it has `width` values; else `indices` places its values."""
     lengths = np.array([len(row) for row in values])
     if (lengths == width).all():
-        return np.array(values, dtype=float)
+        return np.array(values, dtype=float).reshape(len(values), width)
     every = np.arange(width)
     columns = [every if length == width else row for length, row in zip(lengths, indices, strict=True)]
     parts = (np.concatenate(values).astype(float), np.concatenate(columns), np.append(0, lengths.cumsum()))

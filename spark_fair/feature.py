@@ -1,0 +1,310 @@
+"""Kernel features, with which the linear fair classifiers draw non-linear boundaries.
+
+    Pipeline(stages=[KernelFeatures(), FairLinearSVC(featuresCol="kernelFeatures", sensitiveCols=["sex"])])
+
+Saved stages name the classes below, so they stay in this module.
+"""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from pyspark.ml import Estimator, Model
+from pyspark.ml.functions import array_to_vector
+from pyspark.ml.linalg import SparseVector, VectorUDT
+from pyspark.ml.param import Params
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from scipy import sparse
+
+from spark_fair.core.census import mixed_widths
+from spark_fair.core.kernel import Kernel, Nystrom, Overview, default_gamma, overview_by_width, stacked
+from spark_fair.core.passes import Request
+from spark_fair.core.settings import MAX_NEWTON_FEATURES
+from spark_fair.engine import param_checks as check
+from spark_fair.engine.columns import column, column_type
+from spark_fair.engine.param_checks import param
+from spark_fair.engine.persistence import Savable
+from spark_fair.engine.shipping import Portable
+from spark_fair.engine.spark_data import SparkData
+from spark_fair.engine.training_rows import Source, vector_metadata
+from spark_fair.errors import InvalidInputError
+
+MAX_LANDMARK_VALUES = 1 << 22
+"""Non-zero values in all landmarks together, which every task and the saved model hold."""
+
+
+class _KernelParams(Params):
+    inputCol = param("inputCol", check.name, "the column of feature vectors")
+    outputCol = param("outputCol", check.name, "the output column, with one feature for each landmark")
+    handleInvalid = param(
+        "handleInvalid",
+        check.choice("error", "skip"),
+        "null vectors, NaN or infinite values: error, or skip (left out at fit, null output at transform)",
+    )
+    kernel = param("kernel", check.choice("rbf", "polynomial"), "rbf or polynomial")
+    gamma = param(
+        "gamma", check.number(0, open_below=True), "the kernel's scale; unset for 1 ÷ the total variance"
+    )
+    degree = param("degree", check.whole(1, 20), "of the polynomial kernel, (gamma x·y + coef0)^degree")
+    coef0 = param("coef0", check.number(0), "the polynomial kernel's constant")
+    numLandmarks = param(
+        "numLandmarks", check.whole(1, MAX_NEWTON_FEATURES), "the most rows that each row is compared with"
+    )
+    standardization = param(
+        "standardization", check.flag, "give each feature mean 0 and variance 1 before the kernel"
+    )
+    seed = param("seed", check.whole(-(2**63)), "seeds the choice of landmarks")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._setDefault(inputCol="features", outputCol="kernelFeatures", handleInvalid="error", seed=0)
+        self._setDefault(kernel="rbf", degree=3, coef0=1.0, numLandmarks=200, standardization=True)
+
+    def getInputCol(self) -> str:
+        return self.getOrDefault("inputCol")
+
+    def getOutputCol(self) -> str:
+        return self.getOrDefault("outputCol")
+
+    def getHandleInvalid(self) -> str:
+        return self.getOrDefault("handleInvalid")
+
+    def getKernel(self) -> str:
+        return self.getOrDefault("kernel")
+
+    def getGamma(self) -> float | None:
+        return self.getOrDefault("gamma") if self.isDefined("gamma") else None
+
+    def getDegree(self) -> int:
+        return self.getOrDefault("degree")
+
+    def getCoef0(self) -> float:
+        return self.getOrDefault("coef0")
+
+    def getNumLandmarks(self) -> int:
+        return self.getOrDefault("numLandmarks")
+
+    def getStandardization(self) -> bool:
+        return self.getOrDefault("standardization")
+
+    def getSeed(self) -> int:
+        return self.getOrDefault("seed")
+
+    def setInputCol(self, value: str) -> Self:
+        return self._set(inputCol=value)
+
+    def setOutputCol(self, value: str) -> Self:
+        return self._set(outputCol=value)
+
+    def setHandleInvalid(self, value: str) -> Self:
+        return self._set(handleInvalid=value)
+
+    def _check_columns(self, df: DataFrame) -> None:
+        if not hasattr(df, "sparkSession"):
+            raise InvalidInputError(
+                f"KernelFeatures needs a Spark DataFrame, not a {type(df).__name__}. Use createDataFrame."
+            )
+        kind = column_type(df, self.getInputCol(), "inputCol")
+        if not isinstance(kind, VectorUDT):
+            raise InvalidInputError(
+                f"inputCol needs pyspark.ml vectors, but column '{self.getInputCol()}' is "
+                f"{kind.simpleString()}. Build it with VectorAssembler."
+            )
+        if self.getOutputCol().lower() in map(str.lower, df.columns):
+            raise InvalidInputError(
+                f"The output column '{self.getOutputCol()}' already exists. Rename it, or set outputCol."
+            )
+
+
+class KernelFeaturesModel(Model, _KernelParams, Savable):
+    """Fitted by `KernelFeatures`. The kernel's Params are a record: changing them changes nothing."""
+
+    def __init__(self, state: dict[str, Any]) -> None:
+        super().__init__()
+        self._state = state
+        means, deviations = np.array(state["means"]), np.array(state["deviations"])
+        stored = state["landmarks"]
+        self._landmarks = sparse.csr_matrix(
+            (stored["values"], stored["indices"], stored["starts"]), (len(stored["starts"]) - 1, len(means))
+        )
+        kernel = Kernel(**state["kernel"])
+        self._nystrom = Nystrom(kernel, self._landmarks, means, deviations, state["standardization"])
+        if not np.isfinite(self._nystrom.inverse_root).all():
+            raise InvalidInputError(
+                "The kernel overflows on these features. Set standardization=True, or lower gamma or degree."
+            )
+
+    def _saved_state(self) -> dict[str, Any]:
+        return self._state
+
+    @classmethod
+    def _from_saved_state(cls, state: dict[str, Any]) -> Self:
+        return cls(state)
+
+    @property
+    def numFeatures(self) -> int:
+        """Of the input."""
+        return self._nystrom.width
+
+    @property
+    def landmarks(self) -> list[SparseVector]:
+        """The training rows that were chosen, one for each output feature."""
+        return [SparseVector(self.numFeatures, row.indices, row.data) for row in self._landmarks]
+
+    def __repr__(self) -> str:
+        return (
+            f"KernelFeaturesModel: uid={self.uid}, kernel={self._nystrom.kernel.kind}, "
+            f"numFeatures={self.numFeatures}, landmarks={self._landmarks.shape[0]}"
+        )
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        self._check_columns(dataset)
+        name, width = self.getInputCol(), self.numFeatures
+        described, _ = vector_metadata(dataset, name)
+        if described not in (None, width):
+            raise InvalidInputError(
+                f"Column '{name}' has {described} features, and the kernel was fitted on {width}. Prepare it "
+                "with the same fitted stages as the training rows."
+            )
+
+        def failure(found: str) -> Column:
+            return F.raise_error(f"spark_fair cannot transform column '{name}': a row has {found}")
+
+        vector = F.unwrap_udt(column(name))
+        size = F.when(vector["type"] == 1, F.size(vector["values"])).otherwise(vector["size"])
+        # Spark calls a Python function on every row, whatever condition surrounds it, so bad rows go empty.
+        features = _features_udf(self._nystrom)(
+            F.coalesce(F.when(size == width, vector["indices"]), F.array().cast("array<int>")),
+            F.coalesce(F.when(size == width, vector["values"]), F.array().cast("array<double>")),
+        )
+        invalid = failure(
+            "a null vector, or a NaN, infinite or overflowing feature. Mend the row, or set "
+            "handleInvalid='skip' for a null output."
+        )
+        # The NaN of a bad row may arrive as null. Neither passes this test.
+        is_valid = vector.isNotNull() & (F.abs(features[0]) < float("inf"))
+        output = (
+            F.when(size != width, failure(f"a vector whose size is not the model's {width}. Mend the row."))
+            .when(is_valid, array_to_vector(features))
+            .otherwise(None if self.getHandleInvalid() == "skip" else invalid)
+        )
+        metadata = {"ml_attr": {"num_attrs": self._landmarks.shape[0]}}
+        return dataset.select("*", output.alias(self.getOutputCol(), metadata=metadata))
+
+
+def _features_udf(nystrom: Nystrom) -> Any:
+    def of_batch(indices: Any, values: Any) -> Any:
+        import pandas as pd
+
+        rows = stacked(nystrom.width, list(indices), list(values))
+        return pd.Series(list(nystrom.features(rows)), dtype=object)
+
+    portable = Portable(of_batch)
+    pandas_udf: Any = F.pandas_udf
+    return pandas_udf(lambda indices, values: portable(indices, values), "array<double>")
+
+
+class KernelFeatures(Estimator[KernelFeaturesModel], _KernelParams, Savable):
+    """Nyström features: a linear model on them is a kernel model with the landmarks as its basis.
+
+    The landmarks are distinct training rows, drawn by a seeded hash of their values. Labels and weights play
+    no part. The model holds those rows, so store it with the same care as the data.
+    """
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self.setParams(**params)
+
+    def setParams(self, **params: Any) -> Self:
+        """Set Params by name. None returns one to its default, or unsets it."""
+        known = [known.name for known in self.params]
+        if unknown := set(params) - set(known):
+            raise InvalidInputError(
+                f"KernelFeatures has no Param {min(unknown)}. It has: {', '.join(known)}."
+            )
+        for name in params:
+            self.clear(self.getParam(name))
+        return self._set(**{name: value for name, value in params.items() if value is not None})
+
+    def setKernel(self, value: str) -> Self:
+        return self.setParams(kernel=value)
+
+    def setGamma(self, value: float | None) -> Self:
+        return self.setParams(gamma=value)
+
+    def setDegree(self, value: int) -> Self:
+        return self.setParams(degree=value)
+
+    def setCoef0(self, value: float) -> Self:
+        return self.setParams(coef0=value)
+
+    def setNumLandmarks(self, value: int) -> Self:
+        return self.setParams(numLandmarks=value)
+
+    def setStandardization(self, value: bool) -> Self:
+        return self.setParams(standardization=value)
+
+    def setSeed(self, value: int) -> Self:
+        return self.setParams(seed=value)
+
+    def _fit(self, dataset: DataFrame) -> KernelFeaturesModel:
+        self._check_columns(dataset)
+        overview, standardize = self._overview(dataset), self.getStandardization()
+        landmarks, kind = overview.landmarks, self.getOrDefault("kernel")
+        if landmarks.nnz > MAX_LANDMARK_VALUES:
+            raise InvalidInputError(
+                f"{landmarks.shape[0]:,} landmarks hold {landmarks.nnz:,} values, and the limit is "
+                f"{MAX_LANDMARK_VALUES:,}. Lower numLandmarks, or use fewer features."
+            )
+        gamma = self.getGamma() or default_gamma(overview.deviations, standardize)
+        model = KernelFeaturesModel(
+            {
+                "kernel": asdict(Kernel(kind, gamma, self.getDegree(), self.getCoef0())),
+                "standardization": standardize,
+                "means": overview.means.tolist(),
+                "deviations": overview.deviations.tolist(),
+                "landmarks": {
+                    "values": landmarks.data.tolist(),
+                    "indices": landmarks.indices.tolist(),
+                    "starts": landmarks.indptr.tolist(),
+                },
+            }
+        )
+        model._resetUid(self.uid)
+        return self._copyValues(model)._set(gamma=gamma)
+
+    def _overview(self, dataset: DataFrame) -> Overview:
+        """One pass, by the classifiers' reader, which has to be given some label."""
+        name, count = self.getInputCol(), self.getNumLandmarks()
+        source = Source(
+            features=name,
+            label=f"{name} label",
+            weight=None,
+            sensitive=(),
+            intersectional=False,
+            probabilities=(),
+            continuous=(),
+            skip_invalid=self.getHandleInvalid() == "skip",
+            block_bytes=0,
+            aggregation_depth=2,
+            warm_start_rows=0,
+            seed=self.getSeed(),
+        )
+        rows = dataset.select(column(name), F.lit(0.0).alias(source.label))
+        floats = min(count * (vector_metadata(dataset, name)[0] or 1000), MAX_LANDMARK_VALUES)
+        with SparkData(rows, source, "KernelFeatures") as data:
+            by_width = data.total(
+                Request(partial(overview_by_width, count, source.seed), "choosing landmarks", floats)
+            )
+        if not by_width or 0 in by_width:
+            raise InvalidInputError(
+                f"Column '{name}' has no rows with features to fit on. Check the input and its filters."
+            )
+        if len(by_width) > 1:
+            raise mixed_widths(list(by_width))
+        (overview,) = by_width.values()
+        if not np.isfinite(overview.scatter).all():
+            raise InvalidInputError(f"Column '{name}' has values too large to square. Scale them down.")
+        return overview
