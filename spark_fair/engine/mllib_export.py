@@ -46,8 +46,8 @@ def export_to_mllib(spark: SparkSession, scoring: Scoring, uid: str, path: str) 
     }
     try:
         write_text(spark, json.dumps(metadata), os.path.join(path, "metadata"))
+        data.coalesce(1).write.parquet(os.path.join(path, "data"))
     except AnalysisException as error:
         if "PATH_ALREADY_EXISTS" in str(error):
             raise already_exists(path, "Choose another path.") from None
         raise
-    data.coalesce(1).write.parquet(os.path.join(path, "data"))

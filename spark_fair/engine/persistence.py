@@ -43,7 +43,7 @@ class Savable(MLWritable, MLReadable):
         return _StageReader(cls)
 
 
-def write_text(spark: SparkSession, text: str, folder: str, mode: str = "errorifexists") -> None:
+def write_text(spark: SparkSession, text: str, folder: str, mode: str = "error") -> None:
     """Write one line as a Spark text folder, on any file system and on Spark Connect."""
     spark.range(1, numPartitions=1).select(F.lit(text)).write.mode(mode).text(folder)
 
@@ -62,7 +62,7 @@ class _StageWriter(MLWriter):
         spark, path, text = self.sparkSession, str(path), self._metadata()
         if not jvm.has_jvm(spark):
             try:
-                mode = "overwrite" if self.shouldOverwrite else "errorifexists"
+                mode = "overwrite" if self.shouldOverwrite else "error"
                 write_text(spark, text, os.path.join(path, "metadata"), mode)
             except AnalysisException as error:
                 if "PATH_ALREADY_EXISTS" in str(error):
@@ -116,6 +116,13 @@ class _StageReader(MLReader):
     def load(self, path: str) -> Any:
         metadata = self._read_metadata(str(path))
         stage = self._stage_class._from_saved_state(metadata["sparkFair"]["state"])
+        for name in metadata["defaultParamMap"] | metadata["paramMap"]:
+            if not stage.hasParam(name):
+                raise InvalidInputError(
+                    f"{path} has the Param '{name}', written by spark_fair "
+                    f"{metadata['sparkFair']['libraryVersion']}. This is spark_fair {__version__}, which "
+                    "does not know it. Upgrade spark_fair."
+                )
         stage._resetUid(metadata["uid"])
         # Saved defaults win, so that a later change of default leaves old stages as they were.
         stage._setDefault(**metadata["defaultParamMap"])
