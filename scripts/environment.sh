@@ -1,0 +1,64 @@
+# Set-up shared by the scripts beside this file, which source it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+fail() {
+    echo "$1" >&2
+    exit 2
+}
+
+# The major version of the Java that Spark would start, or nothing if there is none that runs.
+java_version() {
+    "${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1 | sed -nE 's/.* version "(1\.)?([0-9]+).*/\2/p' || true
+}
+
+require_java() {
+    local version place="on PATH" fix="Install Java 17, and put it on PATH or set JAVA_HOME."
+    version=$(java_version)
+    [[ -z ${JAVA_HOME:-} ]] || place="in JAVA_HOME ($JAVA_HOME)"
+    [[ -n $version ]] || fail "Spark needs Java, and there is none $place. $fix"
+    ((version >= 17)) || fail "Spark needs Java 17 or later, and the one $place is Java $version. $fix"
+}
+
+# The oldest supported Python comes first, because every pinned package has a wheel for it.
+find_python() {
+    local candidate candidates=(python3.11 python3.12 python3 python3.13 python3.14 python)
+    [[ -z ${PYTHON:-} ]] || candidates=("$PYTHON")
+    for candidate in "${candidates[@]}"; do
+        if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "$candidate"
+            return
+        fi
+    done
+    fail "spark_fair needs Python 3.11 or later, and ${PYTHON:-PATH} gives none. Install it, or set PYTHON to its path."
+}
+
+# prepare FOLDER CONSTRAINTS [EXTRAS]: a virtual environment in the checkout, with the package installed.
+prepare() {
+    local venv=$root/$1 constraints=$root/constraints/$2 extras=${3:-} python wanted
+    local stamp=$venv/installed-${extras:-package}
+    wanted="$root $(cat "$root/pyproject.toml" "$constraints" | cksum)"
+    if [[ -x $venv/bin/python && -f $stamp && $(<"$stamp") == "$wanted" ]]; then
+        return
+    fi
+    if ! "$venv/bin/python" -m pip --version &>/dev/null; then
+        python=$(find_python) || exit
+        "$python" -m venv --clear "$venv" &>/dev/null ||
+            fail "$python cannot make a virtual environment in $venv. On Debian or Ubuntu, install python3-venv."
+    fi
+    echo "Installing into $1. The first time takes a few minutes." >&2
+    (cd "$root" && "$venv/bin/python" -m pip install -qq --disable-pip-version-check \
+        --constraint "constraints/$2" --editable ".${extras:+[$extras]}" >&2) ||
+        fail "pip could not install into $1; its reasons are above."
+    echo "$wanted" >"$stamp"
+}
+
+# use FOLDER: Spark and its workers come from this environment, whatever other Spark the machine has.
+use() {
+    unset SPARK_HOME SPARK_REMOTE SPARK_CONF_DIR PYSPARK_DRIVER_PYTHON PYSPARK_SUBMIT_ARGS PYTHONPATH
+    export PATH=$root/$1/bin:$PATH PYSPARK_PYTHON=$root/$1/bin/python
+}
+
+# What the tests and checks import, on each version of Spark.
+spark4_extras=test,lint,connect,plot,mlflow
+spark35_extras=test,plot
