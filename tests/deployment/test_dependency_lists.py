@@ -1,0 +1,29 @@
+"""Files that repeat the dependencies of pyproject.toml stay in step with it."""
+
+import re
+import tomllib
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tests.shared_data import ROOT
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+
+def test_the_install_for_platforms_lists_every_dependency_but_pyspark():
+    commands = re.search(r"--no-deps.*?```", (ROOT / "docs" / "deployment.md").read_text(), re.DOTALL)[0]
+    wanted = {line for line in PROJECT["dependencies"] if Requirement(line).name != "pyspark"}
+    assert set(re.findall(r'"(.+?)"', commands)) == wanted
+
+
+@pytest.mark.parametrize("spark", ["spark4", "spark35"])
+def test_every_dependency_is_pinned_to_a_version_that_it_allows(spark):
+    lines = (ROOT / "constraints" / f"{spark}.txt").read_text().splitlines()[1:]
+    pins = {canonicalize_name(name): version for name, version in (line.split("==") for line in lines)}
+    extras = re.search(rf"{spark}_extras=(.+)", (ROOT / "scripts" / "environment.sh").read_text())[1]
+    optional = [line for extra in extras.split(",") for line in PROJECT["optional-dependencies"][extra]]
+    for requirement in map(Requirement, PROJECT["dependencies"] + optional):
+        pin = pins.get(canonicalize_name(requirement.name))
+        assert pin and pin in requirement.specifier, f"{requirement} is pinned to {pin}; run scripts/pin"
