@@ -46,6 +46,7 @@ def examine(candidate: Scorer, data: Dataset, settings: TrainSettings) -> Examin
         checks = [gate.check_model(report.overall["rate"], summary.degenerate, summary.goalMet)]
         for label, among in _COMPARED_LABELS[settings.parity].items():
             checks += _check_ratios(report, decided, label, among, candidate, data, settings)
+        _warn_of_ungated_findings(report, data, settings)
         known = {"accuracy": "accuracy", "areaUnderROC": "auc", "precision": "precision"}
         metrics = {metric: _defined(report.overall[name]) for metric, name in known.items()}
         if settings.classifier == "logistic":
@@ -71,6 +72,15 @@ def compare_with(
     return gate.check_quality(
         metric, examination.metrics[metric], baseline, baseline_value, settings.gate_max_drop
     )
+
+
+def _warn_of_ungated_findings(report: Audit, data: Dataset, settings: TrainSettings) -> None:
+    findings = report.attributes
+    gated = findings.attribute.isin(data.attributes.compared(settings.intersectional))
+    for name in findings.attribute[(findings.finding == "adverse") & ~gated]:
+        log.warning(
+            "The finding by %s is adverse, but the gate does not judge it. See --intersectional.", name
+        )
 
 
 def _quality(decided: DataFrame, data: Dataset, metric: str) -> float | None:

@@ -45,7 +45,7 @@ def is_submitted() -> bool:
 def job_session(name: str, settings: Settings, java_options: str | None = None) -> Iterator[SparkSession]:
     """The session that is running, left as it was found; or else a new one, stopped afterwards."""
     for logger in _ECHOING_LOGGERS:
-        _silence(logger)
+        logging.getLogger(logger).setLevel(logging.CRITICAL)
     running = SparkSession.getActiveSession()
     spark = running or _start(name, settings, java_options)
     before = {key: spark.conf.get(key, None) for key in _JOB_CONF}
@@ -134,12 +134,3 @@ def _uses_catalog(settings: Settings) -> bool:
         if name in ("input_format", "sensitive_input_format", "output_format")
     ]
     return "table" in formats or any(place and place.startswith("table:") for place in places)
-
-
-def _silence(name: str) -> None:
-    # PySpark makes these loggers itself, of its own class, so they must not be fetched before it does.
-    try:
-        from pyspark.logger import PySparkLogger
-    except ImportError:  # Spark 3.5
-        return
-    PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)

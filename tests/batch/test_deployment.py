@@ -178,7 +178,7 @@ def test_the_demo_tells_the_whole_story_without_sparks_noise(tmp_path):
     output = tmp_path / "my demo"
     before = json.loads((output / "audit" / "report.json").read_text())
     after = json.loads(next(output.glob("store/versions/*/report.json")).read_text())
-    ratios = [[entry["impact_ratio"] for entry in report["attributes"][:2]] for report in (before, after)]
+    ratios = [[entry["impact_ratio"] for entry in report["attributes"]] for report in (before, after)]
     assert max(ratios[0]) < 0.8 <= min(ratios[1])
     assert all(f"{ratio:.3f}" in done.out for ratio in [*ratios[0], *ratios[1]])
     assert pd.read_parquet(output / "decisions").reasons.notna().any()

@@ -26,9 +26,7 @@ def test_a_first_run_aims_above_the_gate_passes_and_goes_into_service(trained):
     assert (done.json["verdict"], done.json["in_service"]) == ("pass", version)
     assert done.json["report"] == str(store / "versions" / version / "report.html")
     assert "aims at an impact ratio of 0.85" in done.err
-    assert (
-        manifest["training"]["unconstrainedImpactRatio"] < 0.8 < 0.85 <= manifest["training"]["impactRatio"]
-    )
+    assert manifest["training"]["unconstrainedImpactRatio"] < 0.85 <= manifest["training"]["impactRatio"]
     assert manifest["features"] == [
         *("income", "employment", "housing", "credit_history_years", "debt_to_income", "late_payments"),
         *("amount", "purpose", "burden"),

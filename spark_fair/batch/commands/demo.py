@@ -107,7 +107,7 @@ def _compare_goals(folder: Path) -> str:
         }
         for point in search["points"]
     )
-    _say("A model fitted to just 0.8 can fall short on new people, so the one in service aimed higher.")
+    _say("These are the lowest ratios of any group. They drift on new people, so aim above the gate's 0.8.")
     return search["report"]
 
 

@@ -31,8 +31,10 @@ def run(settings: TrainSettings) -> Result:
         if settings.run_id and (earlier := store.version_of_run(settings.run_id)):
             return _repeat(store, earlier, settings)
         baseline = store.in_service()
-        # The model in service is scored on tonight's held-out rows, so its columns must be kept too.
-        needed = [] if baseline is None else list(store.manifest(baseline)["input"]["needed"])
+        # The model in service is scored on tonight's held-out rows, so its columns must be kept too. So are
+        # those of the newest version, which is the likeliest to be promoted while this run lasts.
+        rivals = [store.manifest(version) for version in (baseline, store.newest()) if version]
+        needed = [name for rival in rivals for name in rival["input"]["needed"]]
         with open_dataset(spark, settings, also_keep=needed) as data:
             try:
                 fitted = _fit(data, settings)

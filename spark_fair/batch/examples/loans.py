@@ -42,11 +42,11 @@ def loan_applications(rows: int, seed: int) -> pd.DataFrame:
     purpose = random.choice(list(_PURPOSES), rows, p=list(_PURPOSES.values()))
 
     means = np.log(income / 45_000) + 0.025 * (history - 12) + 0.35 * owns_home - 0.3 * is_part_time
-    conduct = -3.0 * (debt_ratio - 0.3) - 0.35 * late_payments - 0.3 * np.log(amount / 11_000)
+    conduct = -6.0 * (debt_ratio - 0.3) - 0.6 * late_payments - 0.6 * np.log(amount / 11_000)
     repays = random.random(rows) < expit(
-        1.1 + 1.7 * means + conduct + 0.5 * prudence - 0.4 * (purpose == "business")
+        1.0 + 1.9 * means + conduct + 0.5 * prudence - 0.4 * (purpose == "business")
     )
-    past_score = 2.2 * means + conduct + random.normal(0, 0.7, rows)
+    past_score = 2.6 * means + conduct + random.normal(0, 0.7, rows)
 
     return pd.DataFrame(
         {
