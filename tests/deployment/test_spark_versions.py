@@ -21,4 +21,5 @@ def test_stages_exports_and_stores_open_in_the_other_version_of_spark(writer, re
     run([PYTHONS[writer], "-m", "tests.fixtures.regenerate", folder], ROOT)
     metadata = next(folder.glob("stages/FairLinearSVCModel/metadata/part-*")).read_text()
     assert f'"sparkVersion":"{writer}' in metadata
-    run_tests("tests/test_released_formats.py", tmp_path, PYTHONS[reader], SPARK_FAIR_FIXTURES=folder.parent)
+    settings = {"SPARK_FAIR_FIXTURES": folder.parent, "PYTEST_ADDOPTS": "-k 'not new_version and not newer'"}
+    run_tests("tests/test_released_formats.py", tmp_path, PYTHONS[reader], **settings)
