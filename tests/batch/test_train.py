@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pyspark.ml import PipelineModel
-from sklearn.metrics import roc_auc_score
+from scipy.stats import mannwhitneyu
 
 from spark_fair.batch.commands import train as train_command
 from spark_fair.batch.data.expressions import sources_of
@@ -46,7 +46,9 @@ def test_the_gates_figures_are_those_of_the_saved_pipeline_on_the_held_out_rows(
     rates = table.groupby(0)[2].mean()
     assert len(table) == done.json["rows"]["held_out"] == pytest.approx(800, abs=80)
     assert done.json["metrics"]["impactRatio"] == pytest.approx(rates.min() / rates.max())
-    assert done.json["metrics"]["areaUnderROC"] == pytest.approx(roc_auc_score(table[1], table[3]))
+    repaid, defaulted = table[3][table[1]], table[3][~table[1]]
+    auc = mannwhitneyu(repaid, defaulted).statistic / (len(repaid) * len(defaulted))
+    assert done.json["metrics"]["areaUnderROC"] == pytest.approx(auc)
 
 
 def test_a_row_stays_on_its_side_whatever_the_order_types_and_other_rows(spark):
