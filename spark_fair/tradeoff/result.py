@@ -14,7 +14,7 @@ from spark_fair.evaluation import QUALITY_METRICS, is_larger_better
 from spark_fair.model import FairModel
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, Measures
 from spark_fair.tradeoff.page import overview, render
-from spark_fair.tradeoff.panels import panels_of
+from spark_fair.tradeoff.panels import ROWS_TITLES, panels_of
 from spark_fair.tradeoff.plotting import draw
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class Tradeoff:
         return notebook_frame(self.to_html())
 
     def __str__(self) -> str:
-        blocks = [f"On the {rows} rows:\n{overview(self._table, rows)}" for rows in self.row_counts]
+        blocks = [f"On the {ROWS_TITLES[rows]}:\n{overview(self._table, rows)}" for rows in self.row_counts]
         return "\n\n".join([*blocks, *(f"Warning: {printable(warning)}" for warning in self.warnings)])
 
     __repr__ = __str__
@@ -130,11 +130,11 @@ class Tradeoff:
             return None, str(error)
 
     def _none_qualifies(self, ratios: pd.Series, required: float | None, metric: str) -> UnmetGoalError:
-        rows = "validation" if self.judged_on == "validation" else "training"
+        rows = ROWS_TITLES[self.judged_on]
         if required is None or ratios.empty:
             return UnmetGoalError(
                 f"No model can be chosen: each is degenerate, or its impact ratio or {metric} is undefined "
-                f"on the {rows} rows. A ratio needs two large enough groups, and someone favored."
+                f"on the {rows}. A ratio needs two large enough groups, and someone favored."
             )
         nearest, groups = ratios.idxmax(), self.groups
         short = groups[
@@ -148,7 +148,7 @@ class Tradeoff:
         if self.setting == "covariance_factor":
             fix = "A covariance bound does not promise a ratio: fit a path of ratios."
         return UnmetGoalError(
-            f"No model has an impact ratio of at least {required:g} on the {rows} rows. The nearest reaches "
+            f"No model has an impact ratio of at least {required:g} on the {rows}. The nearest reaches "
             f"{formats.ratio(ratios.max(), required)}. In the way: "
             f"{', '.join(f'{attribute}={group}' for attribute, group in places[:5])}. {fix}",
             float(ratios.max()),
@@ -167,10 +167,11 @@ class Tradeoff:
                 values = ", ".join(f"{value:g}" for value in table[self.setting][points])
                 yield f"{fault} at {self.setting} {values}. Each model's summary says why."
         for measured in measures:
+            rows = ROWS_TITLES[measured.name]
             if measured.left_out:
                 yield (
-                    f"The {measured.name} rows have too few of {'; '.join(measured.left_out[:8])} to "
+                    f"The {rows} have too few of {'; '.join(measured.left_out[:8])} to "
                     "compare, so their impact ratio does not cover every group. Hold out more rows."
                 )
             if measured.skipped_rows:
-                yield f"{measured.skipped_rows:,} of the {measured.name} rows are invalid and were skipped."
+                yield f"{measured.skipped_rows:,} of the {rows} are invalid and were skipped."
