@@ -1,7 +1,6 @@
 import gzip
 
 import pytest
-from pyspark.sql import functions as F
 
 from spark_fair.batch.session import job_session
 from spark_fair.batch.settings.groups import InputSettings
@@ -144,9 +143,8 @@ def test_text_written_as_csv_cannot_start_a_formula(spark, tmp_path):
 
 def test_a_write_that_fails_leaves_the_earlier_output_and_nothing_else(spark, tmp_path):
     sink(spark, tmp_path / "out").write(spark.range(2))
-    failing = spark.range(9).select(F.expr("CAST(IF(id = 8, 'x', '1') AS long)").alias("id"))
     with pytest.raises(InvalidInputError, match="'x'"), job_session("t", None):
-        sink(spark, tmp_path / "out").write(failing)
+        sink(spark, tmp_path / "out").write(spark.range(9).selectExpr("int(IF(id = 8, 'x', '1')) AS id"))
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
     sink(spark, tmp_path / "out", "append").write(spark.range(5, 6))
     assert sorted(read(spark, tmp_path / "out")[1]) == [(0,), (1,), (5,)]
