@@ -9,8 +9,8 @@ import pandas as pd
 
 from spark_fair.audit.findings import group_table
 from spark_fair.core.cells import Cells, Section
+from spark_fair.core.family import Fit
 from spark_fair.core.review import Review
-from spark_fair.core.training import Fit
 from spark_fair.engine.request import DEFAULT_IMPACT_RATIO
 
 _TABLES = ("constraints", "groups", "parityGroups")

@@ -16,7 +16,7 @@ Matrix: TypeAlias = Any
 
 # Above this share of stored entries, BLAS on a dense copy beats SciPy's sparse product.
 _DENSE_GRAM_FROM = 0.08
-_CACHED_ENTRIES = 1 << 16
+_CHUNK_ENTRIES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -106,11 +106,32 @@ def _join(parts: Sequence[Any]) -> Groups | Array:
     return Groups(np.where(codes == len(names), -1, codes), names)
 
 
+def csr(values: Array, indices: Array, starts: Array, width: int) -> Matrix:
+    """From trusted arrays. SciPy's constructor would copy those that are views of a larger buffer."""
+    matrix = sparse.csr_matrix((len(starts) - 1, width))
+    matrix.data, matrix.indices, matrix.indptr = values, indices, starts
+    return matrix
+
+
+def transposed_times(features: Matrix, values: Array) -> Array:
+    """Xᵀ·values"""
+    if not sparse.issparse(features):
+        return features.T @ values
+    transposed = sparse.csc_matrix(features.shape[::-1])
+    transposed.data, transposed.indices, transposed.indptr = features.data, features.indices, features.indptr
+    return transposed @ values
+
+
 def with_values(features: Matrix, change: Callable[[Array], Array]) -> Matrix:
     """`change` applied to every stored value. It must map zero to zero."""
     if not sparse.issparse(features):
         return change(features)
-    return sparse.csr_matrix((change(features.data), features.indices, features.indptr), features.shape)
+    return csr(change(features.data), features.indices, features.indptr, features.shape[1])
+
+
+def presence(features: Matrix) -> Matrix:
+    """1 for each feature that a row has: stores if it is sparse, or holds other than 0 if it is dense."""
+    return with_values(features, np.ones_like) if sparse.issparse(features) else (features != 0).astype(float)
 
 
 def subtract(features: Matrix, shift: Array) -> Matrix:
@@ -130,7 +151,7 @@ def gram(features: Matrix, weights: Array) -> Array:
         if features.nnz < _DENSE_GRAM_FROM * rows * width:
             return (features.T.tocsr() @ features).toarray()
     total = np.zeros((width, width))
-    stride = max(_CACHED_ENTRIES // width, 2 * width)
+    stride = max(_CHUNK_ENTRIES // width, 2 * width)
     for start in range(0, rows, stride):
         chunk = slice(start, start + stride)
         scaled = _dense_rows(features, chunk) if is_sparse else features[chunk] * roots[chunk, None]
@@ -142,8 +163,9 @@ def _dense_rows(features: Matrix, rows: slice) -> Array:
     # SciPy's own row slicing copies and checks every entry.
     starts = features.indptr[rows.start : rows.stop + 1]
     stored = slice(starts[0], starts[-1])
-    parts = (features.data[stored], features.indices[stored], starts - starts[0])
-    return sparse.csr_matrix(parts, (len(starts) - 1, features.shape[1])).toarray()
+    return csr(
+        features.data[stored], features.indices[stored], starts - starts[0], features.shape[1]
+    ).toarray()
 
 
 def cell_sums(members: Matrix, values: Array, features: Matrix) -> Array:
@@ -152,5 +174,5 @@ def cell_sums(members: Matrix, values: Array, features: Matrix) -> Array:
         product = with_values(members, lambda shares: shares * values[members.indices]) @ features
         return product.toarray() if sparse.issparse(product) else product
     if sparse.issparse(features):
-        return (features.T @ (members * values).T).T
+        return transposed_times(features, (members * values).T).T
     return (members * values) @ features

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from spark_fair.core.blocks import Array, Block, Groups, with_values
+from spark_fair.core.blocks import Array, Block, Groups, presence, transposed_times, with_values
 from spark_fair.core.passes import Request, Steps, Sums
 from spark_fair.core.settings import MAX_GROUPS, MAX_GROUPS_TIMES_FEATURES, Attribute
 from spark_fair.errors import InvalidInputError
@@ -22,7 +22,7 @@ class Census:
     pivot: Array
     """The mean of each feature that every row stores, else 0: subtracting it keeps blocks sparse."""
     present: Array
-    """For each feature, the rows that have it: those that store it if sparse, where it is not 0 if dense."""
+    """(d, 2): the rows of each label that have each feature."""
     attributes: tuple[Attribute, ...]
     group_rows: tuple[Array | None, ...]
     """For each attribute of kind "groups", rows by group and label."""
@@ -93,23 +93,22 @@ def too_many_groups(name: str, count: int) -> InvalidInputError:
 def _count(find_one_sided: bool, block: Block) -> Sums:
     features, weights = block.features, block.weights
     width = features.shape[1]
-    if sparse.issparse(features):
-        stored = present = np.bincount(features.indices, minlength=width)
+    by_label = np.column_stack([~block.positive, block.positive]).astype(float)
+    if not sparse.issparse(features) and features.all():
+        present = np.tile(by_label.sum(axis=0), (width, 1))
     else:
-        stored, is_present = np.full(width, len(block)), features != 0
-        present = stored if is_present.all() else is_present.sum(axis=0)
+        present = transposed_times(presence(features), by_label)
     sums = {
         "label_rows": np.bincount(block.positive, minlength=2),
         "label_weights": np.bincount(block.positive, weights, minlength=2),
         "squared_weight": weights @ weights,
         "nbytes": block.nbytes,
-        "features": features.T @ weights,
-        "stored": stored,
+        "features": transposed_times(features, weights),
+        "stored": present.sum(axis=1) if sparse.issparse(features) else np.full(width, len(block)),
         "present": present,
         "attributes": {i: _count_attribute(values, block) for i, values in enumerate(block.attributes)},
     }
     if find_one_sided:
-        by_label = np.column_stack([~block.positive, block.positive]).astype(float)
         signs = with_values(features, np.sign)
         sums["signs"] = np.array([signs.T @ by_label, abs(signs).T @ by_label])
     return {width: sums}

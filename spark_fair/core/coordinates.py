@@ -34,7 +34,7 @@ class Coordinates:
         self.varying = np.flatnonzero(survey.deviations > 0)
         self.scales = survey.deviations[self.varying]
         self.size = len(self.varying) + fit_intercept
-        self._rarities = np.sqrt(survey.census.rows / survey.census.present[self.varying])
+        self._rarities = np.sqrt(survey.census.rows / survey.census.present[self.varying].sum(axis=1))
         is_far = (np.abs(pivot) > _LARGEST_ALGEBRAIC_OFFSET * survey.deviations) & (survey.deviations > 0)
         shift = np.where(is_far & fit_intercept, pivot, 0.0)
         self.shift = shift if shift.any() else None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spark_fair.core.blocks import Array, Block, Matrix, gram
+from spark_fair.core.blocks import Array, Block, Matrix, gram, transposed_times
 from spark_fair.core.coordinates import Coordinates
 from spark_fair.core.losses import Hinge, Logistic, Loss
 from spark_fair.core.passes import Sums
@@ -44,6 +44,8 @@ class Objective:
     uses_hessian: bool
     origin: Array
     """The best model that gives every row one margin. It meets every covariance bound."""
+    curvature_from: Sample | None = None
+    """A sample that stands in for the common rows in the Hessian, sparing the passes their main cost."""
 
     @staticmethod
     def of(learner: Learner, survey: Survey) -> "Objective":
@@ -69,11 +71,16 @@ class Objective:
         return self.learner.loss == "hinge" and not self.uses_hessian
 
     @property
+    def is_strongly_convex(self) -> bool:
+        """Whether the penalty is enough to keep any slope from running on for long."""
+        return self.learner.reg_param >= 1e-5
+
+    @property
     def tolerance(self) -> float:
         return max(self.learner.tol, 1e-14) * (50 if self.is_rough else 1)
 
     def on_sample(self, sample: Sample) -> "Objective":
-        prior = self.coordinates.padded(sample.prior()[self.coordinates.varying])
+        prior = self.coordinates.padded(sample.prior[self.coordinates.varying])
         # A sharper hinge would only fit the sample's own kinks.
         learner = replace(self.learner, tol=1e-6 if self.learner.loss == "logistic" else 1e-3, max_iter=40)
         return replace(self, penalty=self.penalty + prior, learner=learner)
@@ -88,27 +95,32 @@ class Objective:
         return self.coordinates.width ** (2 if with_hessian else 1)
 
     def derivatives(self, theta: Array, sums: Sums) -> Derivatives:
-        """Finish what `derivative_sums` began."""
+        """Finish what `derivative_sums` and `hessian_sums` began."""
         hessian = None
-        if "products" in sums:
-            hessian = self.coordinates.hessian(sums["products"], sums["curved_features"], sums["curvature"])
+        if "hessian" in sums:
+            hessian = self.coordinates.hessian(**sums["hessian"])
         return Derivatives(
             theta,
             float(sums["loss"]) + self.penalty_at(theta),
             self.coordinates.gradient(sums["sloped_features"], sums["slope"]) + self.penalty * theta,
             hessian,
-            float(sums["curvature"]),
+            float(sums["mean_curvature"]),
         )
 
 
-def derivative_sums(features: Matrix, loss: float, slopes: Array, curvatures: Array, hessian: bool) -> Sums:
+def derivative_sums(features: Matrix, loss: float, slopes: Array, curvatures: Array) -> Sums:
     """The chain rule through X, given each row's weighted derivatives by its margin."""
-    sums = {
+    return {
         "loss": loss,
         "slope": slopes.sum(),
-        "sloped_features": features.T @ slopes,
-        "curvature": curvatures.sum(),
+        "sloped_features": transposed_times(features, slopes),
+        "mean_curvature": curvatures.sum(),
     }
-    if hessian:
-        sums |= {"products": gram(features, curvatures), "curved_features": features.T @ curvatures}
-    return sums
+
+
+def hessian_sums(features: Matrix, curvatures: Array) -> Sums:
+    return {
+        "products": gram(features, curvatures),
+        "feature_sums": transposed_times(features, curvatures),
+        "total": curvatures.sum(),
+    }

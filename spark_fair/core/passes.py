@@ -21,6 +21,8 @@ class Request:
     description: str
     floats: int = 0
     """About how many numbers the sums hold."""
+    reads_attributes: bool = True
+    """If not, the task may be given blocks without them."""
 
 
 Steps: TypeAlias = Generator[Request, Sums, T]
@@ -97,4 +99,5 @@ def _combined(requests: dict[int, Request]) -> Request:
         lambda block: {index: task(block) for index, task in tasks.items()},
         "; ".join(descriptions[:2]) + ("; and more" if len(descriptions) > 2 else ""),
         sum(request.floats for request in requests.values()),
+        any(request.reads_attributes for request in requests.values()),
     )

@@ -10,7 +10,7 @@ from spark_fair.core.cells import Cells
 from spark_fair.core.coordinates import Linear
 from spark_fair.core.cutoff import Cuts
 from spark_fair.core.losses import Loss
-from spark_fair.core.objective import RowWeights, derivative_sums
+from spark_fair.core.objective import RowWeights, derivative_sums, hessian_sums
 from spark_fair.core.passes import Sums
 
 WORTH = -1
@@ -73,9 +73,9 @@ class RateDerivatives:
         stakes, curvatures = (members.T @ self.prices) * pulls / self.temperature, weights * curvatures
         curvatures = np.maximum(curvatures + stakes * (2 * smoothed - 1), 0.2 * curvatures)
         curvatures += self.caution * np.abs(stakes)
-        sums = derivative_sums(
-            features, weights @ values, weights * block.signs * slopes, curvatures, self.with_hessian
-        )
+        sums = derivative_sums(features, weights @ values, weights * block.signs * slopes, curvatures)
+        if self.with_hessian:
+            sums["hessian"] = hessian_sums(features, curvatures)
         sums |= {
             "weights": members @ block.weights,
             "favorable": self.cuts.favorable(members, block.weights, margins),

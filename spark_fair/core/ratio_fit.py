@@ -46,6 +46,16 @@ def spread_of(model: Linear) -> Steps[tuple[float, float]]:
     return total / weight, float(np.sqrt(max(squares / weight - (total / weight) ** 2, 0.0)))
 
 
+def rates_of(model: Linear, cuts: Cuts, ratio: RatioGoal) -> Steps[Array]:
+    cells = ratio.cells
+
+    def count(block: Block) -> Sums:
+        return cuts.favorable(cells.members(block), block.weights, model.margins(block))[:, 0]
+
+    favorable = yield Request(count, "counting decisions without the ratio", len(cells))
+    return divide(favorable, ratio.sizes.weights)
+
+
 @dataclass(frozen=True)
 class RatioFit:
     objective: Objective
@@ -57,9 +67,8 @@ class RatioFit:
     spread: float
     """The standard deviation of the margins of the fit without the ratio."""
 
-    def run(self, without_ratio: Decided) -> Steps[Decided]:
-        """The best model found, which may not comply."""
-        rates = yield from self._rates(without_ratio)
+    def run(self, without_ratio: Decided, rates: Array) -> Steps[Decided]:
+        """The best model found, which may not comply. `rates` are those of `without_ratio`."""
         share = float(rates[-1])
         if self.ratio.holds(rates) or not 0 < share < 1:
             return replace(without_ratio, share_without_ratio=share, meets_ratio=self.ratio.holds(rates))
@@ -70,7 +79,13 @@ class RatioFit:
         searches: list[RatioSearch] = []
         for from_parity, share_range in self._attempts(share):
             problem = RatioProblem(
-                self.objective, self.bounds, self.goal, self.ratio, share, share_range, error_weight
+                replace(self.objective, curvature_from=self.sample if is_remote else None),
+                self.bounds,
+                self.goal,
+                self.ratio,
+                share,
+                share_range,
+                error_weight,
             )
             search = RatioSearch(problem)
             searches.append(search)
@@ -130,13 +145,3 @@ class RatioFit:
             cut = self.goal.cut
         scale = min(spread / self.spread, 1.0)
         return Position(theta, cut, width * scale, final * scale, prices)
-
-    def _rates(self, decided: Decided) -> Steps[Array]:
-        model, cells = self.objective.coordinates.linear(decided.solution.theta), self.ratio.cells
-        cuts = Cuts(decided.cut, self.goal.favorable_label == 1)
-
-        def count(block: Block) -> Sums:
-            return cuts.favorable(cells.members(block), block.weights, model.margins(block))[:, 0]
-
-        favorable = yield Request(count, "counting decisions without the ratio", len(cells))
-        return divide(favorable, self.ratio.sizes.weights)

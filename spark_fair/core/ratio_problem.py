@@ -1,6 +1,6 @@
 """The ratio search's view of the data: evaluating a point, judging it, and planning a step from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -118,7 +118,14 @@ class RatioProblem:
             None if probes is None else _stacked([coordinates.linear(probe) for probe in probes]),
         )
         floats = objective.floats(with_hessian) + cells * (coordinates.width + len(cuts.edges))
-        sums = yield Request(task, "stepping towards the impact ratio", floats)
+        if with_hessian and objective.curvature_from is not None:
+            local = objective.curvature_from.total(Request(replace(task, probes=None), "curvature"))
+            sums = yield Request(
+                replace(task, with_hessian=False), "stepping towards the impact ratio", floats
+            )
+            sums["hessian"] = local["hessian"]
+        else:
+            sums = yield Request(task, "stepping towards the impact ratio", floats)
         weights = np.append(sums["weights"][:WORTH], 1.0)
         jacobian = divide(coordinates.gradient(sums["dense_features"], sums["density"]), weights[:, None])
         overfit = None

@@ -18,6 +18,10 @@ _COOLING = 0.8
 # The estimate of overfitting uses the step's curvature, which errs on the stiff side.
 _OPTIMISM_MARGIN = 1.3
 _SETTLED = 2e-5
+_CAUTION_RANGE = (0.02, 3.0)
+# Where no model complies, the multipliers grow without end, or the margins shrink to nothing.
+_HIGHEST_PRICE = 1e4
+_COLLAPSED = 1e-4
 _LANDING_LENGTHS = np.array([0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1.0, 1.15, 1.4, 1.8, 2.5])
 
 
@@ -71,55 +75,59 @@ class RatioSearch:
         # The rates that steps are planned from: they move with the smoothed rates, and are drawn towards
         # the counted ones. Counts alone jump too much in a small group.
         rates, reach, calm = point.candidate.rates, 1.0, 0
+        coldest = point.position.final_temperature * _COLLAPSED
         for index in range(most_steps):
-            plan = problem.plan(point, curvature, rates, self.optimism, 0.25, improve=True)
-            if plan is None or reach < 1e-3:
+            position = point.position
+            plan = problem.plan(point, curvature, rates, self.optimism, spare_rows=0.25, improve=True)
+            calm = calm + 1 if plan is not None and self._is_calm(point, plan) else 0
+            is_hopeless = np.abs(position.prices).max() >= _HIGHEST_PRICE or position.temperature < coldest
+            # A limited memory proposes short steps now and then, long before the end.
+            if (
+                plan is None
+                or is_hopeless
+                or reach < 1e-3
+                or calm >= (1 if problem.objective.uses_hessian else 4)
+            ):
                 self.settled = True
                 break
-            position, energy, objective = point.position, plan.step.energy, point.derivatives.value
-            is_ready = position.temperature <= position.final_temperature and (
-                self.optimism is not None or not problem.ratio.z
-            )
-            calm = calm + 1 if is_ready and energy < _SETTLED * objective else 0
-            if calm >= (1 if problem.objective.uses_hessian else 4):
-                self.settled = True
-                break
-            length = min(reach, np.sqrt(LARGEST_STEP * objective / max(energy, 1e-300)))
+            length = min(reach, _longest(point, plan))
             trial = yield from self._take(point, curvature, plan, length)
             change = trial.smoothed_as_before - point.smoothed
             change -= trial.follows_share * change[problem.everyone]
-            fit = _agreement(point, trial, plan, change, length)
-            caution = position.caution * (3.0 if fit < 0.25 else 0.5 if fit > 0.75 else 1.0)
-            caution = float(np.clip(caution, 0.02, 3.0))
-            if fit < -1 and not _reduces_shortfall(point, trial, plan, change):
+            agreement = _agreement(point, trial, plan, change, length)
+            caution = position.caution * (3.0 if agreement < 0.25 else 0.5 if agreement > 0.75 else 1.0)
+            caution = float(np.clip(caution, *_CAUTION_RANGE))
+            if agreement < -1 and not _reduces_shortfall(point, trial, plan, change):
                 # The curvature was taken at stale prices, or with too little caution.
                 point = yield from self._visit(
                     replace(position, prices=trial.position.prices, caution=caution)
                 )
-                curvature = (
-                    first_curvature(point.derivatives, penalty)
-                    if problem.objective.uses_hessian
-                    else curvature
-                )
+                if problem.objective.uses_hessian:
+                    curvature = first_curvature(point.derivatives, penalty)
                 reach = length / 2
                 continue
             turned = trial.derivatives.gradient - point.derivatives.gradient
             turned -= np.append(trial.position.prices, 1.0) @ (trial.jacobian - point.jacobian)
-            curvature = next_curvature(
-                curvature, trial.derivatives, penalty, trial.position.theta - position.theta, turned
-            )
+            move = trial.position.theta - position.theta
+            curvature = next_curvature(curvature, trial.derivatives, penalty, move, turned)
             trust = 1.0 if position.temperature > position.final_temperature else max(0.6 - index / 100, 0.2)
             rates = (1 - trust) * (rates + change[:WORTH]) + trust * trial.candidate.rates
             point = replace(trial, position=replace(trial.position, caution=caution))
-            reach = min(1.0, length * 2) if fit > 0.25 else length * 0.7
+            reach = min(1.0, length * 2) if agreement > 0.25 else length * 0.7
             self.history.append(point.derivatives.value)
         return point, curvature
+
+    def _is_calm(self, point: Point, plan: Plan) -> bool:
+        is_cold = point.position.temperature <= point.position.final_temperature
+        awaits_optimism = bool(self.problem.ratio.z) and self.optimism is None
+        return is_cold and not awaits_optimism and plan.step.energy < _SETTLED * point.derivatives.value
 
     def _take(self, point: Point, curvature: Curvature, plan: Plan, length: float) -> Steps[Point]:
         position, move = point.position, length * plan.step.direction
         prices = plan.multipliers @ plan.mix
         # Holding the share is one more constraint, and this is its multiplier.
         prices[self.problem.everyone] -= np.append(prices, 1.0) @ point.follows_share
+        prices /= max(np.abs(prices).max() / (4 * _HIGHEST_PRICE), 1.0)
         growth = float(np.clip(1 + plan.radial @ move, 0.5, 2.0))
         final = position.final_temperature * growth
         following = Position(
@@ -144,9 +152,7 @@ class RatioSearch:
             at_the_edge = point.candidate.value - plan.step.gain
             if self.succeeded and self.best.value <= at_the_edge + 2e-4 * objective:
                 return
-            direction = plan.step.direction * min(
-                1.0, np.sqrt(LARGEST_STEP * objective / max(plan.step.energy, 1e-300))
-            )
+            direction = plan.step.direction * _longest(point, plan)
             found = yield from problem.try_lengths(point, direction, _LANDING_LENGTHS)
             self._remember(found)
             nearest = min(found, key=self.rank)
@@ -159,6 +165,10 @@ class RatioSearch:
                 position, theta=nearest.theta, cut=nearest.cut, temperature=temperature, curvature=None
             )
             point = yield from self._visit(position, with_hessian=False)
+
+
+def _longest(point: Point, plan: Plan) -> float:
+    return min(1.0, float(np.sqrt(LARGEST_STEP * point.derivatives.value / max(plan.step.energy, 1e-300))))
 
 
 def _agreement(point: Point, trial: Point, plan: Plan, change: Array, length: float) -> float:

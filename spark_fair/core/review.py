@@ -6,8 +6,8 @@ import numpy as np
 
 from spark_fair.core.cells import Section
 from spark_fair.core.cutoff import SHARE_TOLERANCE
+from spark_fair.core.family import Fit
 from spark_fair.core.ratio_goal import is_degenerate
-from spark_fair.core.training import Fit
 from spark_fair.errors import UnmetGoalError
 
 _FOUR_FIFTHS = 0.8

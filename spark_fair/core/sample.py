@@ -2,10 +2,11 @@
 
 import zlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from spark_fair.core.blocks import Array, Block, Groups, Matrix, concatenate, with_values
+from spark_fair.core.blocks import Array, Block, Groups, concatenate, presence
 from spark_fair.core.census import Census
 from spark_fair.core.passes import LocalData
 
@@ -21,13 +22,24 @@ class SampleLimits:
 
 
 @dataclass(frozen=True)
+class RareFeatures:
+    lifts: Array
+    """(d, 2): what having each feature adds to the chance that a row of each label is sampled."""
+
+    def of(self, block: Block) -> Array:
+        """Each row's lift, which is 0 for a common row."""
+        return block.derived(
+            "lifts", lambda: np.where(block.positive, *(presence(block.features) @ self.lifts).T[::-1])
+        )
+
+
+@dataclass(frozen=True)
 class Sampler:
     """Keeps each row with its stratum's chance, and weights it by the inverse."""
 
     label_chances: Array
     group_chances: tuple[tuple[tuple[str, ...], Array] | None, ...]
-    feature_chances: Array | None
-    """What having each rare feature adds to a row's chance."""
+    rare_features: RareFeatures | None
     seed: int
 
     @staticmethod
@@ -48,8 +60,10 @@ class Sampler:
             None if counts is None else (attribute.groups, np.vstack([chances(counts), [even, even]]))
             for attribute, counts in zip(census.attributes, census.group_rows, strict=True)
         )
-        lifts = np.maximum(rows / 4 / census.width / np.maximum(census.present, 1) - even, 0.0)
-        return Sampler(chances(census.label_rows), by_group, lifts if lifts.any() else None, limits.seed)
+        lifts = np.maximum(rows / 4 / census.present.size / np.maximum(census.present, 1) - even, 0.0)
+        return Sampler(
+            chances(census.label_rows), by_group, RareFeatures(lifts) if lifts.any() else None, limits.seed
+        )
 
     @property
     def keeps_everything(self) -> bool:
@@ -63,8 +77,8 @@ class Sampler:
         for values, by_group in zip(block.attributes, self.group_chances, strict=True):
             if isinstance(values, Groups) and by_group is not None:
                 chances = np.maximum(chances, by_group[1][values.recoded(by_group[0]), labels])
-        if self.feature_chances is not None:
-            chances = np.minimum(chances + _presence(block) @ self.feature_chances, 1.0)
+        if self.rare_features is not None:
+            chances = np.minimum(chances + self.rare_features.of(block), 1.0)
         # Hashing each row would keep or drop all copies of a repeated row at once, so blocks are hashed.
         checksum = zlib.crc32(
             (block.features[:16] @ np.ones(block.features.shape[1])).tobytes() + labels.tobytes()
@@ -76,18 +90,17 @@ class Sampler:
 
 
 class Sample(LocalData):
-    def __init__(self, pieces: list[Block], is_everything: bool) -> None:
+    def __init__(self, pieces: list[Block], census: Census, sampler: Sampler) -> None:
         super().__init__([concatenate(pieces)])
-        self.is_everything = is_everything
+        self.is_everything, self._present = sampler.keeps_everything, census.present.sum(axis=1)
+        self.rare_features = sampler.rare_features
 
+    @cached_property
     def prior(self) -> Array:
         """An extra penalty for each standardised feature, which fades fast with the rows that have it.
 
         Without it, a feature that the sample hardly sees would meet any covariance bound for free.
         """
         (block,) = self.blocks
-        return 0.25 / np.maximum(_presence(block).T @ np.ones(len(block)), 1.0) ** 2
-
-
-def _presence(block: Block) -> Matrix:
-    return with_values(block.features, lambda values: (values != 0).astype(float))
+        seen = presence(block.features).T @ np.ones(len(block))
+        return 0.25 * (seen < self._present) / np.maximum(seen, 1.0) ** 2 + 1e-10

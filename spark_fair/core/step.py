@@ -47,13 +47,19 @@ class Step:
 
 def constrained_step(curvature: Curvature, gradient: Array, constraints: Constraints) -> Step | None:
     """Minimise gradient·p + ½·pᵀHp under the constraints. None if they contradict each other."""
-    free = -curvature.solve(gradient)
     if not len(constraints.rows):
+        free = -curvature.solve(gradient)
         energy = float(-gradient @ free) / 2
         return Step(free, np.zeros(len(constraints.lower)), energy, energy)
     triangle, directions = curvature.span(constraints.rows)
+    equal, borne = len(constraints.targets), 0.0
+    if equal:
+        # Take out the part of the gradient that the equalities bear. Where H is nearly singular, it would
+        # make the free step so long that its correction cancels every digit.
+        forces = linalg.solve_triangular(triangle[:equal, :equal].T, directions[:equal] @ gradient)
+        gradient, borne = gradient - forces @ constraints.rows[:equal], float(forces @ constraints.targets)
+    free = -curvature.solve(gradient)
     reached = constraints.rows @ free
-    equal = len(constraints.targets)
     correction = np.zeros(len(directions))
     if equal:
         missing = constraints.targets - reached[:equal]
@@ -67,7 +73,7 @@ def constrained_step(curvature: Curvature, gradient: Array, constraints: Constra
     slope = float(gradient @ direction)
     # pᵀHp = −gradient·p + correction·(P·H·p), and P·H·p = correction − P·gradient.
     energy = max(float(correction @ (correction - directions @ gradient)) - slope, 0.0) / 2
-    return Step(direction, multipliers, energy, -slope - energy)
+    return Step(direction, multipliers, energy, -slope - borne - energy)
 
 
 def _shortest(normals: Array, needed: Array) -> tuple[Array, Array] | None:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from spark_fair.core.blocks import Array, Block, cell_sums, subtract, with_values
+from spark_fair.core.blocks import Array, Block, cell_sums, subtract, transposed_times, with_values
 from spark_fair.core.cells import Cells, CellSizes, Section
 from spark_fair.core.census import Census
 from spark_fair.core.passes import Request, Steps, Sums
@@ -76,7 +76,7 @@ def take_survey(census: Census, comparisons: Collection[Labels], limits: SampleL
     scatter[scatter <= 1e-12 * sums["squares"]] = 0.0
     deviations = np.sqrt(scatter / max(census.weight - census.squared_weight / census.weight, 1e-300))
     pieces = [piece for piece in sums.get("sample", []) if len(piece)]
-    sample = Sample(pieces, sampler.keeps_everything) if sampler and pieces else None
+    sample = Sample(pieces, census, sampler) if sampler and pieces else None
     return Survey(census, mean, deviations, moments, sample)
 
 
@@ -92,7 +92,7 @@ def _moments(pivot: Array | None, layouts: list[Cells], sampler: Sampler | None,
             "features": cell_sums(members, block.weights, features),
         }
     with np.errstate(over="ignore"):
-        sums["squares"] = with_values(features, np.square).T @ block.weights
+        sums["squares"] = transposed_times(with_values(features, np.square), block.weights)
     if sampler:
         sums["sample"] = [sampler.draw(block)]
     return sums

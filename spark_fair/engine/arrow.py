@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from spark_fair.core.blocks import Array, Block, Groups, Matrix, concatenate
+from spark_fair.core.blocks import Array, Block, Groups, Matrix, concatenate, csr
 from spark_fair.core.passes import Sums, add
 from spark_fair.core.settings import MAX_GROUPS, Attribute
 
@@ -38,6 +38,7 @@ class RowLayout:
     attributes: tuple[Attribute, ...]
     block_bytes: float = 0
     """0 takes the batches as they come, and joins only small ones."""
+    is_cached: bool = False
     is_checked: bool = False
     """An earlier pass over these same rows found no fault."""
 
@@ -54,17 +55,18 @@ def partition_sums(
     try:
         for block in _sized(filter(None, map(reader.block, batches)), layout.block_bytes):
             sums, rows = add(sums, task(block)), rows + len(block)
-            fingerprint += _fingerprint(block)
+            fingerprint += _fingerprint(block, layout)
     except _RefusedError as refusal:
         return {"refusals": [refusal.args]}
     return {"sums": sums, "rows": rows, "fingerprint": fingerprint, **reader.report()}
 
 
-def _fingerprint(block: Block) -> Array:
+def _fingerprint(block: Block, layout: RowLayout) -> Array:
     """Sums that do not depend on the rows' order, and change if the rows do."""
-    features = block.features
-    total = features.data.sum() if sparse.issparse(features) else (features.T @ block.weights).sum()
-    return np.array([block.weights @ (1.0 + block.positive), total])
+    features, labels = block.features, block.weights @ (1.0 + block.positive)
+    if layout.is_cached:
+        return np.array([labels, 0.0])
+    return np.array([labels, (features.data if sparse.issparse(features) else features).sum()])
 
 
 def _sized(blocks: Iterable[Block], block_bytes: float) -> Iterator[Block]:
@@ -209,7 +211,4 @@ def _features(sizes: Array, index_lists: pa.ListArray, value_lists: pa.ListArray
         positions = (np.arange(len(values)) - np.repeat(starts[:-1], lengths)).astype(np.int32)
         positions[in_sparse_row] = indices
         indices = positions
-    matrix = sparse.csr_matrix((len(sizes), width))
-    # Set directly, because the constructor copies arrays that are views of a larger buffer.
-    matrix.data, matrix.indices, matrix.indptr = values, indices, starts
-    return matrix
+    return csr(values, indices, starts, width)

@@ -9,8 +9,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 from threadpoolctl import threadpool_limits
 
+from spark_fair.core.family import Fit
 from spark_fair.core.settings import Attribute
-from spark_fair.core.training import Fit, train
+from spark_fair.core.training import train
 from spark_fair.engine.columns import column_type
 from spark_fair.engine.request import FitRequest
 from spark_fair.engine.spark_data import SparkData

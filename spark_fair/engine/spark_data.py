@@ -43,7 +43,8 @@ class SparkData:
         flat = flatten(df, source)
         route = _RddRoute if jvm.has_jvm(df.sparkSession) else ConnectRoute
         self._route = route(flat, source.aggregation_depth)
-        self._source, self._layout, self._name = source, source.layout, name
+        self._source, self._name = source, name
+        self._layout = replace(source.layout, is_cached=self._route.is_cached)
         self._first_pass: Sums = None
         self._passes, self._started = 0, time.monotonic()
 
@@ -65,10 +66,11 @@ class SparkData:
     def total(self, request: Request) -> Sums:
         self._passes += 1
         description = f"{self._name}, pass {self._passes}: {request.description}"
+        layout = self._layout
+        if layout.is_checked and not request.reads_attributes:
+            layout = replace(layout, attributes=())
         try:
-            result = self._route.total(
-                partial(partition_sums, self._layout, request.task), request, description
-            )
+            result = self._route.total(partial(partition_sums, layout, request.task), request, description)
         except Exception as error:
             lacking = re.search(re.escape(MISSING_LIBRARIES) + r" \w.*", str(error))
             if lacking:

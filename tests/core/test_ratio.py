@@ -100,6 +100,16 @@ def test_a_planted_compliant_model_is_matched():
     assert np.mean([is_matched(seed) for seed in range(60)]) >= 0.95
 
 
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_a_fit_that_already_complies_is_solved_in_full_though_it_starts_as_a_draft(learner):
+    problem = biased(gap=0.05)
+    fit = problem.fit(LEARNERS[learner], min_impact_ratio=0.8, sample_rows=500)
+    assert fit.objective == pytest.approx(
+        problem.fit(fit.learner, covariance_bound=np.inf).objective, rel=1e-6
+    )
+    assert not fit.tally.counts.rows["gained"].any()
+
+
 def test_a_fit_that_already_complies_is_the_answer():
     problem = biased(gap=0.05)
     fit, unconstrained = problem.fit(min_impact_ratio=0.8), problem.fit(covariance_bound=np.inf)

@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_matrix
 
+from spark_fair.core.passes import LocalData
 from spark_fair.core.review import Review
-from spark_fair.core.settings import Learner
+from spark_fair.core.sample import SampleLimits
+from spark_fair.core.settings import Goal, Learner
+from spark_fair.core.training import train
 from tests.problems import adult_96, adult_reference, reference_optima
 
 ROWS = 28
@@ -68,3 +71,14 @@ def test_a_country_that_separates_the_labels_gives_a_finite_model_and_a_warning(
     assert problem.x.shape == (30_162, 96)
     assert np.abs(fit.rule.model.coefficients).max() < 1e6
     assert any("not attained" in warning for warning in Review(fit).warnings())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_copies_of_adult_have_its_optimum_whichever_rare_rows_the_sample_draws(seed):
+    problem, rng = adult_96("sex", "race"), np.random.default_rng(seed)
+    expected = problem.fit(Learner(tol=1e-10), covariance_bound=0.0, storage=csr_matrix).objective
+    (block,) = problem.data(storage=csr_matrix).blocks
+    copies = LocalData([block[rng.permutation(len(block))] for _ in range(8)])
+    (fit,) = train(copies, problem.attributes, [(Learner(), Goal(covariance_bound=0.0))], SampleLimits())
+    assert fit.objective == pytest.approx(expected, rel=1e-6)
+    assert fit.passes <= 8

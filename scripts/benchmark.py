@@ -1,0 +1,43 @@
+#!/usr/bin/env python
+"""Time spark_fair against MLlib and other peers, in turn in one run. Needs the `benchmark` extra."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks import adult
+from benchmarks.contests import CONTESTS
+from benchmarks.session import local_spark, markdown
+from benchmarks.timing import compete
+from benchmarks.workloads import Workloads
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("contests", nargs="*", help=f"any of {', '.join(CONTESTS)}; all by default")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies every workload's rows")
+    parser.add_argument("--cores", type=int, default=os.cpu_count())
+    parser.add_argument("--memory", default="12g", help="Spark's heap")
+    parser.add_argument("--data", type=Path, default=adult.DEFAULT_FOLDER, help="the folder of Adult's files")
+    parser.add_argument(
+        "--workloads",
+        type=Path,
+        default=Path(tempfile.gettempdir()) / "spark-fair-workloads",
+        help="where the generated Parquet files are kept between runs (7 GB)",
+    )
+    args = parser.parse_args()
+    for name in set(args.contests) - set(CONTESTS):
+        parser.error(f"there is no contest '{name}'. Choose from {', '.join(CONTESTS)}.")
+
+    spark = local_spark(args.cores, args.memory)
+    work = Workloads(spark, args.workloads, args.data, args.scale)
+    print(f"Spark {spark.version}, {args.cores} cores, scale {args.scale:g}, medians of {args.repeats}")
+    for name in args.contests or CONTESTS:
+        title, contenders = CONTESTS[name]
+        print(f"\n{name}: {title}\n\n{markdown(compete(contenders(work), args.repeats))}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

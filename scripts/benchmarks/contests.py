@@ -1,0 +1,186 @@
+"""Who runs against whom, on which workload."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pyspark.ml.classification import LinearSVC, LogisticRegression
+from pyspark.sql import DataFrame
+
+from benchmarks import adult, peers
+from benchmarks.timing import Contender
+from benchmarks.workloads import Workloads
+from spark_fair.audit import audit
+from spark_fair.classification import FairLinearSVC, FairLogisticRegression
+from spark_fair.tradeoff import tradeoff
+
+MILLION = 1_000_000
+_WARM_UP_ROWS = 80_000
+
+
+def _fair(
+    name: str, df: DataFrame, peer: str | None, kind: type = FairLogisticRegression, **params: Any
+) -> Contender:
+    estimator = kind(sensitiveCols=["group"], **params)
+
+    def describe(model: Any) -> dict[str, Any]:
+        summary = model.summary
+        return {
+            "passes": summary.numPasses,
+            "objective": f"{summary.objective:.7f}",
+            "unconstrained": f"{summary.unconstrainedObjective:.7f}",
+            "impact ratio": f"{summary.impactRatio:.3f}",
+            "converged": summary.converged,
+        }
+
+    return Contender(
+        name, partial(estimator.fit, df), describe, peer, partial(estimator.fit, df.limit(_WARM_UP_ROWS))
+    )
+
+
+def _mllib(df: DataFrame, kind: type = LogisticRegression, reg_param: float = 1e-4) -> Contender:
+    def describe(model: Any) -> dict[str, Any]:
+        summary = model.summary if kind is LogisticRegression else model.summary()
+        iterations = summary.totalIterations
+        return {
+            "passes": f"{iterations} iterations",
+            "unconstrained": f"{summary.objectiveHistory[-1]:.7f}",
+            "converged": iterations < model.getMaxIter(),
+        }
+
+    warm_up = partial(kind(regParam=reg_param, maxIter=20).fit, df.limit(_WARM_UP_ROWS))
+    return Contender(kind.__name__, partial(kind(regParam=reg_param).fit, df), describe, None, warm_up)
+
+
+def _logistic(df: DataFrame, with_ratio: bool = True) -> list[Contender]:
+    contenders = [_mllib(df), _fair("logistic, zero covariance", df, "LogisticRegression", covarianceBound=0)]
+    return (
+        contenders + [_fair("logistic, ratio 0.8", df, "LogisticRegression", minImpactRatio=0.8)] * with_ratio
+    )
+
+
+def _svm(work: Workloads) -> list[Contender]:
+    df = work.dense(2 * MILLION, 100, correlated=True)
+    return [
+        _mllib(df, LinearSVC),
+        _fair("SVM, zero covariance", df, "LinearSVC", FairLinearSVC, covarianceBound=0),
+    ]
+
+
+def _wide(work: Workloads) -> list[Contender]:
+    df = work.hashed(MILLION)
+    ours = _fair("logistic, zero covariance", df, "LogisticRegression", covarianceBound=0, regParam=0.01)
+    return [_mllib(df, reg_param=0.01), ours]
+
+
+def _path(work: Workloads) -> list[Contender]:
+    df = work.dense(MILLION, 100, correlated=True)
+    path = partial(
+        tradeoff, FairLogisticRegression(sensitiveCols=["group"]), factors=np.linspace(1, 0, 11).tolist()
+    )
+    return [
+        _mllib(df),
+        _fair("one fit, factor 0.5", df, "LogisticRegression", covarianceFactor=0.5),
+        Contender(
+            "11-point path",
+            partial(path, df),
+            lambda result: {"passes": result.models[0].summary.numPasses},
+            "one fit, factor 0.5",
+            partial(path, df.limit(_WARM_UP_ROWS)),
+        ),
+    ]
+
+
+def _transform(work: Workloads) -> list[Contender]:
+    def score(model: Any, df: DataFrame) -> None:
+        model.transform(df).select("rawPrediction", "probability", "prediction").write.format("noop").save(
+            mode="overwrite"
+        )
+
+    contenders = []
+    for name, df in (("dense", work.dense(2 * MILLION, 100, correlated=True)), ("sparse", work.adult(100))):
+        few = df.limit(_WARM_UP_ROWS)
+        theirs = partial(score, LogisticRegression(maxIter=5).fit(few), df)
+        ours = partial(score, FairLogisticRegression(sensitiveCols=["group"], covarianceBound=0).fit(few), df)
+        contenders += [
+            Contender(f"MLlib, {name}", theirs, warm_up=theirs),
+            Contender(f"ours, {name}", ours, peer=f"MLlib, {name}", warm_up=ours),
+        ]
+    return contenders
+
+
+def _audit(work: Workloads) -> list[Contender]:
+    df = work.decisions(20 * MILLION)
+
+    def count() -> Any:
+        return df.groupBy("sex", "race", "prediction").count().collect()
+
+    ours = partial(audit, df, sensitive=["sex", "race"])
+    return [
+        Contender("groupBy count", count, warm_up=count),
+        Contender("audit", ours, peer="groupBy count", warm_up=ours),
+    ]
+
+
+def _growth(work: Workloads) -> list[Contender]:
+    small, large = (work.dense(rows * MILLION, 20, correlated=False) for rows in (2, 20))
+    return [
+        _fair("2M rows", small, None, covarianceBound=0),
+        _fair("20M rows", large, "2M rows", covarianceBound=0),
+    ]
+
+
+def _layouts(work: Workloads) -> list[Contender]:
+    df = work.dense(2 * MILLION, 20, correlated=False)
+    layouts = {
+        "as read": df,
+        "2,000 partitions": df.repartition(2000),
+        "one partition": df.coalesce(1),
+        "sorted by label": df.orderBy("label"),
+        "sorted by group": df.orderBy("group"),
+    }
+    # Checkpointed, so that arranging the rows is not part of the time.
+    return [
+        _fair(name, rows.localCheckpoint(), None if rows is df else "as read", covarianceBound=0)
+        for name, rows in layouts.items()
+    ]
+
+
+def _single_machine(copies: int, work: Workloads) -> list[Contender]:
+    df, splits = work.adult(copies), adult.load(work.adult_folder)
+    rows = df.count() // sum(len(split.y) for split in splits)
+    x, y = (np.concatenate([getattr(split, part) for split in splits] * rows) for part in "xy")
+    is_female = np.concatenate([split.sensitive.sex == "Female" for split in splits] * rows)
+    x = peers.standardized(x, x)
+    return [
+        _fair("ours, zero covariance", df, None, covarianceBound=0),
+        Contender("scikit-lego", partial(peers.scikit_lego, x, y, is_female), peer="ours, zero covariance"),
+        _fair("ours, ratio 0.8", df, None, minImpactRatio=0.8),
+        Contender(
+            "fairlearn", partial(peers.fairlearn, x, y, is_female, ratio_bound=0.8), peer="ours, ratio 0.8"
+        ),
+    ]
+
+
+CONTESTS: dict[str, tuple[str, Callable[[Workloads], list[Contender]]]] = {
+    "growth": ("2M and 20M × 20; logistic, zero covariance", _growth),
+    "dense": (
+        "2M × 100 dense, correlated",
+        lambda work: _logistic(work.dense(2 * MILLION, 100, correlated=True)),
+    ),
+    "sparse": ("Adult × 100, sparse", lambda work: _logistic(work.adult(100))),
+    "svm": ("2M × 100 dense, correlated", _svm),
+    "easy": (
+        "2M × 20 independent",
+        lambda work: _logistic(work.dense(2 * MILLION, 20, correlated=False), False),
+    ),
+    "adult": ("Adult as it is", lambda work: _logistic(work.adult(1))),
+    "wide": ("1M × 262,144 hashed, 40 a row; regParam 0.01", _wide),
+    "path": ("1M × 100 dense, correlated", _path),
+    "transform": ("scoring the dense and sparse sets", _transform),
+    "audit": ("20M decisions by sex, race and their crossing", _audit),
+    "layouts": ("2M × 20 in memory; logistic, zero covariance", _layouts),
+    "peers": ("Adult, against single-machine libraries", partial(_single_machine, 1)),
+    "peers10": ("Adult × 10, against single-machine libraries", partial(_single_machine, 10)),
+}
