@@ -39,34 +39,40 @@ class FairEstimator(Estimator[M], FitSetters, Savable, Generic[M]):
         """Fits every setting at the first request for a model, on one cached copy and shared passes."""
         return _SharedFits([self.copy(params) for params in paramMaps], dataset)
 
-    def _model(self, fitted: Fitted) -> tuple[M, UnmetGoalError | None]:
-        fit, review = fitted.fit, Review(fitted.fit, fitted.feature_names)
-        threshold = self.getThreshold() if fit.goal.selection_rate is None else fit.rule.threshold
-        model = self._model_class(
-            {
-                "coefficients": fit.rule.model.coefficients.tolist(),
-                "intercept": float(fit.rule.model.intercept),
-                "featureMeans": fit.survey.means.tolist(),
-                "featureNames": fitted.feature_names,
-                "summary": summarize(fit, review, fitted.skipped_rows, threshold).to_dict(),
-            }
-        )
-        # As in MLlib, a model has its estimator's uid, so that a Param map meant for one fits the other.
-        model._resetUid(self.uid)
-        self._copyValues(model)
-        if fit.goal.selection_rate is not None:
-            model._set(threshold=threshold)
-        return model, review.failure
+
+def request_of(estimator: FairEstimator[M]) -> FitRequest:
+    return FitRequest.of(estimator, estimator._loss)
+
+
+def model_of(estimator: FairEstimator[M], fitted: Fitted) -> tuple[M, UnmetGoalError | None]:
+    """The model, and its failure to meet the goal, if any."""
+    fit, review = fitted.fit, Review(fitted.fit, fitted.feature_names)
+    threshold = estimator.getThreshold() if fit.goal.selection_rate is None else fit.rule.threshold
+    model = estimator._model_class(
+        {
+            "coefficients": fit.rule.model.coefficients.tolist(),
+            "intercept": float(fit.rule.model.intercept),
+            "featureMeans": fit.survey.means.tolist(),
+            "featureNames": fitted.feature_names,
+            "summary": summarize(fit, review, fitted.skipped_rows, threshold).to_dict(),
+        }
+    )
+    # As in MLlib, a model has its estimator's uid, so that a Param map meant for one fits the other.
+    model._resetUid(estimator.uid)
+    estimator._copyValues(model)
+    if fit.goal.selection_rate is not None:
+        model._set(threshold=threshold)
+    return model, review.failure
 
 
 def fit_together(
     estimators: Sequence[FairEstimator[M]], dataset: DataFrame
 ) -> list[tuple[M, UnmetGoalError | None]]:
     """Each estimator's model and its failure, if any. Nothing is raised or warned of for an unmet goal."""
-    requests = [FitRequest.of(estimator, estimator._loss) for estimator in estimators]
+    requests = [request_of(estimator) for estimator in estimators]
     name = type(estimators[0]).__name__ + (f" × {len(estimators)}" if len(estimators) > 1 else "")
     results = fit_all(dataset, requests, name)
-    return [estimator._model(fitted) for estimator, fitted in zip(estimators, results, strict=True)]
+    return [model_of(estimator, fitted) for estimator, fitted in zip(estimators, results, strict=True)]
 
 
 def _reported(model: M, failure: UnmetGoalError | None) -> M:

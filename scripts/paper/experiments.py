@@ -22,8 +22,6 @@ CLASSIFIERS = ("logistic", "hinge", "svm")
 SENSITIVE = {"sex": ["sex"], "race": ["race"], "both": ["sex", "race"]}
 RATIOS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 
-# With none at all, the Hessian turns singular along rare categories and some fits stop short.
-_NEGLIGIBLE_PENALTY = 1e-12
 _SVM_C = 1.0
 _SHARE_TOLERANCE = 0.002
 _WEIGHT_ROUNDS = 8
@@ -33,7 +31,7 @@ _SEED = 0
 def classifier(name: str, training_rows: int) -> FairEstimator[Any]:
     """The paper's equations 2, 3 and 5."""
     if name == "logistic":
-        return FairLogisticRegression(regParam=_NEGLIGIBLE_PENALTY)
+        return FairLogisticRegression(regParam=0)
     if name == "hinge":
         return FairHingeClassifier()
     return FairLinearSVC(regParam=2 / (_SVM_C * training_rows), standardization=False)

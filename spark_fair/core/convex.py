@@ -17,6 +17,7 @@ from spark_fair.core.step import Step, constrained_step
 
 _LENGTHS = np.array([1.0, 0.7, 0.5, 0.35, 0.25, 0.125, 2.0**-4, 2.0**-6])
 _SMOOTHING_CUT = 4.0
+_DAMPINGS = (1e-12, 1e-10, 1e-8)
 # Separable data drives the objective to zero, where no relative tolerance can be met.
 _SMALLEST_OBJECTIVE = 1e-4
 
@@ -49,7 +50,7 @@ def minimize(objective: Objective, bounds: Bounds, start: Solution) -> Steps[Sol
     history, centred_value, reach = [point.exact_value], np.inf, 1.0
     # A step's predicted gain understates what is left along a kink, or down a slope that no penalty ends.
     safety = 10 if is_hinge else 3 if objective.is_strongly_convex else 30
-    converged, misses = False, 0
+    converged, misses, damping = False, 0, 0.0
     while len(history) <= learner.max_iter:
         step = _step(curvature, point.gradient, bounds, point.theta)
         if step is None:
@@ -76,9 +77,14 @@ def minimize(objective: Objective, bounds: Bounds, start: Solution) -> Steps[Sol
         moved = yield from _search_line(objective, smoothing, point, step, reach, with_hessian, expected)
         if moved is None:
             converged = remaining + smoothing_error <= 10 * allowed
-            break
+            if converged or damping >= _DAMPINGS[-1] or point.hessian is None:
+                break
+            # Rows far from the boundary leave H singular, and the step lost to rounding. Damp it from now on.
+            damping = next(larger for larger in _DAMPINGS if larger > damping)
+            curvature = first_curvature(point, anchored(objective, smoothing).penalty + damping)
+            continue
         following, length = moved
-        penalty = anchored(objective, smoothing).penalty
+        penalty = anchored(objective, smoothing).penalty + damping
         move, change = following.theta - point.theta, following.gradient - gradient
         curvature = next_curvature(curvature, following, penalty, move, change)
         if not 0.5 < (history[-1] - following.value) / max(step.gain, 1e-300) < 1.5:

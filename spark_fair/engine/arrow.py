@@ -3,6 +3,7 @@
 Nothing here imports PySpark. The batches have the columns that `training_rows.flatten` selects.
 """
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -51,7 +52,7 @@ def partition_sums(
     layout: RowLayout, task: Callable[[Block], Sums], batches: Iterable[pa.RecordBatch]
 ) -> Sums:
     reader = _Reader(layout)
-    sums, rows, fingerprint = None, 0, np.zeros(2)
+    sums, rows, fingerprint = None, 0, np.zeros(3)
     try:
         for block in _sized(filter(None, map(reader.block, batches)), layout.block_bytes):
             sums, rows = add(sums, task(block)), rows + len(block)
@@ -65,8 +66,17 @@ def _fingerprint(block: Block, layout: RowLayout) -> Array:
     """Sums that do not depend on the rows' order, and change if the rows do."""
     features, labels = block.features, block.weights @ (1.0 + block.positive)
     if layout.is_cached:
-        return np.array([labels, 0.0])
-    return np.array([labels, (features.data if sparse.issparse(features) else features).sum()])
+        return np.array([labels, 0.0, 0.0])
+    marks = sum((1.0 + block.positive) @ _marks(values) for values in block.attributes)
+    return np.array([labels, (features.data if sparse.issparse(features) else features).sum(), marks])
+
+
+def _marks(values: Groups | Array) -> Array:
+    """A small number for each row, which stands for its value of an attribute."""
+    if isinstance(values, Groups):
+        return np.array([*(zlib.crc32(name.encode()) / 2**32 for name in values.names), -1.0])[values.codes]
+    known = np.arcsinh(np.nan_to_num(values, nan=-1.0))
+    return known if known.ndim == 1 else known @ np.arange(1.0, known.shape[1] + 1)
 
 
 def _sized(blocks: Iterable[Block], block_bytes: float) -> Iterator[Block]:

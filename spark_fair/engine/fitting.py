@@ -33,13 +33,23 @@ def fit_all(df: DataFrame, requests: Sequence[FitRequest], name: str) -> list[Fi
         )
     results: dict[int, Fitted] = {}
     for source in dict.fromkeys(request.source for request in requests):
-        chosen = {i: (r.learner, r.goal) for i, r in enumerate(requests) if r.source == source}
-        with SparkData(df, source, name) as data, _BLAS.on_one_thread():
-            attributes = _with_types(df, source)
-            fits = train(data, attributes, list(chosen.values()), data.sample_limits)
-        _, names = vector_metadata(df, source.features)
-        results |= {i: Fitted(fit, data.skipped_rows, names) for i, fit in zip(chosen, fits, strict=True)}
+        chosen = {index: request for index, request in enumerate(requests) if request.source == source}
+        with fitting(df, list(chosen.values()), name) as (fitted, _):
+            results |= dict(zip(chosen, fitted, strict=True))
     return [results[index] for index in range(len(requests))]
+
+
+@contextlib.contextmanager
+def fitting(
+    df: DataFrame, requests: Sequence[FitRequest], name: str
+) -> Iterator[tuple[list[Fitted], SparkData]]:
+    """The fits of requests with one source, and their rows, which stay cached until the context ends."""
+    source = requests[0].source
+    with SparkData(df, source, name) as data, _BLAS.on_one_thread():
+        problems = [(request.learner, request.goal) for request in requests]
+        fits = train(data, _with_types(df, source), problems, data.sample_limits)
+        _, names = vector_metadata(df, source.features)
+        yield [Fitted(fit, data.skipped_rows, names) for fit in fits], data
 
 
 def _with_types(df: DataFrame, source: Source) -> list[Attribute]:

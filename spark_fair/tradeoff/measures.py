@@ -8,9 +8,9 @@ import pandas as pd
 
 from spark_fair.audit.findings import group_table
 from spark_fair.core.comparison import Totals, binned_auc, covariances
+from spark_fair.core.family import Fit
 from spark_fair.core.passes import Sums
 from spark_fair.core.settings import Attribute
-from spark_fair.core.training import Fit
 from spark_fair.engine.request import DEFAULT_IMPACT_RATIO
 
 METRIC_COLUMNS = {

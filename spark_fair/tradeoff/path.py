@@ -6,15 +6,13 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from spark_fair.core import training
 from spark_fair.core.comparison import Comparison
 from spark_fair.core.passes import Sums
-from spark_fair.engine.fitting import _BLAS, Fitted, _with_types
-from spark_fair.engine.request import FitRequest
+from spark_fair.engine.fitting import fitting
 from spark_fair.engine.spark_data import SparkData
-from spark_fair.engine.training_rows import Source, flatten, vector_metadata
+from spark_fair.engine.training_rows import Source, flatten
 from spark_fair.errors import InvalidInputError, SparkFairWarning
-from spark_fair.estimator import FairEstimator
+from spark_fair.estimator import FairEstimator, model_of, request_of
 from spark_fair.tradeoff.measures import Measures
 from spark_fair.tradeoff.result import Tradeoff
 
@@ -37,15 +35,14 @@ def tradeoff(
     misses its goal is kept, marked and warned of.
     """
     setting, values, points = _points(estimator, factors, ratios)
-    requests = [FitRequest.of(point, point._loss) for point in points]
+    requests = [request_of(point) for point in points]
     source, name = requests[0].source, f"{type(estimator).__name__} × {len(points)}"
     _check_frame("train", train, source)
     if validation is not None:
         _check_frame("validation", validation, source)
 
-    with SparkData(train, source, name) as data, _BLAS.on_one_thread():
-        problems = [(request.learner, request.goal) for request in requests]
-        fits = training.train(data, _with_types(train, source), problems, data.sample_limits)
+    with fitting(train, requests, name) as (fitted, data):
+        fits = [each.fit for each in fitted]
         comparison = Comparison([fit.rule for fit in fits], fits[0].survey, estimator.getFavorableLabel())
         on_train = Measures("train", data.total(comparison.request()), fits[0], data.skipped_rows)
     measures = [on_train]
@@ -53,11 +50,7 @@ def tradeoff(
         sums, skipped = _measure_validation(validation, source, name, comparison)
         measures.append(Measures("validation", sums, fits[0], skipped))
 
-    _, feature_names = vector_metadata(train, source.features)
-    models = [
-        point._model(Fitted(fit, on_train.skipped_rows, feature_names))[0]
-        for point, fit in zip(points, fits, strict=True)
-    ]
+    models = [model_of(point, each)[0] for point, each in zip(points, fitted, strict=True)]
     result = Tradeoff(setting, values, models, measures)
     for message in result.warnings:
         warnings.warn(message, SparkFairWarning, stacklevel=2)

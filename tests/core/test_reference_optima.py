@@ -82,3 +82,12 @@ def test_copies_of_adult_have_its_optimum_whichever_rare_rows_the_sample_draws(s
     (fit,) = train(copies, problem.attributes, [(Learner(), Goal(covariance_bound=0.0))], SampleLimits())
     assert fit.objective == pytest.approx(expected, rel=1e-6)
     assert fit.passes <= 8
+
+
+def test_an_unpenalised_path_converges_though_rare_categories_leave_the_hessian_singular():
+    problem = adult_reference(reference_optima()[23])
+    goals = [Goal(covariance_factor=factor) for factor in (0.3, 0.2, 0.1)]
+    requests = [(Learner(reg_param=reg_param), goal) for reg_param in (0, 1e-12) for goal in goals]
+    fits = train(problem.data(storage=csr_matrix), problem.attributes, requests, SampleLimits())
+    assert all(fit.converged for fit in fits)
+    assert [fit.objective for fit in fits[:3]] == pytest.approx([fit.objective for fit in fits[3:]], rel=2e-6)

@@ -264,8 +264,6 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_rows_that_change_between_uncached_passes_are_refused(spark, no_caching, change, tmp_path):
-    if "group" in change:
-        pytest.xfail("the fingerprint in engine/arrow.py leaves out the sensitive attributes")
     table = pd.DataFrame({"x": PROBLEM.x[:, 0], "label": PROBLEM.y, **PROBLEM.sensitive})
     file = tmp_path / "rows.csv"
     table.to_csv(file, index=False)
