@@ -1,0 +1,36 @@
+"""The manual's Python examples run, and its links lead somewhere."""
+
+import re
+
+import pytest
+
+from tests.shared_data import ROOT
+
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+
+
+def examples(name):
+    return re.findall(r"^```python\n(.*?)^```", PAGES[name].read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.filterwarnings("ignore::spark_fair.errors.SparkFairWarning")
+@pytest.mark.parametrize("name", [name for name in PAGES if examples(name)])
+def test_a_pages_examples_run_in_order(spark, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"spark": spark}
+    for example in examples(name):
+        exec(compile(example, name, "exec"), names)
+    assert any(type(value).__module__.startswith("spark_fair") for value in names.values())
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_pages_links_lead_to_files(name):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", PAGES[name].read_text())
+    assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
+
+
+def test_the_reference_names_every_param():
+    from spark_fair.classification import FairLogisticRegression
+
+    text = PAGES["reference.md"].read_text()
+    assert [param.name for param in FairLogisticRegression().params if f"`{param.name}`" not in text] == []
