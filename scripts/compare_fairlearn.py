@@ -14,7 +14,7 @@ from pyspark.ml.linalg import Vectors
 from spark_fair.classification import FairLogisticRegression
 
 GOAL = 0.8
-RATIO_BOUNDS = (0.8, 0.85, 0.9, 0.95)
+RATIO_BOUNDS = (0.8, 0.825, 0.85, 0.875, 0.9, 0.95)
 """fairlearn bounds each group against the overall rate, so several settings are tried."""
 ABOUT = 0.01
 

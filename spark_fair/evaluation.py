@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from pyspark import keyword_only
 from pyspark.ml.evaluation import Evaluator
-from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import (
     HasLabelCol,
     HasPredictionCol,
@@ -20,8 +19,9 @@ from pyspark.sql import functions as F
 
 from spark_fair.audit import Audit, audit
 from spark_fair.audit.ranking import auc_by_key, is_finite, score_column
-from spark_fair.audit.settings import as_dict, as_list
-from spark_fair.engine.columns import crossed_name, group_name, number_column
+from spark_fair.engine import param_checks as check
+from spark_fair.engine.columns import crossed_name, number_column
+from spark_fair.engine.param_checks import NamedParams, param
 from spark_fair.engine.persistence import Savable
 from spark_fair.errors import InvalidInputError, SparkFairWarning
 
@@ -106,24 +106,15 @@ def _check_choice(setting: str, value: Any, choices: Sequence[Any]) -> None:
         raise InvalidInputError(f"{setting} is {value!r}. Use one of: {', '.join(map(str, choices))}.")
 
 
-def _to_names(value: Any) -> list[str]:
-    return TypeConverters.toListString(as_list(value))
-
-
-def _to_references(value: Any) -> dict[str, str]:
-    return {name: group_name(group) for name, group in as_dict(value, "referenceGroups").items()}
-
-
-def _to_probability_columns(value: Any) -> dict[str, list[str]]:
-    return {name: _to_names(columns) for name, columns in as_dict(value, "groupProbabilityCols").items()}
-
-
-def _param(name: str, doc: str, converter: Any) -> Param:
-    return Param(Params._dummy(), name, doc, typeConverter=converter)
-
-
 class FairnessEvaluator(
-    Evaluator, HasLabelCol, HasPredictionCol, HasRawPredictionCol, HasProbabilityCol, HasWeightCol, Savable
+    Evaluator,
+    HasLabelCol,
+    HasPredictionCol,
+    HasRawPredictionCol,
+    HasProbabilityCol,
+    HasWeightCol,
+    NamedParams,
+    Savable,
 ):
     """An Evaluator for `CrossValidator` and `TrainValidationSplit`, on the output of any binary classifier.
 
@@ -132,28 +123,32 @@ class FairnessEvaluator(
     direction: never NaN, which would win a search.
     """
 
-    metricName = _param("metricName", " | ".join(FAIRNESS_METRICS + QUALITY_METRICS), TypeConverters.toString)
-    sensitiveCols = _param("sensitiveCols", "categorical attributes", _to_names)
-    groupProbabilityCols = _param(
-        "groupProbabilityCols",
-        "attributes known as a probability column for each group",
-        _to_probability_columns,
+    metricName = param(
+        "metricName",
+        check.choice(*FAIRNESS_METRICS, *QUALITY_METRICS),
+        " | ".join(FAIRNESS_METRICS + QUALITY_METRICS),
     )
-    intersectional = _param(
-        "intersectional",
-        "measure the crossing of sensitiveCols, not each on its own",
-        TypeConverters.toBoolean,
+    sensitiveCols = param("sensitiveCols", check.names, "categorical attributes")
+    groupProbabilityCols = param(
+        "groupProbabilityCols", check.probability_columns, "attributes known as probabilities"
     )
-    minImpactRatio = _param(
-        "minImpactRatio", "a candidate under this ratio ranks below all that meet it", TypeConverters.toFloat
+    intersectional = param(
+        "intersectional", check.flag, "measure the crossing of sensitiveCols, not each on its own"
     )
-    referenceGroups = _param("referenceGroups", "by attribute, the group to divide by", _to_references)
-    parity = _param(
-        "parity", "rows that a ratio compares: selection | opportunity | odds", TypeConverters.toString
+    minImpactRatio = param(
+        "minImpactRatio",
+        check.number(0, 1, open_below=True),
+        "a candidate under this ranks below all that meet it",
     )
-    favorableLabel = _param("favorableLabel", "the outcome that people want: 0 or 1", TypeConverters.toInt)
-    minGroupSize = _param(
-        "minGroupSize", "smaller groups are left out while two larger ones remain", TypeConverters.toInt
+    referenceGroups = param(
+        "referenceGroups", check.groups_by_attribute, "by attribute, the group to divide by"
+    )
+    parity = param(
+        "parity", check.choice("selection", "opportunity", "odds"), "the rows that a ratio compares"
+    )
+    favorableLabel = param("favorableLabel", check.whole(0, 1), "the outcome that people want")
+    minGroupSize = param(
+        "minGroupSize", check.whole(0), "smaller groups are left out while two larger ones remain"
     )
 
     _input_kwargs: dict[str, Any]
@@ -185,16 +180,8 @@ class FairnessEvaluator(
             favorableLabel=1,
             minGroupSize=30,
         )
+        self._groups_seen: dict[str, frozenset[str]] = {}
         self.setParams(**self._input_kwargs)
-
-    def setParams(self, **params: Any) -> Self:
-        """Set any of the constructor's Params. None unsets one."""
-        for name, value in params.items():
-            if value is None:
-                self.clear(self.getParam(name))
-            else:
-                self._set(**{name: value})
-        return self
 
     def isLargerBetter(self) -> bool:
         return is_larger_better(self.getMetricName())
@@ -205,6 +192,7 @@ class FairnessEvaluator(
         if metric in QUALITY_METRICS and required is None:
             return self._or_last(self._quality(dataset), metric, None)
         report = self._audit(dataset)
+        self._warn_of_absent_groups(report)
         attributes = list(report.attributes.attribute)
         if self.getIntersectional() and len(self.getSensitiveCols()) > 1:
             attributes = [crossed_name(self.getSensitiveCols()), *self.getGroupProbabilityCols()]
@@ -218,6 +206,18 @@ class FairnessEvaluator(
             gaps = report.attributes.set_index("attribute").loc[attributes, _GAPS[metric]]
             return self._or_last(gaps.max(skipna=False), metric, report)
         return self._or_last(ratio if metric == "impactRatio" else self._quality(dataset), metric, None)
+
+    def _warn_of_absent_groups(self, report: Audit) -> None:
+        """A fold is measured on the groups that it has, which only other folds can show to be too few."""
+        present = report.groups[report.groups["count"] > 0]
+        for attribute, table in present.groupby("attribute"):
+            groups = frozenset(table.group)
+            if absent := sorted(groups ^ self._groups_seen.setdefault(attribute, groups)):
+                message = (
+                    f"Some of the sets of rows evaluated lack the group '{absent[0]}' of '{attribute}', so "
+                    "their metrics leave it out. Use fewer folds, or merge small groups."
+                )
+                warnings.warn(message, SparkFairWarning, stacklevel=4)
 
     def _or_last(self, value: float | None, metric: str, report: Audit | None) -> float:
         """The value, or if it is undefined, a warning and a score that ranks last."""
@@ -238,7 +238,6 @@ class FairnessEvaluator(
             raise InvalidInputError(
                 "There are no groups to compare. Set sensitiveCols or groupProbabilityCols."
             )
-        _check_choice("favorableLabel", self.getFavorableLabel(), (0, 1))
         needs_label = self.getParity() != "selection" or self.getMetricName() in ("opportunityGap", "oddsGap")
         required = self.getMinImpactRatio()
         return audit(
@@ -248,7 +247,7 @@ class FairnessEvaluator(
             favorable_decision=self.getFavorableLabel(),
             label=self.getLabelCol() if needs_label else None,
             favorable_label=self.getFavorableLabel(),
-            weight=self._optional("weightCol") or None,
+            weight=self._value("weightCol") or None,
             min_impact_ratio=0.8 if required is None else required,
             reference_groups=self.getReferenceGroups(),
             min_group_size=self.getMinGroupSize(),
@@ -264,30 +263,27 @@ class FairnessEvaluator(
             label=self.getLabelCol(),
             prediction=self.getPredictionCol(),
             score=self.getProbabilityCol() if metric == "logLoss" else self.getRawPredictionCol(),
-            weight=self._optional("weightCol") or None,
+            weight=self._value("weightCol") or None,
             favorable_label=self.getFavorableLabel(),
         )
-
-    def _optional(self, name: str) -> Any:
-        return self.getOrDefault(name) if self.isDefined(name) else None
 
     def getMetricName(self) -> str:
         return self.getOrDefault(self.metricName)
 
     def getSensitiveCols(self) -> list[str]:
-        return self._optional("sensitiveCols") or []
+        return self._value("sensitiveCols") or []
 
     def getGroupProbabilityCols(self) -> dict[str, list[str]]:
-        return self._optional("groupProbabilityCols") or {}
+        return self._value("groupProbabilityCols") or {}
 
     def getIntersectional(self) -> bool:
         return self.getOrDefault(self.intersectional)
 
     def getMinImpactRatio(self) -> float | None:
-        return self._optional("minImpactRatio")
+        return self._value("minImpactRatio")
 
     def getReferenceGroups(self) -> dict[str, str]:
-        return self._optional("referenceGroups") or {}
+        return self._value("referenceGroups") or {}
 
     def getParity(self) -> str:
         return self.getOrDefault(self.parity)

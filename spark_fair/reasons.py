@@ -11,6 +11,7 @@ from pyspark.ml.feature import (
     ElementwiseProduct,
     MaxAbsScalerModel,
     MinMaxScalerModel,
+    PCAModel,
     RobustScalerModel,
     StandardScalerModel,
     VectorAssembler,
@@ -23,6 +24,7 @@ from pyspark.sql import functions as F
 
 from spark_fair.engine.columns import column, column_type, number_column
 from spark_fair.errors import InvalidInputError
+from spark_fair.feature import KernelFeaturesModel
 
 # Stages whose output slot i depends on input slot i alone.
 _SLOT_BY_SLOT = (
@@ -169,7 +171,7 @@ def _trace(name: str, stages: list[Any], df: DataFrame) -> list[str]:
         traced = [slot for source in sources for slot in _trace(source, earlier, df)]
         if isinstance(stage, _SLOT_BY_SLOT):
             return traced
-        if len(set(traced)) != 1:
+        if len(set(traced)) != 1 or isinstance(stage, PCAModel | KernelFeaturesModel):
             raise _mixed(stage, name)
         return traced[:1]
     # No stage made it. A vector assembled beforehand may still name its slots.

@@ -10,8 +10,8 @@ from pyspark.ml.feature import SQLTransformer, VectorAssembler
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 from pyspark.sql import functions as F
-from spark_fair.classification import FairLogisticRegression
 
+from spark_fair.classification import FairLogisticRegression
 from spark_fair.errors import InvalidInputError, SparkFairWarning
 from spark_fair.evaluation import FairnessEvaluator, is_larger_better, quality
 from tests.audit.tables import frame, from_counts, from_pandas, random_people
@@ -133,7 +133,7 @@ def test_quality_leaves_out_incomplete_rows_with_a_warning_and_is_none_when_unde
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"metricName": "f1"}, "'f1'. Use one of: impactRatio"),
+        ({"metricName": "f1"}, "metricName is 'f1'. Set it to 'impactRatio'"),
         ({}, "Set sensitiveCols"),
         ({"sensitiveCols": ["sex"], "parity": "equal"}, "parity is 'equal'"),
         ({"metricName": "logLoss", "probabilityCol": "score"}, "'score' must be a probability"),
@@ -148,6 +148,8 @@ def test_bad_settings_and_data_are_refused(scored, params, message):
 
 def test_every_param_can_be_set_saved_and_read_back(spark, tmp_path):
     values = {param.name: param.name for param in FairnessEvaluator().params} | {
+        "metricName": "accuracy",
+        "parity": "odds",
         "sensitiveCols": ["sex"],
         "groupProbabilityCols": {"race": ["p_a", "p_b"]},
         "referenceGroups": {"sex": "M"},
@@ -199,3 +201,23 @@ def test_a_tuned_fair_model_is_saved_and_loaded_in_a_new_process(scored, tmp_pat
     accuracy = MulticlassClassificationEvaluator(metricName="accuracy").evaluate(tuned.transform(rows))
     expected = [pytest.approx(accuracy), tuned.avgMetrics, [[0.001], [0.1]], ["sex"]]
     assert json.loads(output.splitlines()[-1]) == expected
+
+
+def decisions_by_group(spark, **selected_of):
+    rows = [(group, float(i < hits)) for group, (hits, count) in selected_of.items() for i in range(count)]
+    return spark.createDataFrame(rows, ["group", "prediction"])
+
+
+def test_a_small_favored_group_beside_one_large_group_is_no_perfect_score(spark):
+    df = decisions_by_group(spark, a=(24, 25), b=(30, 100))
+    assert FairnessEvaluator(sensitiveCols=["group"]).evaluate(df) == pytest.approx(0.3 / 0.96)
+
+
+def test_a_fold_that_lacks_a_group_of_another_fold_is_warned_of(spark):
+    df, evaluator = (
+        decisions_by_group(spark, a=(20, 40), b=(20, 40), c=(5, 40)),
+        FairnessEvaluator(sensitiveCols=["group"]),
+    )
+    assert evaluator.evaluate(df) == 0.25
+    with pytest.warns(SparkFairWarning, match="lack the group 'c'"):
+        assert evaluator.evaluate(df.where("group != 'c'")) == 1

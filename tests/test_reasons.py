@@ -14,8 +14,8 @@ from pyspark.ml.feature import (
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
-from spark_fair.classification import FairLogisticRegression
 
+from spark_fair.classification import FairLogisticRegression
 from spark_fair.errors import InvalidInputError
 from spark_fair.reasons import add_reasons
 from tests.audit.tables import frame, from_pandas, random_people

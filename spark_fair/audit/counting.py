@@ -15,6 +15,7 @@ from spark_fair.audit.bands import band_column
 from spark_fair.audit.outcomes import Outcomes
 from spark_fair.audit.ranking import auc_by_key, is_finite, score_column
 from spark_fair.audit.settings import Settings
+from spark_fair.core.settings import MAX_PROBABILITY_SUM
 from spark_fair.engine.columns import column, group_column, number_column
 from spark_fair.errors import InvalidInputError
 
@@ -25,7 +26,6 @@ EVERYONE = "everyone"
 """The AUC's key for all rows together."""
 
 _SEPARATOR = "\x1f"
-_PROBABILITY_SUM_LIMIT = 1.02  # published probabilities are rounded
 
 
 def select_rows(df: DataFrame, settings: Settings) -> DataFrame:
@@ -151,7 +151,7 @@ def _faults(settings: Settings) -> dict[str, Column]:
         faults[message] = (
             (F.least(*values) < 0)
             | (F.greatest(*values) > 1)
-            | (reduce(operator.add, values) > _PROBABILITY_SUM_LIMIT)
+            | (reduce(operator.add, values) > MAX_PROBABILITY_SUM)
         )
     return faults
 

@@ -66,7 +66,7 @@ def attribute_figures(
     figures = {
         "attribute": tally.attribute,
         "finding": gravest(compared.finding),
-        "impact_ratio": math.nan if lowest is None else min(held.impact_ratio[lowest], 1.0),
+        "impact_ratio": math.nan if lowest is None else _lowest(held.impact_ratio, tally),
         "lowest_group": None if lowest is None else held.group[lowest],
         "reference_group": next(iter(table.group[table.reference.astype(bool)]), None),
         "reason": next(iter(compared.reason), "no group has rows to compare"),
@@ -91,8 +91,13 @@ def attribute_figures(
             enough = [rates[i].count >= settings.min_group_size for i in held.index]
             counted = ratios[enough] if sum(enough) > 1 else ratios
             # A group without such rows makes the ratio undefined, not perfect.
-            figures[f"{rate}_ratio"] = math.nan if ratios.isna().any() else min(counted.min(), 1.0)
+            figures[f"{rate}_ratio"] = math.nan if ratios.isna().any() else _lowest(counted, tally)
     return figures
+
+
+def _lowest(ratios: pd.Series, tally: Tally) -> float:
+    """Small groups count where too few large ones remain, and one of them may be above the reference."""
+    return min(ratios.min() / (max(ratios.max(), 1.0) if tally.reference is None else 1.0), 1.0)
 
 
 def overall_figures(total: pd.Series, settings: Settings, median: float | None) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import pandas as pd
 
 UNDEFINED = "–"
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def json_safe(value: Any) -> Any:
@@ -45,7 +45,7 @@ def spreadsheet_csv(table: pd.DataFrame) -> str:
 
 def _as_text(value: Any) -> Any:
     if isinstance(value, str) and (
-        value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))
+        value.lstrip().startswith(FORMULA_STARTS) or value.startswith(("\t", "\r"))
     ):
         return "'" + value
     return value

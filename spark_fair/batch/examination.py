@@ -1,6 +1,7 @@
 """A candidate on the held-out rows: its audit, its metrics and the gate's checks."""
 
 import logging
+import math
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
@@ -18,6 +19,7 @@ from spark_fair.evaluation import quality
 
 log = logging.getLogger(__name__)
 
+_MOST_CELLS_SHOWN = 200
 _COMPARED_LABELS: dict[str, dict[int | None, str]] = {
     "selection": {None: ""},
     "opportunity": {1: ", among favorable labels"},
@@ -41,8 +43,9 @@ def examine(candidate: Scorer, data: Dataset, settings: TrainSettings) -> Examin
     kept = [*attributes.columns, LABEL, DECISION, SCORE, *([data.weight] if data.weight else [])]
     decided = decided.select(*map(column, kept)).persist()
     try:
-        report = _audit(_in_words(decided, data), data, settings)
         summary = candidate.classifier.summary
+        cells = math.prod(summary.groups.attribute.value_counts().tolist())
+        report = _audit(_in_words(decided, data), data, settings, show_crossing=cells <= _MOST_CELLS_SHOWN)
         checks = [gate.check_model(report.overall["rate"], summary.degenerate, summary.goalMet)]
         for label, among in _COMPARED_LABELS[settings.parity].items():
             checks += _check_ratios(report, decided, label, among, candidate, data, settings)
@@ -109,7 +112,14 @@ def _in_words(decided: DataFrame, data: Dataset) -> DataFrame:
     return decided.withColumns({**words, score: F.col(SCORE)})
 
 
-def _audit(rows: DataFrame, data: Dataset, settings: TrainSettings, *, rates_only: bool = False) -> Audit:
+def _audit(
+    rows: DataFrame,
+    data: Dataset,
+    settings: TrainSettings,
+    *,
+    rates_only: bool = False,
+    show_crossing: bool = False,
+) -> Audit:
     decision, score = _names(data)
     favorable = data.outcomes.favorable[0]
     details = {
@@ -123,6 +133,7 @@ def _audit(rows: DataFrame, data: Dataset, settings: TrainSettings, *, rates_onl
         sensitive=data.attributes.categorical,
         bands=data.attributes.bands,
         group_probabilities=data.attributes.probabilities,
+        intersectional=settings.intersectional or show_crossing,
         decision=decision,
         favorable_decision=favorable,
         weight=data.weight,
@@ -153,7 +164,8 @@ def _check_ratios(
                 for name in names.values()
             ]
         report = _audit(_in_words(decided, data), data, settings, rates_only=True)
-    trained = candidate.classifier.summary.groups
+    summary = candidate.classifier.summary
+    trained = summary.groups if label is None else summary.parityGroups[summary.parityGroups.label == label]
     held = trained[trained["count"] >= max(settings.min_group_size, 1)]
     return [
         gate.check_ratio(
@@ -161,6 +173,7 @@ def _check_ratios(
             report.groups[report.groups.attribute == attribute],
             list(held.group[held.attribute == attribute]),
             settings.gate_ratio,
+            attribute in data.reference_groups,
         )
         for attribute, name in names.items()
     ]

@@ -29,7 +29,11 @@ _ID_NAME = re.compile(r"(^|_)(id|key|uuid|guid|index|ssn|c0)$|[a-z]I[dD]$")
 class Number:
     name: str
     mean: float
-    has_missing: bool
+    missing_share: float
+
+    @property
+    def has_missing(self) -> bool:
+        return self.missing_share > 0
 
     @property
     def slots(self) -> list[str]:
@@ -44,7 +48,11 @@ class Category:
     levels: list[str]
     slot_of_spelling: dict[str, int]
     has_other: bool
-    has_missing: bool
+    missing_share: float
+
+    @property
+    def has_missing(self) -> bool:
+        return self.missing_share > 0
 
     @property
     def slots(self) -> list[str]:
@@ -99,7 +107,7 @@ def survey_features(
     return [
         _category(name, counts[name], profile.present, rows, min_level_count, max_levels)
         if is_category[name]
-        else Number(name, profile.mean or 0.0, profile.present < rows)
+        else Number(name, profile.mean or 0.0, 1 - profile.present / rows)
         for name, profile in profiles.items()
     ]
 
@@ -220,5 +228,5 @@ def _category(
             )
         },
         has_other=pooled > 0,
-        has_missing=present < rows,
+        missing_share=1 - present / rows,
     )

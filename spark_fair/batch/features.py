@@ -10,7 +10,6 @@ from typing import Any, Self
 
 from pyspark.ml import Estimator, Model
 from pyspark.ml.feature import OneHotEncoder, VectorAssembler
-from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasInputCols, HasOutputCol
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -18,29 +17,21 @@ from pyspark.sql import types as T
 
 from spark_fair.batch.feature_survey import Category, Number, level_of, number_of, survey_features
 from spark_fair.batch.tables.spelling import find_column
+from spark_fair.engine import param_checks as check
 from spark_fair.engine.columns import column
+from spark_fair.engine.param_checks import param
 from spark_fair.engine.persistence import Savable
 
 log = logging.getLogger(__name__)
 
 
-def _param(name: str, doc: str, converter: Any) -> Param:
-    return Param(Params._dummy(), name, doc, typeConverter=converter)
-
-
 class FeaturePreparation(Estimator, HasInputCols, HasOutputCol, Savable):
     """Learns a mean for each number, and the levels of each category. Refuses identifiers and dates."""
 
-    categoricalCols = _param(
-        "categoricalCols", "categories, whatever they look like", TypeConverters.toListString
-    )
-    trustedCols = _param(
-        "trustedCols", "numbers that are never taken for identifiers", TypeConverters.toListString
-    )
-    minLevelCount = _param("minLevelCount", "levels with fewer rows are pooled", TypeConverters.toInt)
-    maxLevels = _param(
-        "maxLevels", "levels beyond the most frequent so many are pooled", TypeConverters.toInt
-    )
+    categoricalCols = param("categoricalCols", check.names, "categories, whatever they look like")
+    trustedCols = param("trustedCols", check.names, "numbers that are never taken for identifiers")
+    minLevelCount = param("minLevelCount", check.whole(0), "levels with fewer rows are pooled")
+    maxLevels = param("maxLevels", check.whole(0), "levels beyond the most frequent so many are pooled")
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
@@ -63,7 +54,7 @@ class FeaturePreparation(Estimator, HasInputCols, HasOutputCol, Savable):
 
 @dataclass(frozen=True)
 class Surprises:
-    """By column, the rows with values unlike any in training. Only `unreadable` ones get no decision."""
+    """By column, the rows with values unlike training's. Only `unreadable` ones get no decision."""
 
     rows: int
     unseen: dict[str, int]
@@ -82,7 +73,7 @@ class Surprises:
             )
         for name, count in self.missing.items():
             log.warning(
-                "%s of %s %s lack '%s', which no training row did.",
+                "%s of %s %s lack '%s', far more than in training.",
                 f"{count:,}",
                 f"{self.rows:,}",
                 which,
@@ -122,14 +113,14 @@ class FeaturePreparationModel(Model, HasOutputCol, Savable):
             else:
                 value = level_of(df, name)
                 checks["unseen", feature.name] = value.isNotNull() & _slot_of(feature, value).isNull()
-            if not feature.has_missing:
-                checks["missing", feature.name] = value.isNull()
+            checks["missing", feature.name] = value.isNull()
         rows, *found = df.agg(F.count("*"), *map(F.count_if, checks.values()), *examples.values()).collect()[
             0
         ]
+        shares = {feature.name: feature.missing_share for feature in self.features}
         counts: dict[str, dict[str, int]] = {"unseen": {}, "missing": {}, "unreadable": {}}
         for (kind, name), count in zip(checks, found, strict=False):
-            if count:
+            if count > (_usual_missing(shares[name], rows) if kind == "missing" else 0):
                 counts[kind][name] = count
         shown = {name: text for name, text in zip(examples, found[len(checks) :], strict=True) if text}
         return Surprises(rows=rows, examples=shown, **counts)
@@ -172,6 +163,11 @@ class FeaturePreparationModel(Model, HasOutputCol, Savable):
     def _from_saved_state(cls, state: dict[str, Any]) -> Self:
         kinds: dict[str, Any] = {"number": Number, "category": Category}
         return cls([kinds[saved.pop("kind")](**saved) for saved in state["features"]])
+
+
+def _usual_missing(share: float, rows: int) -> float:
+    """The most missing values that are no surprise: twice training's odds, and room for chance."""
+    return rows * 2 * share / (1 + share) + 3 * (rows * share * (1 - share)) ** 0.5
 
 
 def unusable(df: DataFrame, names: list[str]) -> dict[str, Column]:

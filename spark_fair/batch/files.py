@@ -12,6 +12,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from spark_fair.batch import secrets
 from spark_fair.engine import jvm
 from spark_fair.errors import InvalidInputError
 
@@ -65,7 +66,7 @@ def locate(spark: SparkSession, path: str) -> Location:
 
 def writable_folder(spark: SparkSession, path: str, setting: str) -> Location:
     """Make the folder now, so that a bad path costs seconds and not a whole run."""
-    folder = locate(spark, path)
+    folder = locate(spark, secrets.expand(path))
     try:
         folder.make_folder()
         probe = _scratch(folder / "probe")

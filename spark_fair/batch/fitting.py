@@ -37,6 +37,8 @@ _PARAM_OF_SETTING = {
     "aggregation_depth": "aggregationDepth",
     "max_block_size_in_mb": "maxBlockSizeInMB",
     "seed": "seed",
+    "solver": "solver",
+    "warm_start_rows": "warmStartRows",
     "handle_invalid": "handleInvalid",
 }
 

@@ -8,6 +8,7 @@ from typing import Literal
 import pandas as pd
 
 from spark_fair.audit import formats
+from spark_fair.audit.findings import group_table
 from spark_fair.evaluation import is_larger_better
 
 Verdict = Literal["pass", "inconclusive", "fail"]
@@ -36,7 +37,13 @@ def verdict_of(checks: Iterable[Check]) -> Verdict:
     return min((check.verdict for check in checks), key=_GRAVEST_FIRST.index)
 
 
-def check_ratio(name: str, groups: pd.DataFrame, held_in_training: Collection[str], required: float) -> Check:
+def check_ratio(
+    name: str,
+    groups: pd.DataFrame,
+    held_in_training: Collection[str],
+    required: float,
+    reference_is_named: bool = False,
+) -> Check:
     """Judge one attribute's rows of an audit whose threshold was `required`.
 
     A group counts if it was large enough in training or is in the held-out rows. Going by the held-out rows
@@ -49,6 +56,20 @@ def check_ratio(name: str, groups: pd.DataFrame, held_in_training: Collection[st
     held, exempt = present[is_held], present[~is_held]
     if len(held) < 2:
         return Check(name, "fail", None, "Undefined: fewer than two groups reach --min-group-size.")
+    if not reference_is_named and held.rate.max() > held.rate[held.reference.astype(bool)].max():
+        # The audit never divides by a small group, but one that is held can be the most favored.
+        size = held.effective_count
+        held = group_table(
+            name,
+            held.group,
+            held["count"],
+            held.selected,
+            weights=size,
+            selected_weights=size * held.rate.fillna(0),
+            squared_weights=size,
+            min_impact_ratio=required,
+            min_group_size=0,
+        )
     if (undefined := held[held.finding == "undefined"]).size:
         return Check(
             name, "fail", None, f"Undefined for '{undefined.group.iloc[0]}': {undefined.reason.iloc[0]}."

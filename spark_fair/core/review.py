@@ -1,6 +1,6 @@
 """Judging a finished fit by its counted decisions: whether the goal is met, and what its user must know."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -106,7 +106,15 @@ class Review:
         if self._collapse:
             return UnmetGoalError(f"{opening}. The nearest is degenerate: {self._collapse}", self.ratio)
         if self._fit.ratio_is_met and ratio.holds(self._rates):
-            return None
+            if not (self._rows_needed() and goal.selection_rate is None and self._hardly_beats_majority()):
+                return None
+            return UnmetGoalError(
+                f"{opening} with ratioConfidence={goal.ratio_confidence:g} and beats the majority class. "
+                f"{self._rows_needed()}Add rows, merge small groups, raise minGroupSize or lower the "
+                "confidence.",
+                self.ratio,
+                self._groups(self._needs()),
+            )
         cells = ratio.in_the_way(self._rates)
         blocking = "; ".join(
             f"{self._cell_name(cell)}, favored at {self._rates[cell]:.1%} of {ratio.sizes.rows[cell]:,.0f} "
@@ -120,16 +128,22 @@ class Review:
             f"{self._rows_needed()}Lower the goal, merge small groups or raise minGroupSize, set "
             "selectionRate, add features, or set onUnmetGoal='warn' to inspect the nearest model.",
             self.ratio,
-            dict.fromkeys((ratio.places[cell][0].attribute.name, ratio.places[cell][1]) for cell in cells),
+            self._groups(cells),
         )
+
+    def _groups(self, cells: Iterable[int]) -> list[tuple[str, str]]:
+        places = (self._fit.ratio.places[cell] for cell in cells)
+        return list(dict.fromkeys((section.attribute.name, group) for section, group in places))
+
+    def _needs(self) -> dict[int, int]:
+        return self._fit.ratio.rows_needed(self._counts.rates(self._goal.compared_labels, "favorable_before"))
 
     def _rows_needed(self) -> str:
         ratio = self._fit.ratio
-        usual_rates = self._counts.rates(self._goal.compared_labels, "favorable_before")
         needs = [
             f"{self._cell_name(cell)} has {ratio.sizes.rows[cell]:,.0f} rows and would need about "
             f"{float(f'{rows:.2g}'):,.0f}"
-            for cell, rows in ratio.rows_needed(usual_rates).items()
+            for cell, rows in self._needs().items()
         ]
         return (
             f"Too small for that confidence at the usual selection rate: {'; '.join(needs)}. "

@@ -6,6 +6,8 @@ from typing import Literal
 
 MAX_GROUPS = 100
 """Groups per categorical attribute, or per crossing."""
+MAX_PROBABILITY_SUM = 1.02
+"""Of one row's groups. Published probabilities are rounded."""
 MAX_NEWTON_FEATURES = 2048
 """Wider data gets the limited-memory solver, which holds no d × d matrix."""
 MAX_GROUPS_TIMES_FEATURES = 1 << 25

@@ -13,13 +13,12 @@ from scipy import sparse
 
 from spark_fair.core.blocks import Array, Block, Groups, Matrix, concatenate, csr
 from spark_fair.core.passes import Sums, add
-from spark_fair.core.settings import MAX_GROUPS, Attribute
+from spark_fair.core.settings import MAX_GROUPS, MAX_PROBABILITY_SUM, Attribute
 
 DENSE, NULL_VECTOR = -1, -2
 """Stand-ins for a sparse vector's size."""
 
 _SMALLEST_BLOCK_ROWS = 4000
-_PROBABILITY_ROUNDING = 0.02
 
 
 @dataclass(frozen=True)
@@ -175,7 +174,7 @@ def _attribute_checks(attribute: Attribute, values: Array) -> list[tuple[Fault, 
     ]
     total = values.sum(axis=1)
     rule = "a row's probabilities must add up to at most 1"
-    return [*checks, (Fault("' + '".join(attribute.groups), rule), total > 1 + _PROBABILITY_ROUNDING, total)]
+    return [*checks, (Fault("' + '".join(attribute.groups), rule), total > MAX_PROBABILITY_SUM, total)]
 
 
 def _non_finite(features: Matrix) -> tuple[Array, Array]:

@@ -1,10 +1,11 @@
 """Checks that refuse a bad Param value when it is set, and turn a good one into plain JSON types."""
 
+import difflib
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pyspark.ml.param import Param, Params
@@ -17,6 +18,24 @@ Check = Callable[[str, Any], Any]
 
 def param(name: str, check: Check, doc: str) -> Param:
     return Param(Params._dummy(), name, doc, typeConverter=partial(check, name))
+
+
+class NamedParams(Params):
+    def setParams(self, **params: Any) -> Self:
+        """Set Params by name. None returns one to its default, or unsets it."""
+        for name, value in params.items():
+            if not self.hasParam(name):
+                nearest = difflib.get_close_matches(name, [known.name for known in self.params], n=1)
+                hint = f"Did you mean {nearest[0]}?" if nearest else "explainParams() lists those it has."
+                raise InvalidInputError(f"{type(self).__name__} has no Param {name}. {hint}")
+            if value is None:
+                self.clear(self.getParam(name))
+            else:
+                self._set(**{name: value})
+        return self
+
+    def _value(self, name: str) -> Any:
+        return self.getOrDefault(name) if self.isDefined(name) else None
 
 
 def _refusal(setting: str, value: Any, wanted: str) -> InvalidInputError:

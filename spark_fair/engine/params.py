@@ -1,16 +1,12 @@
 """The classifiers' Params. Their names are file format."""
 
-import difflib
-from typing import Any, Self
-
-from pyspark.ml.param import Params
+from typing import Self
 
 from spark_fair.engine import param_checks as check
-from spark_fair.engine.param_checks import param
-from spark_fair.errors import InvalidInputError
+from spark_fair.engine.param_checks import NamedParams, param
 
 
-class ScoringParams(Params):
+class ScoringParams(NamedParams):
     """What `transform` reads. These can be changed on a fitted model."""
 
     featuresCol = param("featuresCol", check.name, "the column of feature vectors")
@@ -34,22 +30,6 @@ class ScoringParams(Params):
             handleInvalid="error",
             threshold=0.0,
         )
-
-    def setParams(self, **params: Any) -> Self:
-        """Set Params by name. None returns one to its default, or unsets it."""
-        for name, value in params.items():
-            if not self.hasParam(name):
-                nearest = difflib.get_close_matches(name, [known.name for known in self.params], n=1)
-                hint = f"Did you mean {nearest[0]}?" if nearest else "explainParams() lists those it has."
-                raise InvalidInputError(f"{type(self).__name__} has no Param {name}. {hint}")
-            if value is None:
-                self.clear(self.getParam(name))
-            else:
-                self._set(**{name: value})
-        return self
-
-    def _value(self, name: str) -> Any:
-        return self.getOrDefault(name) if self.isDefined(name) else None
 
     def getFeaturesCol(self) -> str:
         return self._value("featuresCol")

@@ -18,6 +18,7 @@ def judged(selected_of, held=None):
         ({"a": (215, 412), "b": (7, 17)}, "inconclusive"),
         ({"a": (750, 1000), "b": (590, 1000)}, "fail"),
         ({"a": (750, 1000), "b": (590, 1000), "c": (1, 3)}, "fail"),
+        ({"a": (24, 25), "b": (300, 1000)}, "fail"),  # held, but too few to be the audit's reference
         ({"a": (0, 100), "b": (0, 100)}, "fail"),
         ({"a": (50, 100)}, "fail"),
     ],

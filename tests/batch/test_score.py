@@ -52,11 +52,43 @@ def test_every_row_gets_a_decision_in_the_labels_words_and_denials_get_reasons(
 def test_an_unreadable_number_stops_the_run_or_is_kept_with_no_decision(score, applicants, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "part-0").write_text("earlier")
+    assert "data that score did not write" in score(applicants).refusal()
+    (tmp_path / "out" / "_SPARK_FAIR").touch()
     applicants["late_payments"] = ["several", *applicants.late_payments[1:]]
     assert "'late_payments'" in (refusal := score(applicants).refusal()) and "'several'" in refusal
     assert (tmp_path / "out" / "part-0").read_text() == "earlier"
     assert score(applicants, "--handle-invalid", "skip").json["undecided"] == 1
     assert list(pd.read_parquet(tmp_path / "out").decision.isna()) == [True] + [False] * 199
+
+
+def test_unused_columns_are_copied_as_written_and_an_emptied_feature_is_warned_of(
+    score, applicants, tmp_path
+):
+    extras = {"phone": "+4915112345678", "country": "NA", "code": "12E3", "share": 0.25}
+    done = score(applicants.assign(credit_history_years=None, **extras))
+    assert pd.read_parquet(tmp_path / "out")[list(extras)].drop_duplicates().to_dict("records") == [extras]
+    assert done.json["missing"] == {"credit_history_years": 200} and "far more than in training" in done.err
+
+
+def test_a_placeholder_named_in_training_is_missing_at_scoring_in_any_format(job, loans, tmp_path):
+    loans.fillna({"credit_history_years": -999}).to_parquet(tmp_path / "loans.parquet")
+    loans.to_parquet(tmp_path / "clean.parquet")
+    store, flags = ("--store", tmp_path / "store"), ("--missing-value=-999", "--covariance-bound", "inf")
+    version = job("train", "--input", tmp_path / "loans.parquet", *store, *LOAN_FLAGS, *flags).json["version"]
+    scores = []
+    for name in ("loans", "clean"):
+        job(
+            "score",
+            "--input",
+            tmp_path / f"{name}.parquet",
+            *store,
+            "--version",
+            version,
+            "--output",
+            tmp_path / name,
+        )
+        scores.append(list(pd.read_parquet(tmp_path / name).score))
+    assert loans.credit_history_years.isna().any() and scores[0] == scores[1]
 
 
 def test_no_column_is_replaced(score, applicants, tmp_path):

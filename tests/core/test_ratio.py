@@ -242,3 +242,10 @@ def test_a_group_too_small_for_the_confidence_is_named_with_the_rows_it_needs():
     needed = float(f"{norm.ppf(0.975) ** 2 * (1 - rate) / (rate * 0.1**2):.2g}")
     rows = (problem.sensitive["group"] == "g1").sum()
     assert f"group 'g1' has {rows} rows and would need about {needed:,.0f}" in str(Review(fit).failure)
+
+
+def test_a_confidence_bought_by_favoring_most_rows_is_no_solution():
+    fit = adult_96("race").fit(min_impact_ratio=0.8, ratio_confidence=0.95, storage=csr_matrix)
+    failure = Review(fit).failure
+    assert failure.groups == [("race", "Amer-Indian-Eskimo"), ("race", "Other")]
+    assert "race 'Other' has 231 rows and would need about" in str(failure)

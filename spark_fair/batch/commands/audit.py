@@ -30,7 +30,9 @@ def run(settings: AuditSettings) -> Result:
         if notes := [warning for warning in warnings if warning not in report.warnings]:
             report = report.with_section("About the input", notes)
         write_report(report, folder)
-    is_refused = settings.fail_on_adverse and report.finding == "adverse"
+    is_refused = settings.fail_on_adverse and not {"adverse", "undefined"}.isdisjoint(
+        report.attributes.finding
+    )
     return Result(
         report.to_dict(),
         ExitStatus.NOT_PASSED if is_refused else ExitStatus.DONE,

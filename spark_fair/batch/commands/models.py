@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.audit.tables import TextTable
-from spark_fair.batch import files
+from spark_fair.batch import files, secrets
 from spark_fair.batch.result import ExitStatus, Result
 from spark_fair.batch.session import is_submitted, job_session
 from spark_fair.batch.settings.jobs import ModelsSettings
@@ -25,7 +25,7 @@ def run(settings: ModelsSettings) -> Result:
     if not is_submitted() and Path(settings.store).is_dir():
         return action(ModelStore(files.LocalLocation(Path(settings.store))), settings)
     with job_session("models", settings) as spark:
-        return action(ModelStore(files.locate(spark, settings.store)), settings)
+        return action(ModelStore(files.locate(spark, secrets.expand(settings.store))), settings)
 
 
 def _list(store: ModelStore, settings: ModelsSettings) -> Result:

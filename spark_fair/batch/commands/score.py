@@ -15,7 +15,7 @@ from spark_fair.batch.session import job_session
 from spark_fair.batch.settings.jobs import ScoreSettings
 from spark_fair.batch.store import ModelStore
 from spark_fair.batch.tables.addresses import resolve
-from spark_fair.batch.tables.csv_table import ColumnKind
+from spark_fair.batch.tables.csv_table import OTHER_COLUMNS, ColumnKind
 from spark_fair.batch.tables.sinks import Sink
 from spark_fair.batch.tables.sources import input_addresses, read_input
 from spark_fair.batch.tables.spelling import matching_names
@@ -27,9 +27,12 @@ log = logging.getLogger(__name__)
 
 def run(settings: ScoreSettings) -> Result:
     with job_session("score", settings) as spark:
-        store = ModelStore(files.locate(spark, settings.store))
+        store = ModelStore(files.locate(spark, secrets.expand(settings.store)))
         version = _version(store, settings)
         manifest = store.manifest(version)
+        if "missing_value" not in settings.model_fields_set:
+            # A placeholder such as -999 must not become a number just because tonight's flags omit it.
+            settings = settings.model_copy(update={"missing_value": manifest["settings"]["missing_value"]})
         address = resolve(settings.output, settings.output_format, settings.output_option, "--output")
         sink = Sink(spark, address, settings.output_mode, input_addresses(settings))
         df = select_rows(read_input(spark, settings, _kinds(manifest)), settings)
@@ -80,10 +83,12 @@ def _version(store: ModelStore, settings: ScoreSettings) -> str:
 def _kinds(manifest: dict[str, Any]) -> dict[str, ColumnKind]:
     """Read CSV as in training. A column that only passes through is never changed to fit a type."""
     needed = manifest["input"]["needed"]
-    return {
-        name: "id" if kind == "integer" and name not in needed else kind
+    passing: dict[str, ColumnKind] = {"text": "passing text"}
+    kinds: dict[str, ColumnKind] = {
+        name: kind if name in needed else passing.get(kind, "passing")
         for name, kind in manifest["input"]["kinds"].items()
     }
+    return {OTHER_COLUMNS: "passing", **kinds}
 
 
 def _added_columns(df: DataFrame, manifest: dict[str, Any], settings: ScoreSettings) -> list[Column]:

@@ -213,6 +213,8 @@ class ClassifierSettings(TrainingDataSettings):
     aggregation_depth: kinds.Count | None = setting(None, "N", "the depth of treeAggregate")
     max_block_size_in_mb: kinds.NonNegative | None = setting(None, "MB", "the size of cached blocks")
     seed: int | None = setting(None, "N", "the seed of the warm start's sample")
+    solver: Literal["auto", "newton", "l-bfgs"] | None = setting(None, "", "chosen by width unless set")
+    warm_start_rows: Annotated[int, Field(ge=0)] | None = setting(None, "N", "the most rows in that sample")
 
     def _check_metric(self, field: str) -> None:
         if getattr(self, field) == "logLoss" and self.classifier != "logistic":
@@ -221,6 +223,10 @@ class ClassifierSettings(TrainingDataSettings):
     @model_validator(mode="after")
     def _classifier_takes_these(self) -> Self:
         self._at_most_one("selection_rate", "threshold")
+        if self.ratio_confidence is not None and self.ratio_confidence < 0.5:
+            raise ValueError(
+                f"--ratio-confidence is {self.ratio_confidence}. Give 0.5 or more, such as 0.95."
+            )
         if self.classifier == "hinge" and self.reg_param is not None:
             raise ValueError("--classifier hinge has no penalty. Drop --reg-param, or use --classifier svm.")
         if self.classifier == "logistic" and self.threshold is not None and not 0 < self.threshold < 1:

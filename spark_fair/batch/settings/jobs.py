@@ -36,6 +36,8 @@ class GoalSettings(ClassifierSettings):
     def _goals_combine(self) -> Self:
         self._at_most_one("covariance_bound", "covariance_factor", "max_loss_increase")
         self._at_most_one("min_impact_ratio", "max_loss_increase")
+        if self.has_goal:
+            self._needs("ratio_confidence", "min_impact_ratio")
         return self
 
     @property
@@ -126,7 +128,7 @@ class AuditSettings(AttributeSettings):
     )
     intersectional: bool = setting(True, "", "also show the crossing of the attributes")
     confidence: kinds.Share = setting(0.95, "LEVEL", "of the intervals and tests")
-    fail_on_adverse: bool = setting(False, "", "exit 3 if any finding is adverse")
+    fail_on_adverse: bool = setting(False, "", "exit 3 if a finding is adverse or undefined")
 
     @model_validator(mode="after")
     def _something_to_audit(self) -> Self:

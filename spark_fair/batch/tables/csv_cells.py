@@ -4,6 +4,7 @@ import functools
 import logging
 import operator
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame, Row, SparkSession
@@ -41,9 +42,13 @@ class Cells:
 
 
 def read_cells(
-    spark: SparkSession, files: list[str], layout: CsvLayout, missing: list[str], options: dict[str, str]
+    spark: SparkSession,
+    files: list[str],
+    layout: CsvLayout,
+    missing: Callable[[str], list[str]],
+    options: dict[str, str],
 ) -> Cells:
-    """Read the files, and check every row in one scan."""
+    """Read the files, and check every row in one scan. `missing` gives a column's words for no value."""
     label = files[0] if len(files) == 1 else f"{files[0]} (or one of {len(files) - 1} files like it)"
     label = label.removeprefix("file:")
     # Only line-by-line reading can split a large file among tasks, so it is tried first.
@@ -75,7 +80,7 @@ def _data_rows(
     files: list[str],
     layout: CsvLayout,
     multi_line: bool,
-    missing: list[str],
+    missing: Callable[[str], list[str]],
     options: dict[str, str],
 ) -> tuple[DataFrame, list[str]]:
     """The rows, and the names of the columns that come from partition folders."""
@@ -95,7 +100,10 @@ def _data_rows(
     cells = [F.btrim(F.col(name), F.lit(_BLANKS)) for name in names]
     partitions = raw.columns[len(names) + 1 :]
     cells += [column(name).cast("string") for name in partitions]
-    text = [_unless_missing(cell, missing).alias(f"c{index}") for index, cell in enumerate(cells)]
+    text = [
+        _unless_missing(cell, missing(name)).alias(f"c{index}")
+        for index, (name, cell) in enumerate(zip([*layout.names, *partitions], cells, strict=True))
+    ]
     return raw.where(~content.isin(skipped)).select(*text, _RAGGED), partitions
 
 

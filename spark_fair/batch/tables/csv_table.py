@@ -21,8 +21,14 @@ from spark_fair.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
 
-ColumnKind = Literal["text", "integer", "number", "id"]
-"""What a column is known to hold. An id is an integer if all its values are, and otherwise text."""
+ColumnKind = Literal["text", "integer", "number", "id", "passing", "passing text"]
+"""What a column is known to hold. An id is an integer if all its values are, and otherwise text.
+
+A passing column is only copied to the output: none of its words stands for a missing value, and it is
+numeric only if every value is a plain number.
+"""
+OTHER_COLUMNS = "*"
+"""In a mapping of kinds, stands for every column that it does not name."""
 
 _MIXED = "spark_fair.mixed"
 # Spark's reader options that the layout must know of too, and the setting that each stands for.
@@ -44,7 +50,9 @@ def read_csv(
     forms: defaultdict[str, Form] = defaultdict(lambda: Form(0))
     for (layout, base), group in layouts.items():
         partitioning = {"basePath": base} if base else {}
-        cells = read_cells(spark, group, layout, settings.missing_value, partitioning | options)
+        cells = read_cells(
+            spark, group, layout, functools.partial(missing_values, settings, kinds), partitioning | options
+        )
         selected = []
         for index, (name, form) in enumerate(zip(cells.names, cells.forms, strict=True)):
             if name or form:
@@ -53,7 +61,7 @@ def read_csv(
                 selected.append(F.col(f"c{index}").alias(name))
         parts.append((group[0], cells.text.select(*selected)))
     text = union(parts)
-    known = {names[name_key(name)]: kind for name, kind in kinds.items() if name_key(name) in names}
+    known = {name: kind_of(kinds, name) for name in forms}
     numeric = {name: form for name, form in forms.items() if _holds_numbers(form, known.get(name))}
     usual = _usual_decimal(numeric, {layout.separator for layout, _ in layouts})
     typed = []
@@ -63,9 +71,20 @@ def read_csv(
             value = _as_number(
                 value, form, known.get(name), settings.decimal or _decimal(text, name, form, usual)
             )
-        is_mixed = Form.TEXT in form and form != Form.TEXT and known.get(name) not in ("text", "id")
+        is_mixed = Form.TEXT in form and form != Form.TEXT and known.get(name) in (None, "integer", "number")
         typed.append(value.alias(name, metadata={_MIXED: True} if is_mixed else {}))
     return text.select(*typed)
+
+
+def kind_of(kinds: Mapping[str, ColumnKind], name: str) -> ColumnKind | None:
+    named = (
+        kind for known, kind in kinds.items() if known != OTHER_COLUMNS and name_key(known) == name_key(name)
+    )
+    return next(named, kinds.get(OTHER_COLUMNS))
+
+
+def missing_values(settings: CsvSettings, kinds: Mapping[str, ColumnKind], name: str) -> list[str]:
+    return [] if kind_of(kinds, name) in ("passing", "passing text") else settings.missing_value
 
 
 def retyped(selected: DataFrame) -> DataFrame:
@@ -141,7 +160,11 @@ def _holds_numbers(form: Form, kind: ColumnKind | None) -> bool:
     if kind is None:
         is_code = Form.CODE in form and not form & (Form.POINT | Form.COMMA | Form.AMBIGUOUS)
         return bool(form) and Form.TEXT not in form and not is_code
-    return form in (Form(0), Form.INTEGER) if kind == "id" else kind != "text"
+    if kind == "passing":
+        return form in Form.INTEGER or (
+            Form.POINT in form and form in Form.INTEGER | Form.POINT | Form.AMBIGUOUS
+        )
+    return form in (Form(0), Form.INTEGER) if kind == "id" else kind in ("integer", "number")
 
 
 def _usual_decimal(numeric: dict[str, Form], separators: set[str]) -> str | None:

@@ -1,5 +1,6 @@
 """Writing a table so that a failed run leaves earlier output as it was."""
 
+import re
 import uuid
 from collections.abc import Sequence
 
@@ -7,6 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from spark_fair.audit.formats import FORMULA_STARTS
 from spark_fair.batch import files
 from spark_fair.batch.files import Location
 from spark_fair.batch.tables.addresses import FILE_FORMATS, Address, format_of_name
@@ -21,7 +23,9 @@ _CSV_OPTIONS = {
     "ignoreLeadingWhiteSpace": "false",
     "ignoreTrailingWhiteSpace": "false",
 }
-_FORMULA = r"^(?![-+]?[\d.,]+$)(?=[-=+@\t\r])"
+_FORMULA = rf"^(?![-+]?[\d.,]+$)(?=[\t\r]|\s*[{re.escape(''.join(FORMULA_STARTS))}])"
+# Spark's readers pass over a file whose name starts with an underscore.
+_MARK = "_SPARK_FAIR"
 
 
 class Sink:
@@ -33,6 +37,7 @@ class Sink:
         self._address = address
         self._format = address.format or format_of_name(address.path or "") or "parquet"
         self._folder = files.locate(spark, str(address.path)) if self._format in FILE_FORMATS else None
+        self._is_mode_given = mode is not None
         self.mode = mode or ("overwrite" if self._folder else "append")
         if address in inputs and not self._folder:
             raise InvalidInputError("--output is the same table as --input. Write the decisions elsewhere.")
@@ -68,13 +73,21 @@ class Sink:
         foreign = [
             name
             for name in folder.names()
-            if not name.startswith(("part-", "_SUCCESS", "_committed", "_started", "."))
+            if not (
+                name.startswith(("part-", "_SUCCESS", "_committed", "_started", _MARK))
+                or name.endswith(".crc")
+            )
         ]
         if foreign or not folder.is_folder():
             found = f"holds '{foreign[0]}'" if foreign else "is a file"
             raise InvalidInputError(
                 f"--output {folder} {found}, so it is not the folder of an earlier run and will not be "
                 "replaced. Choose another place, or remove it."
+            )
+        if not self._is_mode_given and folder.names() and _MARK not in folder.names():
+            raise InvalidInputError(
+                f"--output {folder} holds data that score did not write. Choose another place, or give "
+                "--output-mode."
             )
 
     def _write_files(self, rows: DataFrame, folder: Location) -> None:
@@ -83,6 +96,8 @@ class Sink:
         options = {**(_CSV_OPTIONS if self._format == "csv" else {}), **self._address.options}
         try:
             rows.write.format(self._format).options(**options).save(staging.uri)
+            if self.mode != "append" or not folder.exists():
+                (staging / _MARK).write_text("")
             if not folder.exists():
                 staging.move_to(folder)
             elif self.mode == "append":

@@ -1,5 +1,6 @@
 """Reading any source as a DataFrame."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -10,13 +11,15 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_fair.batch import files
-from spark_fair.batch.settings.groups import CsvSettings, InputSettings
+from spark_fair.batch.settings.groups import MISSING_VALUES, CsvSettings, InputSettings
 from spark_fair.batch.tables.addresses import FILE_FORMATS, Address, format_of_name, resolve
 from spark_fair.batch.tables.csv_cells import literal_path
-from spark_fair.batch.tables.csv_table import ColumnKind, read_csv, union
+from spark_fair.batch.tables.csv_table import ColumnKind, missing_values, read_csv, union
 from spark_fair.batch.tables.spelling import name_key
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
+
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 def read_input(
@@ -53,7 +56,7 @@ def read_table(
             csv_paths.append(name)
         else:
             with refused_as_input(f"{setting} {name} cannot be read as {format}"):
-                parts.append((name, _read(spark, address, format)))
+                parts.append((name, _without_placeholders(_read(spark, address, format), csv, kinds)))
     if csv_paths:
         with refused_as_input(f"{setting} {csv_paths[0]} cannot be read as csv"):
             parts.insert(0, (csv_paths[0], read_csv(spark, csv_paths, csv, addresses[0].options, kinds)))
@@ -122,6 +125,23 @@ def _format(spark: SparkSession, address: Address, setting: str) -> str:
         if start[:1] == b"{"
         else "csv"
     )
+
+
+def _without_placeholders(df: DataFrame, settings: CsvSettings, kinds: Mapping[str, ColumnKind]) -> DataFrame:
+    """A typed source has nulls of its own, so only values that the user named are taken as missing."""
+    if settings.missing_value == MISSING_VALUES:
+        return df
+    cleaned = {}
+    for field in df.schema.fields:
+        value, words = column(field.name), missing_values(settings, kinds, field.name)
+        numbers = [float(word) for word in words if _NUMBER.fullmatch(word)]
+        if isinstance(field.dataType, T.StringType) and words:
+            cleaned[field.name] = F.when(
+                ~F.lower(F.trim(value)).isin([word.lower() for word in words]), value
+            )
+        elif isinstance(field.dataType, T.NumericType) and numbers:
+            cleaned[field.name] = F.when(~value.isin(numbers), value)
+    return df.select(*(cleaned.get(name, column(name)).alias(name) for name in df.columns))
 
 
 def _read(spark: SparkSession, address: Address, format: str) -> DataFrame:
