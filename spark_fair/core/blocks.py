@@ -3,8 +3,10 @@
 Shapes throughout `core`: n rows in a block, d features, k cells or constraints.
 """
 
+import copy
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +19,8 @@ Matrix: TypeAlias = Any
 # Above this share of stored entries, BLAS on a dense copy beats SciPy's sparse product.
 _DENSE_GRAM_FROM = 0.08
 _CHUNK_ENTRIES = 1 << 18
+# Up to this many, SciPy multiplies a sparse matrix by each column faster than by all at once.
+_FEW_COLUMNS = 4
 
 
 @dataclass(frozen=True)
@@ -108,18 +112,34 @@ def _join(parts: Sequence[Any]) -> Groups | Array:
 
 def csr(values: Array, indices: Array, starts: Array, width: int) -> Matrix:
     """From trusted arrays. SciPy's constructor would copy those that are views of a larger buffer."""
-    matrix = sparse.csr_matrix((len(starts) - 1, width))
+    return _compressed(sparse.csr_matrix, (len(starts) - 1, width), values, indices, starts)
+
+
+def _compressed(kind: type, shape: tuple[int, int], values: Array, indices: Array, starts: Array) -> Matrix:
+    # Even for an empty matrix, the constructor takes as long as a product with a whole block.
+    matrix = copy.copy(_empty(kind, shape))
     matrix.data, matrix.indices, matrix.indptr = values, indices, starts
     return matrix
+
+
+@lru_cache(maxsize=16)
+def _empty(kind: type, shape: tuple[int, int]) -> Matrix:
+    return kind(shape)
+
+
+def times(features: Matrix, values: Array) -> Array:
+    """X·values"""
+    if sparse.issparse(features) and values.ndim == 2 and values.shape[1] <= _FEW_COLUMNS:
+        return np.array([features @ column for column in values.T]).T
+    return features @ values
 
 
 def transposed_times(features: Matrix, values: Array) -> Array:
     """Xᵀ·values"""
     if not sparse.issparse(features):
         return features.T @ values
-    transposed = sparse.csc_matrix(features.shape[::-1])
-    transposed.data, transposed.indices, transposed.indptr = features.data, features.indices, features.indptr
-    return transposed @ values
+    arrays = features.data, features.indices, features.indptr
+    return times(_compressed(sparse.csc_matrix, features.shape[::-1], *arrays), values)
 
 
 def with_values(features: Matrix, change: Callable[[Array], Array]) -> Matrix:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spark_fair.core.blocks import Array, Block, Groups, concatenate, presence
+from spark_fair.core.blocks import Array, Block, Groups, concatenate, presence, times
 from spark_fair.core.census import Census
 from spark_fair.core.passes import LocalData
 
@@ -29,7 +29,7 @@ class RareFeatures:
     def of(self, block: Block) -> Array:
         """Each row's lift, which is 0 for a common row."""
         return block.derived(
-            "lifts", lambda: np.where(block.positive, *(presence(block.features) @ self.lifts).T[::-1])
+            "lifts", lambda: np.where(block.positive, *times(presence(block.features), self.lifts).T[::-1])
         )
 
 

@@ -62,14 +62,18 @@ class ArrowCache:
         return batches.setName("spark_fair training rows").persist(level)
 
 
-def with_margins(df: DataFrame, features: str, output: str, coefficients: Any, intercept: float) -> DataFrame:
-    """Adds the vector (−m, m), by MLlib's own compiled linear model."""
+def with_scores(
+    df: DataFrame, features: str, raw: str, probability: str, coefficients: Any, intercept: float
+) -> DataFrame:
+    """Adds the vector (−m, m), and (1 − p, p) unless its name is empty, by MLlib's own compiled model."""
     from pyspark.ml.common import _py2java
 
     context: Any = df.sparkSession.sparkContext
     frame: Any = df
-    model = context._jvm.org.apache.spark.ml.classification.LinearSVCModel(
+    model = getattr(context._jvm, "org.apache.spark.ml.classification.LogisticRegressionModel")(
         "spark_fair", _py2java(context, coefficients), float(intercept)
     )
-    model.setFeaturesCol(features).setRawPredictionCol(output).setPredictionCol("")
+    model.setFeaturesCol(features).setRawPredictionCol(raw).setProbabilityCol(probability).setPredictionCol(
+        ""
+    )
     return DataFrame(model.transform(frame._jdf), df.sparkSession)

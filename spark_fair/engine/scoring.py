@@ -2,7 +2,9 @@
 
 import json
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import DenseVector
@@ -13,6 +15,19 @@ from spark_fair.engine import jvm
 from spark_fair.engine.columns import column
 from spark_fair.engine.training_rows import vector_fields, vector_metadata
 from spark_fair.errors import InvalidInputError
+
+
+class _Scratch(NamedTuple):
+    """Names of the columns that scoring adds and then drops."""
+
+    input: str
+    margin: str
+    raw: str
+    probability: str
+
+
+def _probability_of(margin: str) -> Column:
+    return F.expr(f"1 / (1 + exp(-{margin}))")
 
 
 @dataclass(frozen=True)
@@ -31,23 +46,22 @@ class Scoring:
     def apply(self, df: DataFrame) -> DataFrame:
         self._check(df)
         prefix = f"spark_fair_{uuid.uuid4().hex[:8]}"
-        margin = F.col(f"{prefix}_margin")
-        scored = self._with_margin(df, prefix)
-        probability = 1 / (1 + F.exp(-margin))
+        scratch = _Scratch(*(f"{prefix}_{part}" for part in _Scratch._fields))
+        score = self._score_with_mllib if jvm.has_jvm(df.sparkSession) else self._score_with_sql
+        scored = score(df, scratch)
+        decided_on = _probability_of(scratch.margin) if self.on_probability else F.col(scratch.margin)
         outputs = {
-            self.raw_prediction: array_to_vector(F.array(-margin, margin)),
-            self.probability: array_to_vector(F.array(1 - probability, probability)),
-            self.prediction: ((probability if self.on_probability else margin) > self.threshold).cast(
-                "double"
-            ),
+            self.raw_prediction: F.col(scratch.raw),
+            self.probability: F.col(scratch.probability),
+            self.prediction: (decided_on > self.threshold).cast("double"),
         }
         # NaN is above every number in Spark SQL, so an unguarded one would be predicted 1.
-        is_finite = F.abs(margin) < float("inf")
+        is_finite = F.expr(f"abs({scratch.margin}) < double('infinity')")
         problem = None if self.skip_invalid else self._failure("a NaN or infinite feature")
         guarded = {
             name: F.when(is_finite, value).otherwise(problem) for name, value in outputs.items() if name
         }
-        return scored.withColumns(guarded).drop(*(f"{prefix}_{part}" for part in ("margin", "input", "raw")))
+        return scored.withColumns(guarded).drop(*scratch)
 
     def _check(self, df: DataFrame) -> None:
         vector_fields(df, self.features)
@@ -65,30 +79,42 @@ class Scoring:
                 )
             taken.add(name.lower())
 
-    def _with_margin(self, df: DataFrame, prefix: str) -> DataFrame:
-        """Adds the margin, which is NaN for a null vector that is to be skipped."""
-        vector, width = vector_fields(df, self.features), len(self.coefficients)
-        is_dense = vector["type"] == 1
-        fits = F.when(is_dense, F.size(vector["values"])).otherwise(vector["size"]) == width
-        misfit = self._failure(f"a vector whose size is not the model's {width}", can_skip=False)
-        null = self._failure("a null vector")
-        if not jvm.has_jvm(df.sparkSession):
-            margin = F.when(fits, self._dot(vector, is_dense) + self.intercept).when(
-                vector.isNotNull(), misfit
-            )
-            return df.withColumn(
-                f"{prefix}_margin", margin.otherwise(float("nan") if self.skip_invalid else null)
-            )
-        stand_in = array_to_vector(F.array_repeat(F.lit(float("nan")), width)) if self.skip_invalid else null
-        checked = F.when(fits, column(self.features)).when(vector.isNotNull(), misfit).otherwise(stand_in)
-        df = df.withColumn(f"{prefix}_input", checked)
-        df = jvm.with_margins(df, f"{prefix}_input", f"{prefix}_raw", self.coefficients, self.intercept)
-        return df.withColumn(f"{prefix}_margin", F.unwrap_udt(F.col(f"{prefix}_raw"))["values"][1])
+    def _score_with_mllib(self, df: DataFrame, scratch: _Scratch) -> DataFrame:
+        nans = f"array_repeat(double('nan'), {len(self.coefficients)})"
+        checked = self._if_sound(df, column(self.features), lambda: array_to_vector(F.expr(nans)))
+        # MLlib builds the probability vector several times faster than array_to_vector does.
+        outputs = (scratch.raw, scratch.probability if self.probability else "")
+        df = df.withColumn(scratch.input, checked)
+        df = jvm.with_scores(df, scratch.input, *outputs, self.coefficients, self.intercept)
+        return df.withColumn(scratch.margin, F.unwrap_udt(scratch.raw)["values"][1])
 
-    def _dot(self, vector: Column, is_dense: Column) -> Column:
+    def _score_with_sql(self, df: DataFrame, scratch: _Scratch) -> DataFrame:
+        dot = self._dot(vector_fields(df, self.features))
+        df = df.withColumn(
+            scratch.margin, self._if_sound(df, dot + self.intercept, lambda: F.lit(float("nan")))
+        )
+        margin, probability = F.col(scratch.margin), _probability_of(scratch.margin)
+        return df.withColumns(
+            {
+                scratch.raw: array_to_vector(F.array(-margin, margin)),
+                scratch.probability: array_to_vector(F.array(1 - probability, probability)),
+            }
+        )
+
+    def _if_sound(self, df: DataFrame, value: Column, skipped: Callable[[], Column]) -> Column:
+        """`value` where the vector has the model's size, and `skipped()` for a null that is to be skipped."""
+        vector, width = vector_fields(df, self.features), len(self.coefficients)
+        fits = F.when(vector["type"] == 1, F.size(vector["values"])).otherwise(vector["size"]) == width
+        misfit = self._failure(f"a vector whose size is not the model's {width}", can_skip=False)
+        null = skipped() if self.skip_invalid else self._failure("a null vector")
+        return F.when(fits, value).when(F.isnotnull(vector), misfit).otherwise(null)
+
+    def _dot(self, vector: Column) -> Column:
         # One JSON literal: `lit` of a list takes seconds for a few thousand numbers.
         weights = F.from_json(F.lit(json.dumps(self.coefficients.toArray().tolist())), "array<double>")
-        terms = F.when(is_dense, F.zip_with(vector["values"], weights, lambda x, w: x * w)).otherwise(
+        terms = F.when(
+            vector["type"] == 1, F.zip_with(vector["values"], weights, lambda x, w: x * w)
+        ).otherwise(
             F.zip_with(vector["values"], vector["indices"], lambda x, index: x * F.get(weights, index))
         )
         return F.aggregate(terms, F.lit(0.0), lambda total, term: total + term)
