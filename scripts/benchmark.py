@@ -2,15 +2,24 @@
 """Time spark_fair against MLlib and other peers, in turn in one run. Needs the `benchmark` extra."""
 
 import argparse
+import multiprocessing
 import os
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import pyspark
 from benchmarks import adult
 from benchmarks.contests import CONTESTS
 from benchmarks.session import local_spark, markdown
 from benchmarks.timing import compete
 from benchmarks.workloads import Workloads
+
+
+def hold(contest: str, args: argparse.Namespace) -> str:
+    with local_spark(args.cores, args.memory) as spark:
+        contenders = CONTESTS[contest][1](Workloads(spark, args.workloads, args.data, args.scale))
+        return markdown(compete(contenders, args.repeats))
 
 
 def main() -> None:
@@ -31,12 +40,12 @@ def main() -> None:
     for name in set(args.contests) - set(CONTESTS):
         parser.error(f"there is no contest '{name}'. Choose from {', '.join(CONTESTS)}.")
 
-    spark = local_spark(args.cores, args.memory)
-    work = Workloads(spark, args.workloads, args.data, args.scale)
-    print(f"Spark {spark.version}, {args.cores} cores, scale {args.scale:g}, medians of {args.repeats}")
+    print(f"Spark {pyspark.__version__}, {args.cores} cores, scale {args.scale:g}, medians of {args.repeats}")
     for name in args.contests or CONTESTS:
-        title, contenders = CONTESTS[name]
-        print(f"\n{name}: {title}\n\n{markdown(compete(contenders(work), args.repeats))}", flush=True)
+        # A process and a JVM for each, so that one contest's heap is not the next one's peak memory.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            table = process.submit(hold, name, args).result()
+        print(f"\n{name}: {CONTESTS[name][0]}\n\n{table}", flush=True)
 
 
 if __name__ == "__main__":

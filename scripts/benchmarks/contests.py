@@ -1,6 +1,7 @@
 """Who runs against whom, on which workload."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -141,10 +142,12 @@ def _layouts(work: Workloads) -> list[Contender]:
         "sorted by group": df.orderBy("group"),
     }
     # Checkpointed, so that arranging the rows is not part of the time.
-    return [
+    first, *others = (
         _fair(name, rows.localCheckpoint(), None if rows is df else "as read", covarianceBound=0)
         for name, rows in layouts.items()
-    ]
+    )
+    # The first rows of a sorted layout have one label, so they cannot warm anything up.
+    return [first, *(replace(contender, warm_up=None) for contender in others)]
 
 
 def _single_machine(copies: int, work: Workloads) -> list[Contender]:

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from spark_fair.core.blocks import Array, Block, Groups, concatenate, presence, times
+from spark_fair.core.blocks import Array, Block, Groups, concatenate, presence, times, transposed_times
 from spark_fair.core.census import Census
 from spark_fair.core.passes import LocalData
 
 # A fit on fewer rows than this for each feature is no better a start than zero.
 _FEWEST_ROWS_PER_FEATURE = 8
+_CALIBRATIONS = 4
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,7 @@ class Sampler:
     def keeps_everything(self) -> bool:
         return bool((self.label_chances == 1).all())
 
-    def draw(self, block: Block) -> Block:
-        if self.keeps_everything:
-            return replace(block)
+    def chances(self, block: Block) -> Array:
         labels = block.positive.astype(np.intp)
         chances = self.label_chances[labels]
         for values, by_group in zip(block.attributes, self.group_chances, strict=True):
@@ -79,9 +78,16 @@ class Sampler:
                 chances = np.maximum(chances, by_group[1][values.recoded(by_group[0]), labels])
         if self.rare_features is not None:
             chances = np.minimum(chances + self.rare_features.of(block), 1.0)
+        return chances
+
+    def draw(self, block: Block) -> Block:
+        if self.keeps_everything:
+            return replace(block)
+        chances = self.chances(block)
         # Hashing each row would keep or drop all copies of a repeated row at once, so blocks are hashed.
         checksum = zlib.crc32(
-            (block.features[:16] @ np.ones(block.features.shape[1])).tobytes() + labels.tobytes()
+            (block.features[:16] @ np.ones(block.features.shape[1])).tobytes()
+            + block.positive.astype(np.intp).tobytes()
         )
         draws = np.random.default_rng([self.seed % 2**32, checksum]).random(len(block))
         kept = np.flatnonzero(draws < chances)
@@ -89,9 +95,31 @@ class Sampler:
         return replace(drawn, weights=drawn.weights / chances[kept])
 
 
+def _calibrated(block: Block, census: Census, sampler: Sampler) -> Block:
+    """Reweighted to have as many rows of each label with each feature as the whole input has.
+
+    Under a bound, a rare feature's coefficient swings widely with how many of its rows happen to be drawn.
+    """
+    if sampler.rare_features is None:
+        return block
+    has, by_label = presence(block.features), np.column_stack([~block.positive, block.positive])
+    stands_for, factors = 1 / sampler.chances(block), np.ones(len(block))
+    is_rare = sampler.rare_features.lifts > 0
+
+    def over_features(values: Array) -> Array:
+        return np.where(block.positive, *times(has, values * is_rare).T[::-1])
+
+    rare_in_row = np.maximum(over_features(np.ones(is_rare.shape)), 1)
+    for _ in range(_CALIBRATIONS):
+        counted = transposed_times(has, by_label * (stands_for * factors)[:, None])
+        shortfall = np.log(np.maximum(census.present, 1) / np.maximum(counted, 1))
+        factors = np.clip(factors * np.exp(over_features(shortfall) / rare_in_row), 0.5, 2.0)
+    return replace(block, weights=block.weights * factors)
+
+
 class Sample(LocalData):
     def __init__(self, pieces: list[Block], census: Census, sampler: Sampler) -> None:
-        super().__init__([concatenate(pieces)])
+        super().__init__([_calibrated(concatenate(pieces), census, sampler)])
         self.is_everything, self._present = sampler.keeps_everything, census.present.sum(axis=1)
         self.rare_features = sampler.rare_features
 

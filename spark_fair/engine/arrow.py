@@ -190,6 +190,12 @@ def _numbers(column: pa.Array) -> Array:
     return column.to_numpy(zero_copy_only=False)
 
 
+def _entries(lists: pa.ListArray) -> Array:
+    """The lists end to end, also if the array is a slice of a longer one."""
+    offsets = _numbers(lists.offsets)
+    return _numbers(lists.values)[offsets[0] : offsets[-1]]
+
+
 def _attribute(batch: pa.RecordBatch, index: int, attribute: Attribute) -> Groups | Array:
     if attribute.kind == "continuous":
         return _numbers(batch[f"z{index}"])
@@ -204,8 +210,7 @@ def _attribute(batch: pa.RecordBatch, index: int, attribute: Attribute) -> Group
 
 def _features(sizes: Array, index_lists: pa.ListArray, value_lists: pa.ListArray) -> Matrix:
     """Dense if every row is, else CSR. A null vector becomes a row of zeros."""
-    # flatten() and this subtraction allow for arrays that are slices of longer ones.
-    values, starts = _numbers(value_lists.flatten()), _numbers(value_lists.offsets)
+    values, starts = _entries(value_lists), _numbers(value_lists.offsets)
     starts = starts - starts[0]
     lengths, is_dense = np.diff(starts), sizes == DENSE
     widths = np.where(is_dense, lengths, sizes)[sizes != NULL_VECTOR]
@@ -214,7 +219,7 @@ def _features(sizes: Array, index_lists: pa.ListArray, value_lists: pa.ListArray
         raise _RefusedError("widths", np.unique(widths).tolist())
     if is_dense.all():
         return values.reshape(len(sizes), width)
-    indices = _numbers(index_lists.flatten())
+    indices = _entries(index_lists)
     if is_dense.any():
         in_sparse_row = np.repeat(~is_dense, lengths)
         positions = (np.arange(len(values)) - np.repeat(starts[:-1], lengths)).astype(np.int32)
