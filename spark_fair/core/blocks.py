@@ -127,19 +127,15 @@ def _empty(kind: type, shape: tuple[int, int]) -> Matrix:
     return kind(shape)
 
 
-def times(features: Matrix, values: Array) -> Array:
-    """X·values"""
-    if sparse.issparse(features) and values.ndim == 2 and values.shape[1] <= _FEW_COLUMNS:
-        return np.array([features @ column for column in values.T]).T
-    return features @ values
-
-
 def transposed_times(features: Matrix, values: Array) -> Array:
     """Xᵀ·values"""
     if not sparse.issparse(features):
         return features.T @ values
     arrays = features.data, features.indices, features.indptr
-    return times(_compressed(sparse.csc_matrix, features.shape[::-1], *arrays), values)
+    transposed = _compressed(sparse.csc_matrix, features.shape[::-1], *arrays)
+    if values.ndim == 2 and 0 < values.shape[1] <= _FEW_COLUMNS:
+        return np.array([transposed @ column for column in values.T]).T
+    return transposed @ values
 
 
 def with_values(features: Matrix, change: Callable[[Array], Array]) -> Matrix:

@@ -11,6 +11,9 @@ from spark_fair.core.objective import Derivatives, Objective, RowWeights, deriva
 from spark_fair.core.passes import Request, Steps, Sums, add
 from spark_fair.core.sample import RareFeatures
 
+# At this tolerance a rare feature's last digits do not count, and the sample's curvature will do for it too.
+_ROUGH_FROM = 5e-5
+
 
 @dataclass(frozen=True)
 class Evaluation(Derivatives):
@@ -48,9 +51,10 @@ def evaluate(
     sample, local = objective.curvature_from, None
     if with_hessian and sample is not None:
         # A rare feature's curvature can rest on a single row, so the rows that have one are all counted.
-        task = replace(task, rare_features=sample.rare_features)
+        rare_features = sample.rare_features if objective.tolerance < _ROUGH_FROM else None
+        task = replace(task, rare_features=rare_features)
         local = {"hessian": sample.total(Request(replace(task, of_rare_rows=False), "curvature"))["hessian"]}
-        task = replace(task, with_hessian=sample.rare_features is not None)
+        task = replace(task, with_hessian=rare_features is not None)
     description = "loss, gradient and Hessian" if with_hessian and local is None else "loss and gradient"
     sums = add(
         local, (yield Request(task, description, objective.floats(task.with_hessian), reads_attributes=False))

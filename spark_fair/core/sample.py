@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from spark_fair.core.blocks import Array, Block, Groups, concatenate, presence, times, transposed_times
+from spark_fair.core.blocks import Array, Block, Groups, concatenate, presence, transposed_times
 from spark_fair.core.census import Census
 from spark_fair.core.passes import LocalData
 
@@ -29,9 +30,20 @@ class RareFeatures:
 
     def of(self, block: Block) -> Array:
         """Each row's lift, which is 0 for a common row."""
-        return block.derived(
-            "lifts", lambda: np.where(block.positive, *times(presence(block.features), self.lifts).T[::-1])
-        )
+        return block.derived("lifts", lambda: _sum_by_label(block, self.lifts))
+
+
+def _sum_by_label(block: Block, values: Array) -> Array:
+    """For each row, the sum of `values[feature, label]` over the features that it has."""
+    features = block.features
+    if not sparse.issparse(features):
+        return np.where(block.positive, *(presence(features) @ values).T[::-1])
+    # Most values are zero, so it pays to find the few entries that count.
+    entries = np.flatnonzero(values.any(axis=1).take(features.indices))
+    rows = features.indptr.searchsorted(entries.astype(features.indptr.dtype), side="right") - 1
+    return np.bincount(
+        rows, values[features.indices[entries], block.positive[rows].astype(np.intp)], len(block)
+    )
 
 
 @dataclass(frozen=True)
@@ -105,15 +117,11 @@ def _calibrated(block: Block, census: Census, sampler: Sampler) -> Block:
     has, by_label = presence(block.features), np.column_stack([~block.positive, block.positive])
     stands_for, factors = 1 / sampler.chances(block), np.ones(len(block))
     is_rare = sampler.rare_features.lifts > 0
-
-    def over_features(values: Array) -> Array:
-        return np.where(block.positive, *times(has, values * is_rare).T[::-1])
-
-    rare_in_row = np.maximum(over_features(np.ones(is_rare.shape)), 1)
+    rare_in_row = np.maximum(_sum_by_label(block, is_rare.astype(float)), 1)
     for _ in range(_CALIBRATIONS):
         counted = transposed_times(has, by_label * (stands_for * factors)[:, None])
         shortfall = np.log(np.maximum(census.present, 1) / np.maximum(counted, 1))
-        factors = np.clip(factors * np.exp(over_features(shortfall) / rare_in_row), 0.5, 2.0)
+        factors = np.clip(factors * np.exp(_sum_by_label(block, shortfall * is_rare) / rare_in_row), 0.5, 2.0)
     return replace(block, weights=block.weights * factors)
 
 
