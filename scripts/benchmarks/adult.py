@@ -6,13 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from paper import adult
+
+from spark_fair.errors import InvalidInputError
 
 DEFAULT_FOLDER = Path(os.environ.get("SPARK_FAIR_SHARED", "../shared")) / "data"
-
-_COLUMNS = (
-    "age workclass fnlwgt education education_num marital_status occupation relationship race sex "
-    "capital_gain capital_loss hours_per_week native_country income"
-)
 
 
 @dataclass(frozen=True)
@@ -22,15 +20,14 @@ class Split:
     sensitive: pd.DataFrame
 
 
-def load(folder: Path) -> tuple[Split, Split]:
+def load(folder: Path) -> tuple[Split, ...]:
     """The training and test files."""
-    files = [folder / "adult.data", folder / "adult.test"]
-    if not all(file.exists() for file in files):
-        raise SystemExit(f"{folder} lacks adult.data or adult.test. Name their folder with --data.")
-    options = {"names": _COLUMNS.split(), "skipinitialspace": True, "na_values": "?", "comment": "|"}
-    train, test = (pd.read_csv(file, **options).dropna() for file in files)
-    table = pd.concat([train, test], ignore_index=True)
-    x = pd.get_dummies(table.drop(columns=["fnlwgt", "race", "sex", "income"])).to_numpy(float)
-    y = table.income.str.startswith(">50K").to_numpy(float)
-    first, second = slice(len(train)), slice(len(train), None)
-    return tuple(Split(x[rows], y[rows], table[["sex", "race"]].iloc[rows]) for rows in (first, second))
+    try:
+        people = adult.read(folder)
+    except InvalidInputError as error:
+        raise SystemExit(str(error)) from None
+    x = pd.get_dummies(people[[*adult.NUMBERS, *adult.CATEGORIES]]).to_numpy(float)
+    parts = (people.rows == part for part in ("train", "test"))
+    return tuple(
+        Split(x[rows], people.label[rows].to_numpy(), people[rows][["sex", "race"]]) for rows in parts
+    )

@@ -25,8 +25,8 @@ _COLUMNS = [
     *("relationship", "race", "sex", "capital_gain", "capital_loss", "hours_per_week", "native_country"),
     "income",
 ]
-_NUMBERS = ["age", "education_num", "capital_gain", "capital_loss", "hours_per_week"]
-_CATEGORIES = ["workclass", "education", "marital_status", "occupation", "relationship", "native_country"]
+NUMBERS = ["age", "education_num", "capital_gain", "capital_loss", "hours_per_week"]
+CATEGORIES = ["workclass", "education", "marital_status", "occupation", "relationship", "native_country"]
 
 PAPER_ROWS = 45_222
 PAPER_PERCENTAGES = {
@@ -75,7 +75,7 @@ def _read_file(file: Path) -> pd.DataFrame:
     fix = "--data needs UCI's adult.data and adult.test, as published."
     try:
         table = pd.read_csv(file, header=None, skipinitialspace=True, na_values="?", comment="|")
-        table = table.set_axis(_COLUMNS, axis=1).dropna().astype(dict.fromkeys(_NUMBERS, float))
+        table = table.set_axis(_COLUMNS, axis=1).dropna().astype(dict.fromkeys(NUMBERS, float))
     except (OSError, ValueError) as error:
         raise InvalidInputError(f"Could not read {file}: {str(error).strip()}. {fix}") from None
     if set(table.income.astype(str).str.rstrip(".")) != {"<=50K", ">50K"}:
@@ -87,11 +87,11 @@ def with_features(spark: SparkSession, people: pd.DataFrame) -> DataFrame:
     """Adds `features`: all but sex, race and the census weight, with the country as United States or not."""
     rows = spark.createDataFrame(people).coalesce(2)
     rows = rows.withColumn("native_country", (F.col("native_country") == "United-States").cast("string"))
-    indexed, coded = ([f"{name}_{step}" for name in _CATEGORIES] for step in ("index", "code"))
+    indexed, coded = ([f"{name}_{step}" for name in CATEGORIES] for step in ("index", "code"))
     stages = [
-        StringIndexer(inputCols=_CATEGORIES, outputCols=indexed, stringOrderType="alphabetAsc"),
+        StringIndexer(inputCols=CATEGORIES, outputCols=indexed, stringOrderType="alphabetAsc"),
         OneHotEncoder(inputCols=indexed, outputCols=coded, dropLast=False),
-        VectorAssembler(inputCols=[*_NUMBERS, *coded], outputCol="features"),
+        VectorAssembler(inputCols=[*NUMBERS, *coded], outputCol="features"),
     ]
     prepared = Pipeline(stages=stages).fit(rows).transform(rows)  # type: ignore[arg-type]
     return prepared.select("id", "rows", "sex", "race", "label", "features").localCheckpoint()
