@@ -14,6 +14,8 @@ from spark_fair.core.passes import LocalData
 # A fit on fewer rows than this for each feature is no better a start than zero.
 _FEWEST_ROWS_PER_FEATURE = 8
 _CALIBRATIONS = 4
+# Of the limit on rows, leaving room for chance.
+_FILLED = 0.97
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,13 @@ class Sampler:
             return Sampler(np.ones(2), (None,) * len(census.attributes), None, limits.seed)
         if rows < _FEWEST_ROWS_PER_FEATURE * census.width:
             return None
-        # Half is spread evenly. The rest lifts small strata and rare features; common ones use none of it.
+        # Common strata and features use none of their share, so a second plan spends what the first left.
+        first = Sampler._sharing(rows, census, limits.seed)
+        return Sampler._sharing(_FILLED * rows * rows / first._most_rows(census), census, limits.seed)
+
+    @staticmethod
+    def _sharing(rows: float, census: Census, seed: int) -> "Sampler":
+        """Half of `rows` is spread evenly. The rest lifts small strata and rare features."""
         strata = 2 + sum(counts.size for counts in census.group_rows if counts is not None)
         even, quota = rows / 2 / census.rows, rows / 4 / strata
 
@@ -75,8 +83,18 @@ class Sampler:
         )
         lifts = np.maximum(rows / 4 / census.present.size / np.maximum(census.present, 1) - even, 0.0)
         return Sampler(
-            chances(census.label_rows), by_group, RareFeatures(lifts) if lifts.any() else None, limits.seed
+            chances(census.label_rows), by_group, RareFeatures(lifts) if lifts.any() else None, seed
         )
+
+    def _most_rows(self, census: Census) -> float:
+        """A bound on the expected size: a row that is lifted twice is counted twice."""
+        rows = self.label_chances @ census.label_rows
+        for by_group, counts in zip(self.group_chances, census.group_rows, strict=True):
+            if by_group is not None:
+                rows += (np.maximum(by_group[1][:-1] - self.label_chances, 0.0) * counts).sum()
+        if self.rare_features is not None:
+            rows += (self.rare_features.lifts * census.present).sum()
+        return float(rows)
 
     @property
     def keeps_everything(self) -> bool:
