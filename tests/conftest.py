@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+from tests.deployment.processes import SMALL_JVM
 from tests.shared_data import ROOT
 
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
@@ -36,8 +37,9 @@ def spark(tmp_path_factory):
         .config("spark.driver.host", "127.0.0.1")
         .config("spark.driver.bindAddress", "127.0.0.1")
         .config("spark.driver.memory", "2g")
-        # Tests run many tiny jobs, on which the optimising compiler only competes for the two cores.
-        .config("spark.driver.extraJavaOptions", f"-XX:TieredStopAtLevel=1 -Dderby.system.home={scratch}")
+        .config("spark.driver.extraJavaOptions", f"{SMALL_JVM} -Dderby.system.home={scratch}")
+        # Recording the Python line behind each Column doubles the calls to the JVM.
+        .config("spark.python.sql.dataFrameDebugging.enabled", "false")
         .config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")
         .config("spark.sql.shuffle.partitions", "2")

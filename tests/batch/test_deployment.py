@@ -15,6 +15,7 @@ import pyspark
 import pytest
 
 from tests.batch.conftest import LOAN_FLAGS, Run
+from tests.deployment.processes import SMALL_JVM
 from tests.shared_data import ROOT
 
 pytestmark = pytest.mark.deployment
@@ -24,7 +25,7 @@ PATIENCE = 900
 SUBMIT = [
     *(SPARK_HOME / "bin" / "spark-submit", "--master", "local[1]", "--conf", "spark.ui.enabled=false"),
     *("--conf", "spark.driver.host=127.0.0.1", "--conf", "spark.sql.shuffle.partitions=1"),
-    "--driver-java-options=-XX:TieredStopAtLevel=1",
+    f"--driver-java-options={SMALL_JVM}",
 ]
 SPARK_FAIR = [sys.executable, "-m", "spark_fair.batch"]
 
@@ -170,18 +171,3 @@ def test_a_users_error_under_spark_submit_exits_2_with_no_stack_trace(two_at_onc
 def test_missing_java_is_explained_in_one_line(tmp_path):
     done = finish(start([*SPARK_FAIR, "demo"], tmp_path, PATH=str(tmp_path), JAVA_HOME=""))
     assert done.status == 2 and len(done.err.splitlines()) == 1 and "Install Java 17" in done.err
-
-
-def test_the_demo_tells_the_whole_story_without_sparks_noise(tmp_path):
-    done = finish(start([*SPARK_FAIR, "demo", "--output", "my demo"], tmp_path))
-    assert (done.status, done.err) == (0, "")
-    output = tmp_path / "my demo"
-    before = json.loads((output / "audit" / "report.json").read_text())
-    after = json.loads(next(output.glob("store/versions/*/report.json")).read_text())
-    ratios = [[entry["impact_ratio"] for entry in report["attributes"]] for report in (before, after)]
-    assert max(ratios[0]) < 0.8 <= min(ratios[1])
-    assert all(f"{ratio:.3f}" in done.out for ratio in [*ratios[0], *ratios[1]])
-    assert pd.read_parquet(output / "decisions").reasons.notna().any()
-    pages = [*output.rglob("*.html")]
-    assert len(pages) == 3 and all(str(page) in done.out for page in pages)
-    assert [path.name for path in tmp_path.iterdir()] == ["my demo"]

@@ -18,8 +18,8 @@ from tests.shared_data import ROOT
 
 SPARK_HOME = Path(pyspark.__file__).parent
 PATIENCE_SECONDS = 900
-# These JVMs are many and short-lived: optimising compilers and parallel collectors only slow them.
-SMALL_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# Tests run many tiny jobs in short-lived JVMs: optimising compilers and parallel collectors only slow them.
+SMALL_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 
 
 def environment(**settings):

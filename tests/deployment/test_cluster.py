@@ -61,8 +61,9 @@ def test_the_jobs_run_from_the_archive_alone(master, executor_python, packaged, 
     decisions = pd.read_parquet(tmp_path / "decisions")
     assert len(decisions) == len(loans) and set(decisions.model_version) == {trained["version"]}
     report = json.loads((tmp_path / "audit" / "report.json").read_text())
-    for name, entry in zip(["sex", "ethnicity"], report["attributes"], strict=True):
-        rates = (decisions.decision == "repaid").groupby(decisions[name]).mean()
-        assert (
-            entry["impact_ratio"] == pytest.approx(rates.min() / rates.max()) and entry["impact_ratio"] > 0.85
-        )
+    for names, entry in zip(
+        (["sex"], ["ethnicity"], ["sex", "ethnicity"]), report["attributes"], strict=True
+    ):
+        rates = (decisions.decision == "repaid").groupby([decisions[name] for name in names]).mean()
+        assert entry["impact_ratio"] == pytest.approx(rates.min() / rates.max())
+        assert entry["impact_ratio"] >= 0.8

@@ -1,9 +1,11 @@
 """Installing from the wheel, from git, and with the checkout's own scripts."""
 
+import json
 import shutil
 import sys
 import zipfile
 
+import pandas as pd
 import pytest
 
 from tests.deployment.processes import install, python_with, run
@@ -44,11 +46,21 @@ def test_an_install_from_git_has_the_same_files_and_a_working_command(installed,
     assert "--output" in run([python.parent / "spark-fair", "demo", "--help"], tmp_path).stdout
 
 
-def test_the_installed_demo_runs_outside_the_checkout(installed, tmp_path):
-    done = run([installed.parent / "spark-fair", "demo", "--rows", 5000], tmp_path)
-    pages = list(tmp_path.glob("demo-output/**/*.html"))
-    assert pages and all(page.name in done.stdout and "<style>" in page.read_text() for page in pages)
+def test_the_installed_demo_tells_the_whole_story_without_sparks_noise(installed, tmp_path):
+    done = run([installed.parent / "spark-fair", "demo", "--output", "my demo"], tmp_path)
     assert done.stderr == ""
+    output = tmp_path / "my demo"
+    before = json.loads((output / "audit" / "report.json").read_text())
+    after = json.loads(next(output.glob("store/versions/*/report.json")).read_text())
+    ratios = [[entry["impact_ratio"] for entry in report["attributes"]] for report in (before, after)]
+    assert max(ratios[0]) < 0.8 <= min(ratios[1])
+    assert all(f"{ratio:.3f}" in done.stdout for ratio in [*ratios[0], *ratios[1]])
+    assert pd.read_parquet(output / "decisions").reasons.notna().any()
+    pages = [*output.rglob("*.html")]
+    assert len(pages) == 3 and all(
+        str(page) in done.stdout and "<style>" in page.read_text() for page in pages
+    )
+    assert [path.name for path in tmp_path.iterdir()] == ["my demo"]
 
 
 def fake_program(path, script):
