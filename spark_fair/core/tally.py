@@ -14,6 +14,9 @@ from spark_fair.core.passes import Request, Steps, Sums
 
 _EPSILON = float(np.finfo(float).eps)
 
+EXACT_PROBABILITY_BELOW = -10
+"""Above this margin, `transform` may round a probability as it would a number near 1."""
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -47,7 +50,8 @@ class Rule:
         size = abs(block.features[near]) @ np.abs(self.model.coefficients) + abs(self.model.intercept)
         doubt = 16 * _EPSILON * size
         if self.on_probability:
-            doubt += 4 * _EPSILON * (size > 0) / (1 - self.threshold)
+            slope = (1 - self.threshold) * max(self.threshold, special.expit(EXACT_PROBABILITY_BELOW))
+            doubt += 4 * _EPSILON * (size > 0) / slope
         unsure = np.abs(margins[near] - self.cut) < doubt
         return int(unsure.sum()), float(doubt[unsure].sum())
 

@@ -65,7 +65,7 @@ class ArrowCache:
 def with_scores(
     df: DataFrame, features: str, raw: str, probability: str, coefficients: Any, intercept: float
 ) -> DataFrame:
-    """Adds the vector (−m, m), and (1 − p, p) unless its name is empty, by MLlib's own compiled model."""
+    """Adds the vectors (−m, m) and (1 − p, p), by MLlib's own compiled model."""
     from pyspark.ml.common import _py2java
 
     context: Any = df.sparkSession.sparkContext

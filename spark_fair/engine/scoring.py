@@ -11,6 +11,7 @@ from pyspark.ml.linalg import DenseVector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from spark_fair.core.tally import EXACT_PROBABILITY_BELOW
 from spark_fair.engine import jvm
 from spark_fair.engine.columns import column
 from spark_fair.engine.training_rows import vector_fields, vector_metadata
@@ -26,8 +27,8 @@ class _Scratch(NamedTuple):
     probability: str
 
 
-def _probability_of(margin: str) -> Column:
-    return F.expr(f"1 / (1 + exp(-{margin}))")
+def _probabilities(margin: str) -> Column:
+    return array_to_vector(F.expr(f"array(1 - 1 / (1 + exp(-{margin})), 1 / (1 + exp(-{margin})))"))
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Scoring:
         scratch = _Scratch(*(f"{prefix}_{part}" for part in _Scratch._fields))
         score = self._score_with_mllib if jvm.has_jvm(df.sparkSession) else self._score_with_sql
         scored = score(df, scratch)
-        decided_on = _probability_of(scratch.margin) if self.on_probability else F.col(scratch.margin)
+        decided_on = F.unwrap_udt(scratch.probability if self.on_probability else scratch.raw)["values"][1]
         outputs = {
             self.raw_prediction: F.col(scratch.raw),
             self.probability: F.col(scratch.probability),
@@ -82,22 +83,26 @@ class Scoring:
     def _score_with_mllib(self, df: DataFrame, scratch: _Scratch) -> DataFrame:
         nans = f"array_repeat(double('nan'), {len(self.coefficients)})"
         checked = self._if_sound(df, column(self.features), lambda: array_to_vector(F.expr(nans)))
-        # MLlib builds the probability vector several times faster than array_to_vector does.
-        outputs = (scratch.raw, scratch.probability if self.probability else "")
         df = df.withColumn(scratch.input, checked)
-        df = jvm.with_scores(df, scratch.input, *outputs, self.coefficients, self.intercept)
-        return df.withColumn(scratch.margin, F.unwrap_udt(scratch.raw)["values"][1])
+        df = jvm.with_scores(
+            df, scratch.input, scratch.raw, scratch.probability, self.coefficients, self.intercept
+        )
+        df = df.withColumn(scratch.margin, F.unwrap_udt(scratch.raw)["values"][1])
+        # MLlib builds the vector several times faster, but takes p as 1 − (1 − p), which loses a small one.
+        is_small = F.expr(f"{scratch.margin} < {EXACT_PROBABILITY_BELOW}")
+        exact = F.when(is_small, _probabilities(scratch.margin))
+        return df.withColumn(scratch.probability, exact.otherwise(F.col(scratch.probability)))
 
     def _score_with_sql(self, df: DataFrame, scratch: _Scratch) -> DataFrame:
         dot = self._dot(vector_fields(df, self.features))
         df = df.withColumn(
             scratch.margin, self._if_sound(df, dot + self.intercept, lambda: F.lit(float("nan")))
         )
-        margin, probability = F.col(scratch.margin), _probability_of(scratch.margin)
+        margin = F.col(scratch.margin)
         return df.withColumns(
             {
                 scratch.raw: array_to_vector(F.array(-margin, margin)),
-                scratch.probability: array_to_vector(F.array(1 - probability, probability)),
+                scratch.probability: _probabilities(scratch.margin),
             }
         )
 

@@ -12,6 +12,7 @@ from chispa import assert_df_equality
 from pyspark.ml import Pipeline
 from pyspark.ml.evaluation import BinaryClassificationEvaluator
 from pyspark.ml.feature import StandardScaler
+from pyspark.ml.linalg import Vectors
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder, TrainValidationSplit
 from scipy.special import expit
 
@@ -56,6 +57,19 @@ def test_a_score_at_the_threshold_is_not_above_it_and_a_moved_threshold_warns(ro
         moved = model.copy().setThreshold(first.probability[1])
     with pytest.warns(SparkFairWarning, match="fairness counted, at 0.5"):
         assert moved.transform(rows).where(f"id = {first.id}").first().prediction == 0
+
+
+def test_decisions_follow_the_probabilities_shown_and_a_tiny_one_keeps_its_digits(spark, model):
+    direction = model.coefficients.toArray() / model.coefficients.norm(2) ** 2
+    margins = np.linspace(-90, 5, 96)
+    vectors = [(Vectors.dense((margin - model.intercept) * direction),) for margin in margins]
+    people = spark.createDataFrame(vectors, ["features"])
+    shown = np.array([row.probability[1] for row in model.transform(people).collect()])
+    assert shown == pytest.approx(expit(margins), rel=1e-9, abs=0)
+    for threshold in shown[[10, 82, 84, 86, 88]]:
+        with pytest.warns(SparkFairWarning, match="fairness counted"):
+            scored = model.copy().setThreshold(threshold).transform(people)
+        assert [row.prediction for row in scored.collect()] == list(shown > threshold)
 
 
 def test_evaluate_audits_with_the_models_own_settings(rows, model):
