@@ -213,7 +213,8 @@ def test_the_page_is_self_contained_and_keeps_group_names_as_text(path, monkeypa
 
 
 def test_the_plot_draws_the_table(path):
-    pyplot = pytest.importorskip("matplotlib.pyplot")
+    from matplotlib import pyplot
+
     figure = path.plot(0.5)
     with warnings.catch_warnings(action="error"):
         figure.savefig(io.BytesIO())

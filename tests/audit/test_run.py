@@ -15,7 +15,7 @@ NAN = float("nan")
 
 @pytest.mark.parametrize(("seed", "weight"), [(0, None), (1, "weight")])
 def test_random_tables_agree_with_fairlearn_and_scikit_learn(spark, seed, weight):
-    fairlearn = pytest.importorskip("fairlearn.metrics")
+    from fairlearn import metrics as fairlearn
     from sklearn import metrics
 
     people = random_people(seed)
@@ -157,7 +157,8 @@ def test_named_references_carry_over_to_the_crossing(spark):
 
 
 def test_probabilities_count_as_fractional_membership(spark):
-    metrics = pytest.importorskip("sklearn.metrics")
+    from sklearn import metrics
+
     people = random_people(3)
     people["p_a"] = np.random.default_rng(3).random(len(people))
     people["p_b"] = 1 - people.p_a
