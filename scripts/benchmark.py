@@ -24,7 +24,7 @@ def hold(contest: str, args: argparse.Namespace) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("contests", nargs="*", help=f"any of {', '.join(CONTESTS)}; all by default")
+    parser.add_argument("contests", nargs="*", help=f"any of {', '.join(CONTESTS)}; by default all but lego*")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every workload's rows")
     parser.add_argument("--cores", type=int, default=os.cpu_count())
@@ -41,7 +41,7 @@ def main() -> None:
         parser.error(f"there is no contest '{name}'. Choose from {', '.join(CONTESTS)}.")
 
     print(f"Spark {pyspark.__version__}, {args.cores} cores, scale {args.scale:g}, medians of {args.repeats}")
-    for name in args.contests or CONTESTS:
+    for name in args.contests or [name for name in CONTESTS if not name.startswith("lego")]:
         # A process and a JVM for each, so that one contest's heap is not the next one's peak memory.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             table = process.submit(hold, name, args).result()

@@ -150,20 +150,19 @@ def _layouts(work: Workloads) -> list[Contender]:
     return [first, *(replace(contender, warm_up=None) for contender in others)]
 
 
-def _single_machine(copies: int, work: Workloads) -> list[Contender]:
+def _single_machine(library: str, copies: int, work: Workloads) -> list[Contender]:
     df, splits = work.adult(copies), adult.load(work.adult_folder)
     rows = df.count() // sum(len(split.y) for split in splits)
     x, y = (np.concatenate([getattr(split, part) for split in splits] * rows) for part in "xy")
     is_female = np.concatenate([split.sensitive.sex == "Female" for split in splits] * rows)
     x = peers.standardized(x, x)
-    return [
-        _fair("ours, zero covariance", df, None, covarianceBound=0),
-        Contender("scikit-lego", partial(peers.scikit_lego, x, y, is_female), peer="ours, zero covariance"),
-        _fair("ours, ratio 0.8", df, None, minImpactRatio=0.8),
-        Contender(
-            "fairlearn", partial(peers.fairlearn, x, y, is_female, ratio_bound=0.8), peer="ours, ratio 0.8"
-        ),
-    ]
+    if library == "scikit-lego":
+        ours = _fair("logistic, zero covariance", df, None, covarianceBound=0)
+        theirs = partial(peers.scikit_lego, x, y, is_female)
+    else:
+        ours = _fair("logistic, ratio 0.8", df, None, minImpactRatio=0.8)
+        theirs = partial(peers.fairlearn, x, y, is_female, ratio_bound=0.8)
+    return [replace(ours, peer=library), Contender(library, theirs)]
 
 
 CONTESTS: dict[str, tuple[str, Callable[[Workloads], list[Contender]]]] = {
@@ -184,6 +183,8 @@ CONTESTS: dict[str, tuple[str, Callable[[Workloads], list[Contender]]]] = {
     "transform": ("scoring the dense and sparse sets", _transform),
     "audit": ("20M decisions by sex, race and their crossing", _audit),
     "layouts": ("2M × 20 in memory; logistic, zero covariance", _layouts),
-    "peers": ("Adult, against single-machine libraries", partial(_single_machine, 1)),
-    "peers10": ("Adult × 10, against single-machine libraries", partial(_single_machine, 10)),
+    "fairlearn": ("Adult", partial(_single_machine, "fairlearn", 1)),
+    "fairlearn10": ("Adult × 10", partial(_single_machine, "fairlearn", 10)),
+    "lego": ("Adult", partial(_single_machine, "scikit-lego", 1)),
+    "lego10": ("Adult × 10", partial(_single_machine, "scikit-lego", 10)),
 }
