@@ -1,5 +1,6 @@
 """The manual's Python examples run, and its links lead somewhere."""
 
+import json
 import re
 
 import pytest
@@ -13,12 +14,22 @@ def examples(name):
     return re.findall(r"^```python\n(.*?)^```", PAGES[name].read_text(), re.DOTALL | re.MULTILINE)
 
 
+# Programs written against a release keep working, so each release's examples stay as they were.
+RELEASED = {
+    f"{file.parent.name}/{name}": blocks
+    for file in sorted((ROOT / "tests" / "fixtures").glob("*/examples.json"))
+    for name, blocks in json.loads(file.read_text()).items()
+}
+EXAMPLES = {name: examples(name) for name in PAGES if examples(name)}
+EXAMPLES |= {name: blocks for name, blocks in RELEASED.items() if blocks not in EXAMPLES.values()}
+
+
 @pytest.mark.filterwarnings("ignore::spark_fair.errors.SparkFairWarning")
-@pytest.mark.parametrize("name", [name for name in PAGES if examples(name)])
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_a_pages_examples_run_in_order(spark, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"spark": spark}
-    for example in examples(name):
+    for example in EXAMPLES[name]:
         exec(compile(example, name, "exec"), names)
     assert any(type(value).__module__.startswith("spark_fair") for value in names.values())
 
