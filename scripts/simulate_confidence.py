@@ -13,12 +13,12 @@ from benchmarks.session import markdown
 from scipy import special
 from threadpoolctl import threadpool_limits
 
-from spark_fair.core.blocks import Block, Groups
-from spark_fair.core.passes import LocalData
-from spark_fair.core.review import Review
-from spark_fair.core.sample import SampleLimits
+from spark_fair.core.data.blocks import Block, Groups
+from spark_fair.core.data.passes import LocalData
+from spark_fair.core.data.sample import SampleLimits
+from spark_fair.core.diagnostics import Diagnostics
+from spark_fair.core.fit import train
 from spark_fair.core.settings import Attribute, Goal, Learner
-from spark_fair.core.training import train
 
 ROWS, GOAL, CONFIDENCE = 20_000, 0.8, 0.95
 SHARES = ((0.6, 0.4), (0.45, 0.25, 0.15, 0.1, 0.05))
@@ -52,7 +52,7 @@ def trial(seed: int, features: int, shares: tuple[float, ...]) -> list[tuple[boo
         accuracy = np.mean((model.margins(fresh) > 0) == fresh.positive)
         is_useful = accuracy > max(fresh.positive.mean(), 1 - fresh.positive.mean())
         ratio = rates.min() / rates.max()
-        results.append((Review(fit).goal_met and is_useful and ratio >= GOAL, ratio, accuracy))
+        results.append((Diagnostics(fit).goal_met and is_useful and ratio >= GOAL, ratio, accuracy))
     return results
 
 

@@ -11,10 +11,10 @@ classes below, so they stay in this module.
 from pyspark.ml.linalg import DenseVector, Vector
 from scipy import special
 
-from spark_fair.engine.params import PenaltyParams, ProbabilityParams
-from spark_fair.engine.setters import PenaltySetters
-from spark_fair.estimator import FairEstimator
-from spark_fair.model import FairModel
+from spark_fair.stages.estimator import FairEstimator
+from spark_fair.stages.model import FairModel
+from spark_fair.stages.params import PenaltyParams, ProbabilityParams
+from spark_fair.stages.setters import PenaltySetters
 
 
 class FairLogisticRegressionModel(FairModel, ProbabilityParams, PenaltyParams):

@@ -19,11 +19,11 @@ from pyspark.sql import functions as F
 
 from spark_fair.audit import Audit, audit
 from spark_fair.audit.ranking import auc_by_key, is_finite, score_column
-from spark_fair.engine import param_checks as check
 from spark_fair.engine.columns import crossed_name, number_column
-from spark_fair.engine.param_checks import NamedParams, param
 from spark_fair.engine.persistence import Savable
 from spark_fair.errors import InvalidInputError, SparkFairWarning
+from spark_fair.stages import param_checks as check
+from spark_fair.stages.param_checks import NamedParams, param
 
 QUALITY_METRICS = ("accuracy", "areaUnderROC", "logLoss", "precision")
 _GAPS = {"parityGap": "parity_gap", "opportunityGap": "opportunity_gap", "oddsGap": "odds_gap"}

@@ -18,18 +18,18 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from scipy import sparse
 
-from spark_fair.core.census import mixed_widths
+from spark_fair.core.data.counts import mixed_widths
+from spark_fair.core.data.passes import Request
 from spark_fair.core.kernel import Kernel, Nystrom, Overview, default_gamma, overview_by_width, stacked
-from spark_fair.core.passes import Request
 from spark_fair.core.settings import MAX_NEWTON_FEATURES
-from spark_fair.engine import param_checks as check
 from spark_fair.engine.columns import column, column_type
-from spark_fair.engine.param_checks import param
 from spark_fair.engine.persistence import Savable
 from spark_fair.engine.shipping import Portable
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import Source, vector_metadata
 from spark_fair.errors import InvalidInputError
+from spark_fair.stages import param_checks as check
+from spark_fair.stages.param_checks import param
 
 MAX_LANDMARK_VALUES = 1 << 22
 """Non-zero values in all landmarks together, which every task and the saved model hold."""

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from spark_fair.core.blocks import Block, Groups
-from spark_fair.core.passes import LocalData
-from spark_fair.core.sample import SampleLimits
+from spark_fair.core.data.blocks import Block, Groups
+from spark_fair.core.data.passes import LocalData
+from spark_fair.core.data.sample import SampleLimits
+from spark_fair.core.fit import train
 from spark_fair.core.settings import Attribute, Goal, Learner
-from spark_fair.core.training import train
 from tests.shared_data import read_adult, shared_file
 
 

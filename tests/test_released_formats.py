@@ -105,6 +105,20 @@ def test_a_store_takes_a_new_version_and_rolls_back_to_its_own(spark, release, t
     assert job("models", "rollback")["in_service"] == old["model_version"]
 
 
+def test_a_first_release_store_keeps_its_history_and_every_version_scores_as_it_did(spark, tmp_path, capsys):
+    folder = FIXTURES / "1.0.0" / "several-versions"
+    then = json.loads((folder / "history.json").read_text())
+    assert main(["models", "list", "--store", str(folder / "store"), "--format", "json"]) == 0
+    now = json.loads(capsys.readouterr().out)
+    assert now["in_service"] == then["list"]["in_service"]
+    for table in ("versions", "history"):
+        for old, new in zip(then["list"][table], now[table], strict=True):
+            assert old.items() <= new.items()
+    for version, rows in then["scores"].items():
+        scored = scored_by_store(folder.parent, tmp_path / "decisions", folder / "store", version)
+        assert scored == [row | {"score": pytest.approx(row["score"])} for row in rows]
+
+
 @pytest.mark.parametrize(
     ("part", "addition", "named"),
     [

@@ -12,8 +12,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.classification import FairHingeClassifier, FairLinearSVC, FairLogisticRegression
-from spark_fair.estimator import FairEstimator
-from spark_fair.model import FairModel
+from spark_fair.stages.estimator import FairEstimator
+from spark_fair.stages.model import FairModel
 from spark_fair.tradeoff import Tradeoff, tradeoff
 
 from . import baselines

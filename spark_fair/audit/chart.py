@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from spark_fair.audit import formats
+from spark_fair.report import formats
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from spark_fair.audit.bands import band_column
 from spark_fair.audit.outcomes import Outcomes
 from spark_fair.audit.ranking import auc_by_key, is_finite, score_column
-from spark_fair.audit.settings import Settings
+from spark_fair.audit.settings import AuditRequest
 from spark_fair.core.settings import MAX_PROBABILITY_SUM
 from spark_fair.engine.columns import column, group_column, number_column
 from spark_fair.errors import InvalidInputError
@@ -28,7 +28,7 @@ EVERYONE = "everyone"
 _SEPARATOR = "\x1f"
 
 
-def select_rows(df: DataFrame, settings: Settings) -> DataFrame:
+def select_rows(df: DataFrame, settings: AuditRequest) -> DataFrame:
     """Only the audited columns, under fixed names, with their types checked."""
 
     def category(name: str, setting: str) -> Column:
@@ -61,7 +61,7 @@ def share_name(attribute: int, group: int) -> str:
     return f"share{attribute}_{group}_"
 
 
-def count_cells(rows: DataFrame, settings: Settings, median: float | None) -> pd.DataFrame:
+def count_cells(rows: DataFrame, settings: AuditRequest, median: float | None) -> pd.DataFrame:
     """The cells: `group0`..., `decision`, `label` and `beats_median`, then the sums of `_sums`."""
     categories = [name for name in rows.columns if name.startswith(("group", "decision", "label"))]
     keys = {name: F.col(name) for name in categories}
@@ -96,7 +96,7 @@ def count_cells(rows: DataFrame, settings: Settings, median: float | None) -> pd
     return cells
 
 
-def _sums(prefix: str, share: Column | None, settings: Settings, median: float | None) -> list[Column]:
+def _sums(prefix: str, share: Column | None, settings: AuditRequest, median: float | None) -> list[Column]:
     """Rows, Σw, Σw² and the score's moments. Sums that would only repeat the count are left out."""
     sums = {"count": F.count(F.lit(1)) if share is None else F.sum(share)}
     weight = F.col("weight") if share is None else F.col("weight") * share
@@ -109,14 +109,14 @@ def _sums(prefix: str, share: Column | None, settings: Settings, median: float |
     return [total.alias(prefix + name) for name, total in sums.items()]
 
 
-def _probabilities(settings: Settings) -> list[list[str]]:
+def _probabilities(settings: AuditRequest) -> list[list[str]]:
     return [
         [share_name(i, j) for j in range(len(names))]
         for i, names in enumerate(settings.group_probabilities.values())
     ]
 
 
-def _shares(settings: Settings) -> dict[str, Column]:
+def _shares(settings: AuditRequest) -> dict[str, Column]:
     """Each row's membership of each group. A row that lacks any probability of an attribute is unknown."""
     shares: dict[str, Column] = {}
     for names in _probabilities(settings):
@@ -125,7 +125,7 @@ def _shares(settings: Settings) -> dict[str, Column]:
     return shares
 
 
-def _faults(settings: Settings) -> dict[str, Column]:
+def _faults(settings: AuditRequest) -> dict[str, Column]:
     """Conditions that no row may meet, by the end of their error message."""
     faults = {}
     if settings.weight is not None:
@@ -156,7 +156,7 @@ def _faults(settings: Settings) -> dict[str, Column]:
     return faults
 
 
-def _too_many_cells(cells: pd.DataFrame, settings: Settings) -> InvalidInputError:
+def _too_many_cells(cells: pd.DataFrame, settings: AuditRequest) -> InvalidInputError:
     names = {f"group{i}": name for i, name in enumerate(settings.sensitive)}
     names |= {key: name for key in ("decision", "label") if (name := getattr(settings, key))}
     widest = max(names, key=lambda key: cells[key].nunique())
@@ -171,7 +171,7 @@ def auc_key(attribute: str, *parts: str) -> str:
     return _SEPARATOR.join((attribute, *parts))
 
 
-def group_aucs(rows: DataFrame, settings: Settings, labels: Outcomes) -> dict[str, float]:
+def group_aucs(rows: DataFrame, settings: AuditRequest, labels: Outcomes) -> dict[str, float]:
     """The AUC of the score for the favorable label, by `auc_key` and for `EVERYONE`, in one pass."""
     groups = [group_column(rows, f"group{i}", "sensitive") for i in range(len(settings.sensitive))]
 

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from spark_fair.audit.findings import GroupRate, choose_reference, exact_ratio, gravest, group_table
-from spark_fair.audit.inference import Sample, rate_interval
-from spark_fair.audit.settings import Settings
-from spark_fair.audit.tallies import Tally
+from spark_fair.audit.inference import Proportion, rate_interval
+from spark_fair.audit.settings import AuditRequest
+from spark_fair.audit.sums import AttributeSums
 
 # Each error rate, and the label of the rows that it is taken on.
 _ERROR_RATES = {"true_positive": "positive", "false_positive": "negative"}
 
 
 def group_figures(
-    tally: Tally, settings: Settings, median: float | None, aucs: Mapping[str, float]
+    tally: AttributeSums, settings: AuditRequest, median: float | None, aucs: Mapping[str, float]
 ) -> pd.DataFrame:
     """One attribute's rows of `Audit.groups`."""
     sums = tally.sums.reset_index(drop=True)
@@ -40,7 +40,7 @@ def group_figures(
         more |= _label_figures(sums)
         for rate, label in _ERROR_RATES.items():
             samples = sums[[f"{label}_selected", f"{label}_weight", f"{label}_squares"]].to_numpy()
-            limits = [rate_interval(Sample.effective(*sample), settings.confidence) for sample in samples]
+            limits = [rate_interval(Proportion.effective(*sample), settings.confidence) for sample in samples]
             more[f"{rate}_low"] = [low for low, _ in limits]
             more[f"{rate}_high"] = [high for _, high in limits]
     if settings.score is not None:
@@ -55,7 +55,7 @@ def group_figures(
 
 
 def attribute_figures(
-    tally: Tally, table: pd.DataFrame, total: pd.Series, settings: Settings
+    tally: AttributeSums, table: pd.DataFrame, total: pd.Series, settings: AuditRequest
 ) -> dict[str, Any]:
     """One row of `Audit.attributes`. Ratios and gaps leave small groups out; the finding does not."""
     compared = table[~table.excluded.astype(bool) & table.rate.notna()]
@@ -95,12 +95,12 @@ def attribute_figures(
     return figures
 
 
-def _lowest(ratios: pd.Series, tally: Tally) -> float:
+def _lowest(ratios: pd.Series, tally: AttributeSums) -> float:
     """Small groups count where too few large ones remain, and one of them may be above the reference."""
     return min(ratios.min() / (max(ratios.max(), 1.0) if tally.reference is None else 1.0), 1.0)
 
 
-def overall_figures(total: pd.Series, settings: Settings, median: float | None) -> dict[str, Any]:
+def overall_figures(total: pd.Series, settings: AuditRequest, median: float | None) -> dict[str, Any]:
     """The figures of all audited rows together."""
     sums = total.to_frame().T
     columns = {"rate": _divide(sums.selected_weight, sums.weight)}
@@ -150,12 +150,12 @@ def _mean_differences(sums: pd.DataFrame, is_reference: np.ndarray) -> pd.Series
     return _divide(mean - mean[base], deviation).mask(is_reference)
 
 
-def _rates(tally: Tally, *columns: str) -> list[GroupRate]:
+def _rates(tally: AttributeSums, *columns: str) -> list[GroupRate]:
     return [GroupRate(*row) for row in tally.sums[list(columns)].itertuples()]
 
 
 def _ratios(
-    rates: list[GroupRate], table: pd.DataFrame, named: str | None, settings: Settings
+    rates: list[GroupRate], table: pd.DataFrame, named: str | None, settings: AuditRequest
 ) -> list[float]:
     """Ratios of another rate than the selection rate, under the same rules."""
     usable = [rate.weight > 0 and not out for rate, out in zip(rates, table.excluded, strict=True)]

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from spark_fair.audit.inference import Sample, p_value, rate_interval, ratio_interval
+from spark_fair.audit.inference import Proportion, p_value, rate_interval, ratio_interval
 from spark_fair.engine.columns import group_name
 from spark_fair.errors import InvalidInputError
 
@@ -109,13 +109,15 @@ def group_table(
         )
 
     groups = [GroupRate(*sums) for sums in zip(labels, rows, hit_totals, totals, strict=True)]
-    samples = [Sample.effective(*sums) for sums in zip(hit_totals, totals, squares, strict=True)]
+    samples = [Proportion.effective(*sums) for sums in zip(hit_totals, totals, squares, strict=True)]
     all_rows = sum(rows)
     floor = _as_written(exclude_below or 0) * Fraction(all_rows)
     excluded = [0 < group.count < floor and group.name != named for group in groups]
     compared = [group for group, out in zip(groups, excluded, strict=True) if not out and group.weight > 0]
     base = choose_reference(compared, named, min_group_size)
-    base_sample = next((s for group, s in zip(groups, samples, strict=True) if group is base), Sample(0, 0))
+    base_sample = next(
+        (s for group, s in zip(groups, samples, strict=True) if group is base), Proportion(0, 0)
+    )
     obstacle = _obstacle(compared, base)
 
     records = []
@@ -152,7 +154,7 @@ def group_table(
 
 
 def _comparison(
-    ratio: Fraction, sample: Sample, reference: Sample, min_impact_ratio: float, confidence: float
+    ratio: Fraction, sample: Proportion, reference: Proportion, min_impact_ratio: float, confidence: float
 ) -> dict[str, Any]:
     p = p_value(sample, reference)
     if ratio >= _as_written(min_impact_ratio):

@@ -6,14 +6,14 @@ from typing import NamedTuple
 from scipy import special, stats
 
 
-class Sample(NamedTuple):
+class Proportion(NamedTuple):
     """`hits` of `size` independent rows. Both may be fractional."""
 
     hits: float
     size: float
 
     @classmethod
-    def effective(cls, hit_weight: float, weight: float, squared_weight: float) -> "Sample":
+    def effective(cls, hit_weight: float, weight: float, squared_weight: float) -> "Proportion":
         """The unweighted sample with the same rate and precision: size (Σw)² / Σw², after Kish."""
         if weight <= 0 or squared_weight <= 0:
             return cls(0.0, 0.0)
@@ -25,7 +25,7 @@ class Sample(NamedTuple):
         return [round(self.hits), round(self.size - self.hits)]
 
 
-def rate_interval(sample: Sample, confidence: float) -> tuple[float, float]:
+def rate_interval(sample: Proportion, confidence: float) -> tuple[float, float]:
     """Clopper and Pearson's exact interval, which stays wide at 0 of n and at n of n."""
     hits, misses, tail = sample.hits, sample.size - sample.hits, (1 - confidence) / 2
     if sample.size <= 0:
@@ -35,7 +35,7 @@ def rate_interval(sample: Sample, confidence: float) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def ratio_interval(group: Sample, reference: Sample, confidence: float) -> tuple[float, float]:
+def ratio_interval(group: Proportion, reference: Proportion, confidence: float) -> tuple[float, float]:
     """An interval for the group's rate ÷ the reference's, which must be above zero.
 
     It is Katz's log interval, as in `scipy.stats.contingency.relative_risk`, which takes whole counts only.
@@ -51,7 +51,7 @@ def ratio_interval(group: Sample, reference: Sample, confidence: float) -> tuple
     return ratio / spread, ratio * spread
 
 
-def p_value(group: Sample, reference: Sample) -> float:
+def p_value(group: Proportion, reference: Proportion) -> float:
     """The two-sided p of equal rates: Fisher's exact test, or chi-squared where every count is large."""
     table = [group.whole_counts(), reference.whole_counts()]
     # By then the two tests agree, and Fisher's takes time in proportion to the counts.

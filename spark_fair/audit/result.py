@@ -7,13 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from spark_fair.audit import formats, wording
+from spark_fair.audit import wording
 from spark_fair.audit.chart import RatioAxis
 from spark_fair.audit.findings import gravest
-from spark_fair.audit.page import Section, notebook_frame, render_page
 from spark_fair.audit.settings import as_list
-from spark_fair.audit.tables import attribute_tables, finding_label, printable
+from spark_fair.audit.tables import attribute_tables, finding_label
 from spark_fair.errors import InvalidInputError
+from spark_fair.report import formats
+from spark_fair.report.page import ReportSection, notebook_frame, render_page
+from spark_fair.report.tables import printable
 
 SCHEMA_VERSION = 1
 """Of `to_json`. It rises when a key is removed or changes its meaning, not when one is added."""
@@ -44,7 +46,7 @@ class Audit:
     warnings: list[str]
     settings: dict[str, Any]
     provenance: dict[str, Any]
-    sections: tuple[Section, ...] = ()
+    sections: tuple[ReportSection, ...] = ()
     title: str = "Fairness audit"
 
     @property
@@ -92,7 +94,7 @@ class Audit:
         self, title: str, notes: str | Sequence[str] = (), table: pd.DataFrame | None = None
     ) -> "Audit":
         """A copy whose reports have one more section after the findings. All of it is shown as text."""
-        return replace(self, sections=(*self.sections, Section(title, tuple(as_list(notes)), table)))
+        return replace(self, sections=(*self.sections, ReportSection(title, tuple(as_list(notes)), table)))
 
     def to_dict(self) -> dict[str, Any]:
         """The whole audit as plain JSON values."""

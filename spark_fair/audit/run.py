@@ -15,8 +15,8 @@ from spark_fair.audit import counting, figures, wording
 from spark_fair.audit.outcomes import Outcomes, find_outcomes
 from spark_fair.audit.ranking import exact_median
 from spark_fair.audit.result import Audit
-from spark_fair.audit.settings import Settings, as_dict, as_list
-from spark_fair.audit.tallies import cell_sums, tally_attributes
+from spark_fair.audit.settings import AuditRequest, as_dict, as_list
+from spark_fair.audit.sums import cell_sums, sum_attributes
 from spark_fair.engine.columns import group_name
 from spark_fair.errors import InvalidInputError
 
@@ -77,7 +77,7 @@ def audit(
     if score is not None and decision == "prediction":
         has_predictions = "prediction" in (name.lower() for name in df.columns)
         decision = decision if cutoff is None and has_predictions else None
-    settings = Settings(
+    settings = AuditRequest(
         sensitive=as_list(sensitive),
         decision=decision,
         favorable_decision=None if decision is None else favorable_decision,
@@ -126,7 +126,7 @@ def _held(rows: DataFrame) -> Iterator[None]:
         rows.unpersist()
 
 
-def _audit_rows(rows: DataFrame, settings: Settings) -> Audit:
+def _audit_rows(rows: DataFrame, settings: AuditRequest) -> Audit:
     median = None if settings.score is None else exact_median(rows)
     cells = counting.count_cells(rows, settings, median)
     if cells.empty:
@@ -141,7 +141,7 @@ def _audit_rows(rows: DataFrame, settings: Settings) -> Audit:
             f"Column '{settings.decision or settings.score}' has no usable value in any of the "
             f"{cells['count'].sum():,} rows, so there is nothing to audit. Check the column."
         )
-    tallies = list(tally_attributes(decided, settings))
+    tallies = list(sum_attributes(decided, settings))
     total = cell_sums(decided).sum()
     overall = figures.overall_figures(total, settings, median)
     overall["undecided"] = int(cells["count"].sum() - decided["count"].sum())

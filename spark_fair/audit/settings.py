@@ -11,7 +11,7 @@ from spark_fair.errors import InvalidInputError
 
 
 @dataclass(frozen=True)
-class Settings:
+class AuditRequest:
     """The arguments of `audit`. `decision` is None when the decisions come from the score."""
 
     sensitive: list[str]

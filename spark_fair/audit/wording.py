@@ -5,17 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from spark_fair.audit import formats
 from spark_fair.audit.outcomes import Outcomes
-from spark_fair.audit.settings import Settings, as_list
+from spark_fair.audit.settings import AuditRequest, as_list
 from spark_fair.engine.columns import group_name
+from spark_fair.report import formats
 
 _ONE_SIDED = 0.99
 _MANY_UNKNOWN = 0.05
 _LISTED = 6
 
 
-def decision_rule(settings: Settings, decisions: Outcomes | None, median: float | None) -> str:
+def decision_rule(settings: AuditRequest, decisions: Outcomes | None, median: float | None) -> str:
     """Who counts as selected."""
     high = settings.favorable_score == "high"
     if decisions is not None:
@@ -81,7 +81,7 @@ def attribute_findings(attribute: Any, groups: pd.DataFrame, settings: Mapping[s
 
 
 def cautions(
-    groups: pd.DataFrame, attributes: pd.DataFrame, overall: Mapping[str, Any], settings: Settings
+    groups: pd.DataFrame, attributes: pd.DataFrame, overall: Mapping[str, Any], settings: AuditRequest
 ) -> list[str]:
     """What a reader must know before trusting the figures."""
     notes = []
@@ -119,7 +119,7 @@ def cautions(
     return notes
 
 
-def _group_cautions(attribute: str, groups: pd.DataFrame, settings: Settings) -> list[str]:
+def _group_cautions(attribute: str, groups: pd.DataFrame, settings: AuditRequest) -> list[str]:
     present = groups["count"] > 0
     small = groups.small & present & ~groups.excluded
     named = set(settings.sensitive if attribute == settings.crossing else [attribute])

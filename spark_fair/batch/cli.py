@@ -7,8 +7,8 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from spark_fair.batch import journal, secrets
-from spark_fair.batch.result import ExitStatus, Result
+from spark_fair.batch.runtime import logs, secrets
+from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.errors import InvalidInputError, SparkFairError, UnmetGoalError
 
 
@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         command, settings = parse(sys.argv[1:] if arguments is None else arguments)
         job = importlib.import_module(f"spark_fair.batch.commands.{command}")
-        with journal.job_log(logging.WARNING if command == "demo" else logging.INFO):
+        with logs.job_log(logging.WARNING if command == "demo" else logging.INFO):
             result: Result = job.run(settings)
     except KeyboardInterrupt:
         return _fail("interrupted", 128 + signal.SIGINT)

@@ -13,14 +13,20 @@ from pyspark.ml.feature import OneHotEncoder, VectorAssembler
 from pyspark.ml.param.shared import HasInputCols, HasOutputCol
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
-from spark_fair.batch.feature_survey import Category, Number, level_of, number_of, survey_features
-from spark_fair.batch.tables.spelling import find_column
-from spark_fair.engine import param_checks as check
+from spark_fair.batch.dataset.feature_columns import (
+    Category,
+    Number,
+    describe_features,
+    is_unreadable,
+    level_of,
+    number_of,
+)
+from spark_fair.batch.io.spelling import find_column
 from spark_fair.engine.columns import column
-from spark_fair.engine.param_checks import param
 from spark_fair.engine.persistence import Savable
+from spark_fair.stages import param_checks as check
+from spark_fair.stages.param_checks import param
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +47,7 @@ class FeaturePreparation(Estimator, HasInputCols, HasOutputCol, Savable):
         self._set(**params)
 
     def _fit(self, dataset: DataFrame) -> "FeaturePreparationModel":
-        features = survey_features(
+        features = describe_features(
             dataset,
             self.getInputCols(),
             categorical=self.getOrDefault(self.categoricalCols),
@@ -108,8 +114,8 @@ class FeaturePreparationModel(Model, HasOutputCol, Savable):
         for feature, name in self._located(df):
             if isinstance(feature, Number):
                 value = number_of(df, name)
-                checks["unreadable", feature.name] = _is_unreadable(value)
-                examples[feature.name] = F.min(F.when(_is_unreadable(value), column(name).cast("string")))
+                checks["unreadable", feature.name] = is_unreadable(value)
+                examples[feature.name] = F.min(F.when(is_unreadable(value), column(name).cast("string")))
             else:
                 value = level_of(df, name)
                 checks["unseen", feature.name] = value.isNotNull() & _slot_of(feature, value).isNull()
@@ -170,18 +176,8 @@ def _usual_missing(share: float, rows: int) -> float:
     return rows * 2 * share / (1 + share) + 3 * (rows * share * (1 - share)) ** 0.5
 
 
-def unusable(df: DataFrame, names: list[str]) -> dict[str, Column]:
-    """For each floating-point column among `names`, whether a row's value is infinite."""
-    floating = [name for name in names if isinstance(df.schema[name].dataType, T.DoubleType | T.FloatType)]
-    return {name: _is_unreadable(number_of(df, name)) for name in floating}
-
-
-def _is_unreadable(number: Column) -> Column:
-    return (F.abs(number) >= float("inf")).eqNullSafe(True)  # Spark sorts NaN above infinity
-
-
 def _number_slots(feature: Number, value: Column) -> list[Column]:
-    filled = F.when(_is_unreadable(value), float("nan")).otherwise(F.coalesce(value, F.lit(feature.mean)))
+    filled = F.when(is_unreadable(value), float("nan")).otherwise(F.coalesce(value, F.lit(feature.mean)))
     return [filled, value.isNull().cast("double")] if feature.has_missing else [filled]
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spark_fair.core.blocks import Array, Block, Groups
-from spark_fair.core.cells import Cells
-from spark_fair.core.passes import Request, Sums
+from spark_fair.core.data.blocks import Array, Block, Groups
+from spark_fair.core.data.moments import Moments
+from spark_fair.core.data.passes import Request, Sums
+from spark_fair.core.data.subgroups import Subgroups
+from spark_fair.core.decisions import Rule
 from spark_fair.core.settings import Attribute
-from spark_fair.core.survey import Survey
-from spark_fair.core.tally import Rule
 
 AUC_BINS = 8192
 # Bins are even in asinh(margin), so they are fine near the mean and still reach far outliers.
@@ -56,13 +56,13 @@ def binned_auc(histograms: Array) -> Array:
 class Comparison:
     """The task of that pass. Groups are keyed by name, because held-out rows may have others."""
 
-    def __init__(self, rules: Sequence[Rule], survey: Survey, favorable_label: int) -> None:
+    def __init__(self, rules: Sequence[Rule], moments: Moments, favorable_label: int) -> None:
         self.rules, self.favorable_label = list(rules), favorable_label
-        self.attributes = survey.census.attributes
+        self.attributes = moments.counts.attributes
         self.coefficients = np.array([rule.model.coefficients for rule in rules])
         self.intercepts = np.array([rule.model.intercept for rule in rules])
-        self.centres = self.coefficients @ survey.means + self.intercepts
-        spreads = np.linalg.norm(self.coefficients * survey.deviations, axis=1)
+        self.centres = self.coefficients @ moments.means + self.intercepts
+        spreads = np.linalg.norm(self.coefficients * moments.deviations, axis=1)
         self.units = _LINEAR_PART * np.where(spreads > 0, spreads, 1.0)
 
     def request(self) -> Request:
@@ -78,13 +78,15 @@ class Comparison:
         values = np.vstack(
             [np.ones(len(block)), weights, weights**2, favored, favored * weights, centred * weights]
         )
-        cells = Cells(tuple(map(_as_in_block, self.attributes, block.attributes)), (0, 1))
-        by_label = (cells.members(block) @ values.T)[:-1].reshape(2, -1, len(values))
+        subgroups = Subgroups(tuple(map(_as_in_block, self.attributes, block.attributes)), (0, 1))
+        by_label = (subgroups.members(block) @ values.T)[:-1].reshape(2, -1, len(values))
         attributes = {}
-        for section in Cells(cells.attributes, (None,)).sections():
+        for section in Subgroups(subgroups.attributes, (None,)).sections():
             names = section.attribute.groups or (None,)
             attributes[section.attribute.name] = {
-                "members": {n: by_label[:, cell] for n, cell in zip(names, section.members, strict=True)},
+                "members": {
+                    n: by_label[:, subgroup] for n, subgroup in zip(names, section.members, strict=True)
+                },
                 "known": by_label[:, section.total] - by_label[:, section.unknown],
             }
         return {

@@ -1,19 +1,19 @@
 """Goals that the data gives nothing to work on are refused before any solver runs."""
 
-from spark_fair.core.census import Census
-from spark_fair.core.ratio_goal import RatioGoal
+from spark_fair.core.data.counts import Counts
+from spark_fair.core.data.moments import Moments
+from spark_fair.core.ratio.goal import RatioGoal
 from spark_fair.core.settings import MAX_NEWTON_FEATURES, Goal, Learner
-from spark_fair.core.survey import Survey
 from spark_fair.errors import InvalidInputError
 
 
-def check_attributes(census: Census, learner: Learner, goal: Goal) -> None:
-    if learner.solver == "newton" and census.width > MAX_NEWTON_FEATURES:
+def check_attributes(counts: Counts, learner: Learner, goal: Goal) -> None:
+    if learner.solver == "newton" and counts.width > MAX_NEWTON_FEATURES:
         raise InvalidInputError(
             f"solver='newton' takes at most {MAX_NEWTON_FEATURES:,} features, and there are "
-            f"{census.width:,}. Leave solver at 'auto'."
+            f"{counts.width:,}. Leave solver at 'auto'."
         )
-    for attribute in census.attributes:
+    for attribute in counts.attributes:
         name, groups = attribute.name, attribute.groups
         if attribute.kind == "groups" and len(groups) < 2:
             found = f"only one group, '{groups[0]}'" if groups else "no known value"
@@ -35,18 +35,20 @@ def check_attributes(census: Census, learner: Learner, goal: Goal) -> None:
             )
 
 
-def check_goal(survey: Survey, goal: Goal) -> None:
-    moments = survey.moments[goal.compared_labels]
-    for attribute in survey.census.attributes:
-        sections = [section for section in moments.cells.sections() if section.attribute is attribute]
+def check_goal(moments: Moments, goal: Goal) -> None:
+    subgroup_moments = moments.subgroup_moments[goal.compared_labels]
+    for attribute in moments.counts.attributes:
+        sections = [
+            section for section in subgroup_moments.subgroups.sections() if section.attribute is attribute
+        ]
         if attribute.kind != "groups" and not any(
-            moments.deviation(c, s) for s in sections for c in s.members
+            subgroup_moments.deviation(c, s) for s in sections for c in s.members
         ):
             raise InvalidInputError(
                 f"'{attribute.name}' is the same, or unknown, in every row compared, so there is nothing to "
                 "constrain. Check the column and the rows selected."
             )
-    if goal.min_impact_ratio is not None and not len(RatioGoal(goal, moments).low):
+    if goal.min_impact_ratio is not None and not len(RatioGoal(goal, subgroup_moments).low):
         among = "" if goal.parity == "selection" else f" among the rows that parity='{goal.parity}' compares"
         raise InvalidInputError(
             f"minImpactRatio has nothing to constrain: no attribute has two groups of at least "

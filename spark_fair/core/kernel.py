@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from spark_fair.core.blocks import Array, Block, Matrix, subtract, with_values
-from spark_fair.core.passes import Sums
+from spark_fair.core.data.blocks import Array, Block, Matrix, subtract, with_values
+from spark_fair.core.data.passes import Sums
 
 # Added to the eigenvalues, as a part of the largest. Unlike dropping the small ones, it keeps φ continuous
 # in k(L, L), so that every machine works out the same features from the saved landmarks.

@@ -19,9 +19,9 @@ class Attribute:
     name: str
     kind: Literal["groups", "probabilities", "continuous"] = "groups"
     groups: tuple[str, ...] = ()
-    """Given for probabilities; found by the census for groups."""
+    """Given for probabilities; found by the counts for groups."""
     mean: float = 0.0
-    """Of a continuous attribute; found by the census."""
+    """Of a continuous attribute; found by the counts."""
     must_be_whole: bool = False
     """The groups come from a column of a fractional type."""
 

@@ -1,1 +1,1 @@
-"""Spark plumbing, no formulas: columns to blocks, passes, scoring, Params and persistence."""
+"""Spark plumbing, no formulas: columns to blocks, passes, scoring and persistence."""

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from spark_fair.core.blocks import Array, Block, Groups, Matrix, concatenate, csr
-from spark_fair.core.passes import Sums, add
+from spark_fair.core.data.blocks import Array, Block, Groups, Matrix, concatenate, csr
+from spark_fair.core.data.passes import Sums, add
 from spark_fair.core.settings import MAX_GROUPS, MAX_PROBABILITY_SUM, Attribute
 
 DENSE, NULL_VECTOR = -1, -2
@@ -190,12 +190,6 @@ def _numbers(column: pa.Array) -> Array:
     return column.to_numpy(zero_copy_only=False)
 
 
-def _entries(lists: pa.ListArray) -> Array:
-    """The lists end to end, also if the array is a slice of a longer one."""
-    offsets = _numbers(lists.offsets)
-    return _numbers(lists.values)[offsets[0] : offsets[-1]]
-
-
 def _attribute(batch: pa.RecordBatch, index: int, attribute: Attribute) -> Groups | Array:
     if attribute.kind == "continuous":
         return _numbers(batch[f"z{index}"])
@@ -210,7 +204,7 @@ def _attribute(batch: pa.RecordBatch, index: int, attribute: Attribute) -> Group
 
 def _features(sizes: Array, index_lists: pa.ListArray, value_lists: pa.ListArray) -> Matrix:
     """Dense if every row is, else CSR. A null vector becomes a row of zeros."""
-    values, starts = _entries(value_lists), _numbers(value_lists.offsets)
+    values, starts = _numbers(value_lists.flatten()), _numbers(value_lists.offsets)
     starts = starts - starts[0]
     lengths, is_dense = np.diff(starts), sizes == DENSE
     widths = np.where(is_dense, lengths, sizes)[sizes != NULL_VECTOR]
@@ -219,7 +213,7 @@ def _features(sizes: Array, index_lists: pa.ListArray, value_lists: pa.ListArray
         raise _RefusedError("widths", np.unique(widths).tolist())
     if is_dense.all():
         return values.reshape(len(sizes), width)
-    indices = _entries(index_lists)
+    indices = _numbers(index_lists.flatten())
     if is_dense.any():
         in_sparse_row = np.repeat(~is_dense, lengths)
         positions = (np.arange(len(values)) - np.repeat(starts[:-1], lengths)).astype(np.int32)

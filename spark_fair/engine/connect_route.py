@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
-from spark_fair.core.passes import Request, Sums, add
+from spark_fair.core.data.passes import Request, Sums, add
 from spark_fair.engine.shipping import Portable
 
 logger = logging.getLogger("spark_fair")

@@ -11,7 +11,7 @@ from pyspark.ml.linalg import DenseVector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.core.tally import EXACT_PROBABILITY_BELOW
+from spark_fair.core.decisions import EXACT_PROBABILITY_BELOW
 from spark_fair.engine import jvm
 from spark_fair.engine.columns import column
 from spark_fair.engine.training_rows import vector_fields, vector_metadata

@@ -10,7 +10,7 @@ from __future__ import annotations
 import hashlib
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -33,13 +33,18 @@ class Portable:
         return _installer(), (*_bundle(), cloudpickle.dumps(self._function))
 
 
+def _modules(folder: str) -> Iterator[str]:
+    for entry in sorted(resources.files("spark_fair").joinpath(folder).iterdir(), key=lambda e: e.name):
+        if entry.is_dir():
+            yield from _modules(f"{folder}/{entry.name}")
+        elif entry.name.endswith(".py"):
+            yield f"{folder}/{entry.name}"
+
+
 @cache
 def _bundle() -> tuple[str, bytes]:
     root = resources.files("spark_fair")
-    paths = ["__init__.py", "errors.py", "engine/__init__.py", "engine/arrow.py"]
-    paths += sorted(
-        f"core/{file.name}" for file in root.joinpath("core").iterdir() if file.name.endswith(".py")
-    )
+    paths = ["__init__.py", "errors.py", "engine/__init__.py", "engine/arrow.py", *_modules("core")]
     sources = {f"spark_fair/{path}": root.joinpath(path).read_text(encoding="utf-8") for path in paths}
     packed = zlib.compress(json.dumps(sources).encode())
     return hashlib.sha256(packed).hexdigest(), packed

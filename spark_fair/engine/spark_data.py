@@ -17,9 +17,9 @@ from pyspark import cloudpickle
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_fair.core.census import mixed_widths, too_many_groups
-from spark_fair.core.passes import Request, Sums, add
-from spark_fair.core.sample import SampleLimits
+from spark_fair.core.data.counts import mixed_widths, too_many_groups
+from spark_fair.core.data.passes import Request, Sums, add
+from spark_fair.core.data.sample import SampleLimits
 from spark_fair.engine import jvm
 from spark_fair.engine.arrow import Fault, partition_sums
 from spark_fair.engine.connect_route import ConnectRoute

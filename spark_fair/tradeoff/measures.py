@@ -8,10 +8,10 @@ import pandas as pd
 
 from spark_fair.audit.findings import group_table
 from spark_fair.core.comparison import Totals, binned_auc, covariances
-from spark_fair.core.family import Fit
-from spark_fair.core.passes import Sums
+from spark_fair.core.data.passes import Sums
+from spark_fair.core.fit import Fit
 from spark_fair.core.settings import Attribute
-from spark_fair.engine.request import DEFAULT_IMPACT_RATIO
+from spark_fair.stages.request import DEFAULT_IMPACT_RATIO
 
 METRIC_COLUMNS = {
     "accuracy": "accuracy",
@@ -37,11 +37,11 @@ class Measures:
         self.name, self.skipped_rows = name, skipped_rows
         everyone = Totals.of(sums["everyone"])
         self.rows = round(everyone.rows.sum())
-        places = [fit.ratio.places[cell] for cell in fit.ratio.held]
+        places = [fit.ratio.places[subgroup] for subgroup in fit.ratio.held]
         held = {(section.attribute.name, section.label, group) for section, group in places}
         records = [
             record
-            for attribute in fit.survey.census.attributes
+            for attribute in fit.moments.counts.attributes
             for label in fit.goal.compared_labels
             for record in _group_records(attribute, label, sums["attributes"][attribute.name], fit)
         ]

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from spark_fair import __version__
-from spark_fair.audit import formats
-from spark_fair.audit.page import render_page
-from spark_fair.audit.tables import TextTable
 from spark_fair.core.comparison import AUC_BINS
+from spark_fair.report import formats
+from spark_fair.report.page import render_page
+from spark_fair.report.tables import TextTable
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, METRIC_TITLES, place_name
 from spark_fair.tradeoff.panels import ROWS_TITLES, SETTING_TITLES, panels_of
 from spark_fair.tradeoff.svg import Chart
@@ -33,7 +33,6 @@ def render(
     created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     return render_page(
         "tradeoff.html.j2",
-        package="spark_fair.tradeoff",
         title="Search for a less discriminatory model",
         provenance={"created": created, "spark_fair_version": __version__, **provenance},
         path=path,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from spark_fair.audit.tables import printable
+from spark_fair.report.tables import printable
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, METRIC_TITLES
 
 ROWS_TITLES = {"train": "training rows", "validation": "validation rows"}

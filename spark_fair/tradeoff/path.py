@@ -7,12 +7,12 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from spark_fair.core.comparison import Comparison
-from spark_fair.core.passes import Sums
-from spark_fair.engine.fitting import fitting
+from spark_fair.core.data.passes import Sums
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import Source, flatten
 from spark_fair.errors import InvalidInputError, SparkFairWarning
-from spark_fair.estimator import FairEstimator, model_of, request_of
+from spark_fair.stages.estimator import FairEstimator, model_of, request_of
+from spark_fair.stages.fitting import fitting
 from spark_fair.tradeoff.measures import Measures
 from spark_fair.tradeoff.result import Tradeoff
 
@@ -43,7 +43,7 @@ def tradeoff(
 
     with fitting(train, requests, name) as (fitted, data):
         fits = [each.fit for each in fitted]
-        comparison = Comparison([fit.rule for fit in fits], fits[0].survey, estimator.getFavorableLabel())
+        comparison = Comparison([fit.rule for fit in fits], fits[0].moments, estimator.getFavorableLabel())
         on_train = Measures("train", data.total(comparison.request()), fits[0], data.skipped_rows)
     measures = [on_train]
     if validation is not None:

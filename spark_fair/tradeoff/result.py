@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from spark_fair.audit import formats
-from spark_fair.audit.page import notebook_frame
-from spark_fair.audit.tables import printable
-from spark_fair.engine import param_checks as check
 from spark_fair.errors import InvalidInputError, UnmetGoalError
 from spark_fair.evaluation import QUALITY_METRICS, is_larger_better
-from spark_fair.model import FairModel
+from spark_fair.report import formats
+from spark_fair.report.page import notebook_frame
+from spark_fair.report.tables import printable
+from spark_fair.stages import param_checks as check
+from spark_fair.stages.model import FairModel
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, Measures
 from spark_fair.tradeoff.page import overview, render
 from spark_fair.tradeoff.panels import ROWS_TITLES, panels_of

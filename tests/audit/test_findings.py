@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from spark_fair.audit.findings import group_table
-from spark_fair.audit.inference import Sample, p_value
+from spark_fair.audit.inference import Proportion, p_value
 from spark_fair.errors import InvalidInputError
 
 # The worked example of New York City's rule under Local Law 144: selected, applicants, published ratio.
@@ -89,7 +89,7 @@ def test_intervals_tests_and_odds_agree_with_scipy(selected, reference_selected,
 
 def test_the_test_for_large_counts_agrees_with_fishers():
     fisher = stats.fisher_exact([[1000, 2000], [1075, 1925]]).pvalue
-    assert p_value(Sample(1000, 3000), Sample(1075, 3000)) == pytest.approx(fisher, rel=0.01)
+    assert p_value(Proportion(1000, 3000), Proportion(1075, 3000)) == pytest.approx(fisher, rel=0.01)
 
 
 def test_intervals_stay_wide_when_none_or_all_are_selected():

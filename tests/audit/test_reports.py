@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spark_fair.audit import audit, formats
+from spark_fair.audit import audit
+from spark_fair.report import formats
 from tests.audit.tables import from_counts
 from tests.browser import check_page, open_page
 from tests.shared_data import ROOT
@@ -130,7 +131,7 @@ def test_a_ratio_just_under_the_threshold_is_never_printed_as_the_threshold():
 def test_templates_load_from_a_zipped_package(tmp_path):
     archive = shutil.make_archive(str(tmp_path / "package"), "zip", ROOT, "spark_fair")
     program = (
-        f"import sys; sys.path.insert(0, {archive!r}); from spark_fair.audit import page;"
+        f"import sys; sys.path.insert(0, {archive!r}); from spark_fair.report import page;"
         "print(page.__file__, page.render_page('base.html.j2', title='Zipped', provenance={}))"
     )
     output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)

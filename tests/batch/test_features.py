@@ -6,7 +6,7 @@ import pytest
 from pyspark.ml.linalg import SparseVector
 
 from spark_fair.batch.features import FeaturePreparation, FeaturePreparationModel
-from spark_fair.batch.proxies import explained_share
+from spark_fair.batch.training.proxies import explained_share
 from spark_fair.errors import InvalidInputError
 
 SCHEMA = "`net.pay` double, age long, city string, job string"

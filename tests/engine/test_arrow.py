@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from spark_fair.core.blocks import concatenate
+from spark_fair.core.data.blocks import concatenate
 from spark_fair.core.settings import Attribute
 from spark_fair.engine.arrow import DENSE, RowLayout, partition_sums
 

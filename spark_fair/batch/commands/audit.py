@@ -5,22 +5,24 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from spark_fair.audit import Audit, audit
-from spark_fair.batch import files, journal
-from spark_fair.batch.data.attributes import Attributes
-from spark_fair.batch.data.loading import load
-from spark_fair.batch.data.outcomes import split_outcomes
-from spark_fair.batch.data.restricted import count_unmatched
-from spark_fair.batch.data.selection import no_rows
-from spark_fair.batch.data.values import count_values, numbers, respelled
-from spark_fair.batch.reports import provenance, write_report
-from spark_fair.batch.result import ExitStatus, Result
-from spark_fair.batch.session import job_session
+from spark_fair.batch.dataset.attributes import Attributes
+from spark_fair.batch.dataset.loading import load
+from spark_fair.batch.dataset.outcomes import split_outcomes
+from spark_fair.batch.dataset.provenance import provenance
+from spark_fair.batch.dataset.restricted import count_unmatched
+from spark_fair.batch.dataset.selection import no_rows
+from spark_fair.batch.dataset.values import count_values, numbers, respelled
+from spark_fair.batch.io import files
+from spark_fair.batch.io.reports import write_report
+from spark_fair.batch.io.spelling import find_column
+from spark_fair.batch.runtime import logs
+from spark_fair.batch.runtime.result import ExitStatus, Result
+from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import AuditSettings
-from spark_fair.batch.tables.spelling import find_column
 
 
 def run(settings: AuditSettings) -> Result:
-    with job_session("audit", settings) as spark, journal.collected_warnings() as warnings:
+    with job_session("audit", settings) as spark, logs.collected_warnings() as warnings:
         folder = files.writable_folder(spark, settings.output, "--output")
         loaded = load(spark, settings, {name: "number" for name in (settings.score, settings.weight) if name})
         facts = provenance(settings)

@@ -11,14 +11,14 @@ from typing import Any
 
 import pandas as pd
 
-from spark_fair.audit import formats
-from spark_fair.audit.tables import TextTable
 from spark_fair.batch.examples.loans import loan_applications
-from spark_fair.batch.result import ExitStatus, Result
-from spark_fair.batch.session import job_session
+from spark_fair.batch.runtime.result import ExitStatus, Result
+from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import DemoSettings
 from spark_fair.batch.settings.parsing import parse
 from spark_fair.errors import InvalidInputError, SparkFairError
+from spark_fair.report import formats
+from spark_fair.report.tables import TextTable
 
 # The demo's jobs end before the optimising compiler would pay for itself.
 _JAVA_OPTIONS = "-XX:TieredStopAtLevel=1"

@@ -8,13 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from spark_fair.audit.tables import TextTable
-from spark_fair.batch import files, secrets
-from spark_fair.batch.result import ExitStatus, Result
-from spark_fair.batch.session import is_submitted, job_session
+from spark_fair.batch.io import files
+from spark_fair.batch.runtime import secrets
+from spark_fair.batch.runtime.result import ExitStatus, Result
+from spark_fair.batch.runtime.session import is_submitted, job_session
 from spark_fair.batch.settings.jobs import ModelsSettings
-from spark_fair.batch.store import ModelStore, ServiceEvent
+from spark_fair.batch.store.versions import ModelStore, ServiceEvent
 from spark_fair.errors import InvalidInputError
+from spark_fair.report.tables import TextTable
 
 log = logging.getLogger(__name__)
 

@@ -6,19 +6,20 @@ from typing import Any
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.batch import files, secrets
-from spark_fair.batch.data.selection import select_rows
+from spark_fair.batch.dataset.selection import select_rows
 from spark_fair.batch.features import Surprises
-from spark_fair.batch.result import Result
-from spark_fair.batch.scorer import DECISION, REASONS, SCORE, Scorer
-from spark_fair.batch.session import job_session
+from spark_fair.batch.io import files
+from spark_fair.batch.io.addresses import resolve
+from spark_fair.batch.io.csv_table import OTHER_COLUMNS, ColumnKind
+from spark_fair.batch.io.sinks import Sink
+from spark_fair.batch.io.sources import input_addresses, read_input
+from spark_fair.batch.io.spelling import matching_names
+from spark_fair.batch.runtime import secrets
+from spark_fair.batch.runtime.result import Result
+from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import ScoreSettings
-from spark_fair.batch.store import ModelStore
-from spark_fair.batch.tables.addresses import resolve
-from spark_fair.batch.tables.csv_table import OTHER_COLUMNS, ColumnKind
-from spark_fair.batch.tables.sinks import Sink
-from spark_fair.batch.tables.sources import input_addresses, read_input
-from spark_fair.batch.tables.spelling import matching_names
+from spark_fair.batch.store.scorer import DECISION, REASONS, SCORE, Scorer
+from spark_fair.batch.store.versions import ModelStore
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
 

@@ -2,15 +2,16 @@
 
 import logging
 
-from spark_fair.audit.formats import json_safe
-from spark_fair.batch import files, journal
-from spark_fair.batch.data.dataset import open_dataset
-from spark_fair.batch.fitting import fit_preparation, make_classifier, prepared
-from spark_fair.batch.reports import provenance
-from spark_fair.batch.result import Result
-from spark_fair.batch.session import job_session
+from spark_fair.batch.dataset.provenance import provenance
+from spark_fair.batch.dataset.splits import open_dataset
+from spark_fair.batch.io import files
+from spark_fair.batch.runtime import logs
+from spark_fair.batch.runtime.result import Result
+from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import TradeoffSettings
+from spark_fair.batch.training.pipeline import fit_preparation, make_classifier, prepared
 from spark_fair.errors import UnmetGoalError
+from spark_fair.report.formats import json_safe
 from spark_fair.tradeoff import tradeoff
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ _PRINTED = ("validation_impact_ratio", "validation_accuracy", "validation_auc", 
 
 
 def run(settings: TradeoffSettings) -> Result:
-    with job_session("tradeoff", settings) as spark, journal.collected_warnings() as warnings:
+    with job_session("tradeoff", settings) as spark, logs.collected_warnings() as warnings:
         folder = files.writable_folder(spark, settings.output, "--output")
         with open_dataset(spark, settings) as data:
             preparation = fit_preparation(data, settings)

@@ -4,18 +4,21 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from spark_fair.batch import files, gate, journal, tracking
-from spark_fair.batch.data.dataset import Dataset, open_dataset
-from spark_fair.batch.examination import Examination, compare_with, examine
-from spark_fair.batch.fitting import fit_preparation, make_classifier, prepared
-from spark_fair.batch.records import build_manifest, version_report
-from spark_fair.batch.reports import provenance, write_report
-from spark_fair.batch.result import ExitStatus, Result
-from spark_fair.batch.scorer import Scorer
-from spark_fair.batch.session import job_session
+from spark_fair.batch.dataset.provenance import provenance
+from spark_fair.batch.dataset.splits import Dataset, open_dataset
+from spark_fair.batch.io import files, tracking
+from spark_fair.batch.io.reports import write_report
+from spark_fair.batch.io.spelling import matching_names
+from spark_fair.batch.runtime import logs
+from spark_fair.batch.runtime.result import ExitStatus, Result
+from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import TrainSettings
-from spark_fair.batch.store import ModelStore, ServiceChangedError
-from spark_fair.batch.tables.spelling import matching_names
+from spark_fair.batch.store.scorer import Scorer
+from spark_fair.batch.store.versions import ModelStore, ServiceChangedError
+from spark_fair.batch.training import gate
+from spark_fair.batch.training.holdout_evaluation import HoldoutEvaluation, compare_with, evaluate_holdout
+from spark_fair.batch.training.manifest import build_manifest, version_report
+from spark_fair.batch.training.pipeline import fit_preparation, make_classifier, prepared
 from spark_fair.errors import SparkFairError, UnmetGoalError
 
 log = logging.getLogger(__name__)
@@ -26,7 +29,7 @@ Recheck = Callable[[str | None], gate.Check]
 def run(settings: TrainSettings) -> Result:
     if settings.mlflow_experiment:
         tracking.require_mlflow()
-    with job_session("train", settings) as spark, journal.collected_warnings() as warnings:
+    with job_session("train", settings) as spark, logs.collected_warnings() as warnings:
         store = ModelStore.open_or_create(files.writable_folder(spark, settings.store, "--store"))
         if settings.run_id and (earlier := store.version_of_run(settings.run_id)):
             return _repeat(store, earlier, settings)
@@ -46,7 +49,7 @@ def run(settings: TrainSettings) -> Result:
                 )
             version = store.new_version()
             try:
-                manifest, examination = _write_version(store, version, fitted, data, settings, warnings)
+                manifest, holdout = _write_version(store, version, fitted, data, settings, warnings)
             except BaseException:
                 store.folder(version).delete()
                 raise
@@ -58,7 +61,7 @@ def run(settings: TrainSettings) -> Result:
                 store,
                 version,
                 settings,
-                lambda other: compare_with(store, other, examination, data, settings),
+                lambda other: compare_with(store, other, holdout, data, settings),
             )
     if settings.mlflow_experiment:
         result.facts["mlflow_run"] = tracking.log_version(
@@ -108,20 +111,20 @@ def _write_version(
     data: Dataset,
     settings: TrainSettings,
     warnings: list[str],
-) -> tuple[dict[str, Any], Examination]:
+) -> tuple[dict[str, Any], HoldoutEvaluation]:
     """Everything but the commit. The copy that is examined is loaded back, as `score` will load it."""
     folder = store.folder(version)
     fitted.save(folder)
     candidate = Scorer.load(folder, derivations={})  # the held-out rows have their derived columns already
     if _learnt(candidate) != _learnt(fitted):
         raise SparkFairError(f"The pipeline saved in {folder} loads back changed, so it was not committed.")
-    examination = examine(candidate, data, settings)
+    holdout = evaluate_holdout(candidate, data, settings)
     baseline, previous = store.in_service(), store.newest()
-    checks = [*examination.checks, compare_with(store, baseline, examination, data, settings)]
-    manifest = build_manifest(version, settings, data, candidate, examination, checks, baseline, warnings)
-    report = version_report(examination.report, manifest, store.manifest(previous) if previous else None)
+    checks = [*holdout.checks, compare_with(store, baseline, holdout, data, settings)]
+    manifest = build_manifest(version, settings, data, candidate, holdout, checks, baseline, warnings)
+    report = version_report(holdout.report, manifest, store.manifest(previous) if previous else None)
     write_report(report.with_provenance(provenance(settings)), folder)
-    return manifest, examination
+    return manifest, holdout
 
 
 def _learnt(scorer: Scorer) -> tuple[Any, ...]:

@@ -1,0 +1,83 @@
+"""The sensitive attributes of a job: which columns hold them, and their groups with one spelling each."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import Column, DataFrame
+
+from spark_fair.audit import band_column
+from spark_fair.batch.dataset.values import Values, numbers, respelled
+from spark_fair.batch.io.spelling import find_column, matching_names, value_key
+from spark_fair.batch.settings.groups import AttributeSettings
+from spark_fair.engine.columns import crossed_name
+from spark_fair.errors import InvalidInputError
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """All names are spelt as in the data. `bands` is a part of `categorical`."""
+
+    categorical: list[str]
+    bands: dict[str, list[float]]
+    probabilities: dict[str, list[str]]
+    continuous: list[str]
+
+    @classmethod
+    def find(cls, df: DataFrame, settings: AttributeSettings, continuous: list[str]) -> "Attributes":
+        bands = {find_column(df, name, "--band"): edges for name, edges in settings.band.items()}
+        named = [find_column(df, name, "--sensitive") for name in settings.sensitive]
+        attributes = cls(
+            categorical=list(dict.fromkeys([*named, *bands])),
+            bands=bands,
+            probabilities={
+                attribute: [find_column(df, name, "--group-probability") for name in names]
+                for attribute, names in settings.group_probability.items()
+            },
+            continuous=[find_column(df, name, "--continuous-sensitive") for name in continuous],
+        )
+        if twice := set(attributes.categorical) & set(attributes.continuous):
+            raise InvalidInputError(f"'{min(twice)}' is named both as groups and as continuous. Keep one.")
+        return attributes
+
+    @property
+    def columns(self) -> list[str]:
+        shares = [name for names in self.probabilities.values() for name in names]
+        return [*self.categorical, *shares, *self.continuous]
+
+    @property
+    def to_count(self) -> dict[str, str]:
+        """The columns whose spellings `tidied` needs, as `count_values` takes them."""
+        return {name: "--sensitive" for name in self.categorical if name not in self.bands}
+
+    def compared(self, intersectional: bool) -> list[str]:
+        """The tables of an audit that a model is held to."""
+        is_crossed = intersectional and len(self.categorical) > 1
+        return [*([crossed_name(self.categorical)] if is_crossed else self.categorical), *self.probabilities]
+
+    def tidied(self, df: DataFrame, values: dict[str, Values]) -> dict[str, Column]:
+        """What replaces each of `columns`: bands, groups with one spelling, and numbers."""
+        tidy = {name: respelled(df, name, values[name]) for name in self.to_count}
+        for name, edges in self.bands.items():
+            numbers(df, name, "--band")  # names the cell, where text makes the column unusable
+            tidy[name] = band_column(df, name, edges)
+        return tidy | {
+            name: numbers(df, name, "A sensitive attribute") for name in self.columns if name not in tidy
+        }
+
+    def for_audit(self, tidied: dict[str, Column]) -> dict[str, Column]:
+        """An audit cuts the bands itself, so that it can show them in order."""
+        return {name: value for name, value in tidied.items() if name not in self.bands}
+
+    def reference_groups(self, given: dict[str, str], values: dict[str, Values]) -> dict[str, str]:
+        """`--reference-groups` in the data's spelling. A group that is not there is left to be refused."""
+        known = list(dict.fromkeys([*self.compared(False), *self.compared(True)]))
+        references = {}
+        for attribute, group in given.items():
+            matches = matching_names(attribute, known)
+            if not matches:
+                raise InvalidInputError(
+                    f"--reference-groups names '{attribute}', which is no attribute. Use one of: "
+                    f"{', '.join(known)}."
+                )
+            spellings = {value_key(name): name for name in values.get(matches[0], {})}
+            references[matches[0]] = spellings.get(value_key(group), group)
+        return references

@@ -1,0 +1,57 @@
+"""Users' SQL: conditions and derived columns."""
+
+import re
+from collections.abc import Iterable
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_fair.batch.io.sources import refused_as_input
+from spark_fair.batch.io.spelling import matching_names
+from spark_fair.errors import InvalidInputError
+
+_TOKEN = re.compile(
+    r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`(?P<quoted>(?:``|[^`])+)`|(?P<word>\w+)(?P<call>\s*\()?"""
+)
+
+
+def condition(df: DataFrame, sql: str, setting: str) -> Column:
+    """True where the SQL is, and false where it is false or null."""
+    with refused_as_input(f"{setting} {sql!r} cannot be used"):
+        kind = df.select(F.expr(sql)).schema[0].dataType
+    if not isinstance(kind, T.BooleanType):
+        raise InvalidInputError(
+            f"{setting} {sql!r} gives {kind.simpleString()}. Write a true-or-false condition."
+        )
+    return F.expr(sql).eqNullSafe(True)
+
+
+def add_derived(df: DataFrame, derivations: dict[str, str], *, replace: bool = False) -> DataFrame:
+    """Add the columns in order, so that each may use those before it."""
+    for name, sql in derivations.items():
+        if not replace and matching_names(name, df.columns):
+            raise InvalidInputError(
+                f"--derive {name} would replace a column of the data. Give it a new name."
+            )
+        with refused_as_input(f"--derive {name}={sql!r} cannot be used"):
+            df = df.withColumn(name, F.expr(sql))
+    return df
+
+
+def sources_of(names: Iterable[str], derivations: dict[str, str], columns: Iterable[str]) -> set[str]:
+    """The columns `names`, and all those that they are derived from, however indirectly."""
+    known = {name.lower(): name for name in (*columns, *derivations)}
+    found = set(names)
+    for name, sql in reversed(derivations.items()):
+        if name in found:
+            found |= {known[word] for word in _identifiers(sql) if word in known}
+    return found
+
+
+def _identifiers(sql: str) -> set[str]:
+    """Every word that could name a column. Too many is safe: a column is then kept out of the features."""
+    tokens = [
+        token for token in _TOKEN.finditer(sql) if (token["quoted"] or token["word"]) and not token["call"]
+    ]
+    return {(token["word"] or token["quoted"].replace("``", "`")).lower() for token in tokens}

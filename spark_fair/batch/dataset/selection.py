@@ -1,0 +1,81 @@
+"""Choosing rows by `--where` and by date."""
+
+import datetime
+import logging
+
+import pandas as pd
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_fair.batch.dataset.expressions import condition
+from spark_fair.batch.io.numbers import ISO_DATE
+from spark_fair.batch.io.sources import refused_as_input
+from spark_fair.batch.io.spelling import find_column
+from spark_fair.batch.settings.groups import WINDOW, InputSettings
+from spark_fair.engine.columns import column
+from spark_fair.errors import InvalidInputError
+
+log = logging.getLogger(__name__)
+
+_UNITS = {"": "days", "d": "days", "w": "weeks", "m": "months", "y": "years"}
+
+
+def select_rows(df: DataFrame, settings: InputSettings) -> DataFrame:
+    if settings.where:
+        df = df.where(condition(df, settings.where, "--where"))
+    if not settings.date_col:
+        return df
+    name = find_column(df, settings.date_col, "--date-col")
+    first, last = date_range(settings)
+    if last is None:
+        return df
+    day = _checked_dates(df, name, settings.date_format)
+    if undated := df.where(column(name).isNull()).count():
+        log.warning("Left out %s row(s) with no '%s', which are in no window.", f"{undated:,}", name)
+    log.info("Using rows with '%s' %s %s.", name, f"from {first} to" if first else "up to", last)
+    return df.where(day.between(first, last) if first else day <= last)
+
+
+def date_range(settings: InputSettings) -> tuple[datetime.date | None, datetime.date | None]:
+    """The first and the last day to use, both included."""
+    length = WINDOW.fullmatch(settings.window or "")
+    if length is None:
+        return None, settings.run_date
+    last = settings.run_date or datetime.datetime.now(datetime.UTC).date()
+    try:
+        before = last - pd.DateOffset(**{_UNITS[length[2][:1]]: int(length[1])})
+    except (ValueError, OverflowError):
+        raise InvalidInputError(
+            f"--window {settings.window} goes back too far. Shorten it, or drop it."
+        ) from None
+    return before.date() + datetime.timedelta(days=1), last
+
+
+def no_rows(settings: InputSettings) -> InvalidInputError:
+    filters = [
+        flag for flag, given in [("--where", settings.where), ("the dates", date_range(settings)[1])] if given
+    ]
+    if filters:
+        return InvalidInputError(f"No rows of --input are selected. Check it, and {' and '.join(filters)}.")
+    return InvalidInputError("--input has no rows. Check the export.")
+
+
+def _checked_dates(df: DataFrame, name: str, pattern: str | None) -> Column:
+    value = column(name)
+    if isinstance(df.schema[name].dataType, T.DateType | T.TimestampType | T.TimestampNTZType):
+        return value.cast("date")  # needs no check, so a source partitioned by date is pruned, not scanned
+    text = F.trim(value.cast("string"))
+    if pattern is None:
+        text, pattern = F.when(text.rlike(ISO_DATE), F.substring(text, 1, 10)), "yyyy-MM-dd"
+    day = F.try_to_timestamp(text, F.lit(pattern)).cast("date")
+    with refused_as_input(f"--date-format {pattern} cannot be used"):
+        unreadable, example = df.agg(
+            F.count_if(day.isNull() & value.isNotNull()), F.min(F.when(day.isNull(), value))
+        ).collect()[0]
+    if unreadable:
+        raise InvalidInputError(
+            f"--date-col '{name}' has {unreadable:,} value(s) that are not dates of the form {pattern}, "
+            f"such as '{example}'. Give their pattern with --date-format, such as dd/MM/yyyy."
+        )
+    return day

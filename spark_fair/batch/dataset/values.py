@@ -1,0 +1,65 @@
+"""The distinct values of categorical columns, and columns that must hold numbers."""
+
+from collections import Counter
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_fair.batch.io.numbers import parse_number
+from spark_fair.batch.io.spelling import merge_spellings
+from spark_fair.engine.columns import column, group_column, number_column
+from spark_fair.errors import InvalidInputError
+
+MAX_SPELLINGS = 5_000
+
+Values = dict[str, Counter[str]]
+"""Each value of a column by name, with the rows of each of its spellings. Commonest first."""
+
+
+def count_values(df: DataFrame, columns: dict[str, str]) -> dict[str, Values]:
+    """The values of several columns, given with the setting that names each, in one scan."""
+    names = list(columns)
+    if not names:
+        return {}
+    groups = [group_column(df, name, columns[name]).alias(f"c{index}") for index, name in enumerate(names)]
+    cells = df.groupBy(*groups).count()
+    counts = (
+        cells.select(F.posexplode(F.array(*cells.columns[:-1])).alias("index", "value"), "count")
+        .where(F.col("value").isNotNull())
+        .groupBy("index", "value")
+        .agg(F.sum("count").alias("rows"))
+    )
+    found = counts.limit(MAX_SPELLINGS + 1).collect()
+    if len(found) > MAX_SPELLINGS:
+        name = names[Counter(row["index"] for row in found).most_common(1)[0][0]]
+        raise InvalidInputError(
+            f"{columns[name]} '{name}' has thousands of distinct values, so it is no category. "
+            "Name another column, or group its values with --band or --derive."
+        )
+    return {
+        name: merge_spellings({row.value: row.rows for row in found if row["index"] == index})
+        for index, name in enumerate(names)
+    }
+
+
+def respelled(df: DataFrame, name: str, values: Values) -> Column:
+    """The column with one spelling for each value, and null where it is unknown."""
+    text = group_column(df, name, name)
+    changes = [(value, [s for s in spellings if s != value]) for value, spellings in values.items()]
+    cases = [F.when(text.isin(others), value) for value, others in changes if others]
+    return F.coalesce(*cases, text)
+
+
+def numbers(df: DataFrame, name: str, setting: str) -> Column:
+    """A column as doubles. Text is taken if it all reads as numbers, and otherwise the cell is named."""
+    if not isinstance(df.schema[name].dataType, T.StringType):
+        return number_column(df, name, setting)
+    number = parse_number(F.trim(group_column(df, name, setting)))
+    unreadable = df.where(F.isnan(number)).select(column(name)).head(1)
+    if unreadable:
+        raise InvalidInputError(
+            f"{setting} needs numbers, but column '{name}' holds '{unreadable[0][0]}'. Mend it, or name it "
+            "with --missing-value if it means no value."
+        )
+    return number

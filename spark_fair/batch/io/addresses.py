@@ -1,0 +1,48 @@
+"""What a source or destination names: files in some format, a catalog table, or a database."""
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from spark_fair.batch.runtime import secrets
+from spark_fair.errors import InvalidInputError
+
+FILE_FORMATS = ("parquet", "orc", "csv", "json", "avro")
+
+_FORMAT_OF_SUFFIX = {
+    **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
+    **dict.fromkeys([".csv", ".tsv", ".tab"], "csv"),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], "json"),
+    ".orc": "orc",
+    ".avro": "avro",
+}
+_COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
+
+
+@dataclass(frozen=True)
+class Address:
+    """`format` is None where only the files themselves can tell. `path` is None for a database."""
+
+    format: str | None
+    path: str | None
+    options: dict[str, str]
+
+
+def resolve(text: str, format: str | None, options: dict[str, str], setting: str) -> Address:
+    """The options hold real secrets from here on, so an Address is never printed or recorded."""
+    path, options = secrets.expand(text), secrets.expand_options(options)
+    format = format and _FORMAT_OF_SUFFIX.get(f".{format.lower()}", format.lower())
+    if path.startswith("table:") or format == "table":
+        return Address("table", path.removeprefix("table:"), options)
+    if path.startswith("jdbc:") or format == "jdbc":
+        options = {"url" if path.startswith("jdbc:") else "dbtable": path, **options}
+        given = {key.lower() for key in options}
+        if "url" not in given or not given & {"dbtable", "query"}:
+            missing = "dbtable=TABLE" if "url" in given else "url=jdbc:..."
+            raise InvalidInputError(f"{setting} is a JDBC database, which needs {setting}-option {missing}.")
+        return Address("jdbc", None, options)
+    return Address(format, path, options)
+
+
+def format_of_name(path: str) -> str | None:
+    name = PurePosixPath(path.lower())
+    return _FORMAT_OF_SUFFIX.get((name.with_suffix("") if name.suffix in _COMPRESSED else name).suffix)

@@ -1,0 +1,1 @@
+"""What surrounds every job: its Spark session, log, secrets and result."""

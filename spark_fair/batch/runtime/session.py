@@ -1,0 +1,136 @@
+"""The Spark session of a job."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pyspark import SparkConf, SparkContext
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from spark_fair.batch.runtime.data_errors import data_errors_explained
+from spark_fair.batch.settings.groups import Settings
+from spark_fair.batch.settings.jobs import DemoSettings
+from spark_fair.errors import InvalidInputError, SparkFairError
+
+_OLDEST_JAVA = 17
+_DRIVER_MEMORY = "2g"
+# PySpark 4 prints each SQL error here as JSON, with its trace, before raising it.
+_ECHOING_LOGGERS = ("SQLQueryContextLogger", "DataFrameQueryContextLogger")
+_JOB_CONF = {
+    "spark.sql.legacy.javaCharsets": "true",  # or Spark 4 refuses windows-1252
+    "spark.sql.ansi.enabled": "true",  # or Spark 3 turns a bad cast in --where or --derive into a silent null
+}
+_LOCAL_CONF = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.shuffle.partitions": str(os.cpu_count() or 2),
+}
+
+
+def is_submitted() -> bool:
+    """Whether spark-submit started this process, and so chose the master and the settings."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+@contextmanager
+def job_session(name: str, settings: Settings, java_options: str | None = None) -> Iterator[SparkSession]:
+    """The session that is running, left as it was found; or else a new one, stopped afterwards."""
+    for logger in _ECHOING_LOGGERS:
+        logging.getLogger(logger).setLevel(logging.CRITICAL)
+    running = SparkSession.getActiveSession()
+    spark = running or _start(name, settings, java_options)
+    before = {key: spark.conf.get(key, None) for key in _JOB_CONF}
+    try:
+        for key, value in _JOB_CONF.items():
+            if before[key] is None:
+                spark.conf.set(key, value)
+        with data_errors_explained():
+            yield spark
+    finally:
+        if running is None:
+            spark.stop()
+        else:
+            for key in _JOB_CONF:
+                if before[key] is None:
+                    spark.conf.unset(key)
+
+
+def require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
+    fix = f"Install Java {_OLDEST_JAVA}, and put it on PATH or set JAVA_HOME."
+    if java is None:
+        place = f"in JAVA_HOME ({home})" if home else "on PATH"
+        raise InvalidInputError(f"Spark needs Java, and there is none {place}. {fix}")
+    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
+    version = re.search(r'version "(?:1\.)?(\d+)', answer.stderr)
+    if answer.returncode != 0:
+        raise InvalidInputError(f"Spark needs Java, and {java} does not run. {fix}")
+    if version and int(version[1]) < _OLDEST_JAVA:
+        raise InvalidInputError(f"Spark needs a newer Java than {java}, which is Java {version[1]}. {fix}")
+
+
+def _start(name: str, settings: Settings, java_options: str | None) -> SparkSession:
+    if "SPARK_REMOTE" in os.environ:
+        raise InvalidInputError(
+            "SPARK_REMOTE is set, but the jobs need a driver of their own. Unset it, or use spark-submit."
+        )
+    if is_submitted():
+        SparkContext._ensure_initialized()
+    else:
+        _launch_jvm(settings, java_options)
+    conf = SparkConf()
+    conf.set("spark.log.level", settings.spark_log_level or conf.get("spark.log.level") or "OFF")
+    if _uses_catalog(settings):
+        conf.setIfMissing("spark.sql.catalogImplementation", "hive")  # the default forgets tables on exit
+    if not is_submitted():
+        conf.setAppName(f"spark-fair {name}")
+        if isinstance(settings, DemoSettings):
+            conf.setMaster("local[*]")
+        if (conf.get("spark.master") or "local").startswith("local"):
+            for key, value in _LOCAL_CONF.items():
+                conf.setIfMissing(key, value)
+    return SparkSession.builder.config(conf=conf).getOrCreate()
+
+
+def _launch_jvm(settings: Settings, java_options: str | None) -> None:
+    require_java()
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    os.environ.setdefault("SPARK_DRIVER_MEMORY", _DRIVER_MEMORY)
+    conf = SparkConf().setAll([("spark.driver.defaultJavaOptions", java_options)] if java_options else [])
+    # The JVM talks before any log level applies, and standard output is kept for the job's result.
+    with tempfile.TemporaryFile() as chatter:
+        output = chatter if settings.spark_log_level in (None, "OFF") else sys.stderr
+        try:
+            gateway = launch_gateway(conf, popen_kwargs={"stdout": output, "stderr": output})
+        except RuntimeError:
+            chatter.seek(0)
+            raise SparkFairError(
+                f"Spark did not start.\n{chatter.read(2000).decode(errors='replace')}"
+            ) from None
+    SparkContext._ensure_initialized(gateway=gateway)
+
+
+def _uses_catalog(settings: Settings) -> bool:
+    given = settings.model_dump()
+    places = [
+        *given.get("input", []),
+        *given.get("validation", []),
+        given.get("sensitive_input"),
+        given.get("output"),
+    ]
+    formats = [
+        value
+        for name, value in given.items()
+        if name in ("input_format", "sensitive_input_format", "output_format")
+    ]
+    return "table" in formats or any(place and place.startswith("table:") for place in places)

@@ -1,0 +1,1 @@
+"""The model store: its versions, its history, and loading a version to decide with."""

@@ -1,0 +1,183 @@
+"""A candidate on the held-out rows: its audit, its metrics and the gate's checks."""
+
+import logging
+import math
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_fair.audit import Audit, audit
+from spark_fair.batch.dataset.splits import LABEL, Dataset
+from spark_fair.batch.settings.jobs import TrainSettings
+from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
+from spark_fair.batch.store.versions import ModelStore
+from spark_fair.batch.training import gate
+from spark_fair.engine.columns import column
+from spark_fair.errors import InvalidInputError
+from spark_fair.evaluation import quality
+
+log = logging.getLogger(__name__)
+
+_MOST_CELLS_SHOWN = 200
+_COMPARED_LABELS: dict[str, dict[int | None, str]] = {
+    "selection": {None: ""},
+    "opportunity": {1: ", among favorable labels"},
+    "odds": {1: ", among favorable labels", 0: ", among unfavorable labels"},
+}
+
+
+@dataclass(frozen=True)
+class HoldoutEvaluation:
+    """`checks` lacks the comparison with the model in service, which may have to be redone."""
+
+    report: Audit
+    metrics: dict[str, float | None]
+    checks: list[gate.Check]
+
+
+def evaluate_holdout(candidate: Scorer, data: Dataset, settings: TrainSettings) -> HoldoutEvaluation:
+    attributes = data.attributes
+    candidate.preparation.surprises(data.held_out).warn("held-out rows")
+    decided = candidate.decide(data.held_out).withColumns(attributes.for_audit(data.groups))
+    kept = [*attributes.columns, LABEL, DECISION, SCORE, *([data.weight] if data.weight else [])]
+    decided = decided.select(*map(column, kept)).persist()
+    try:
+        summary = candidate.classifier.summary
+        cells = math.prod(summary.groups.attribute.value_counts().tolist())
+        report = _audit(_in_words(decided, data), data, settings, show_crossing=cells <= _MOST_CELLS_SHOWN)
+        checks = [gate.check_model(report.overall["rate"], summary.degenerate, summary.goalMet)]
+        for label, among in _COMPARED_LABELS[settings.parity].items():
+            checks += _check_ratios(report, decided, label, among, candidate, data, settings)
+        _warn_of_ungated_findings(report, data, settings)
+        known = {"accuracy": "accuracy", "areaUnderROC": "auc", "precision": "precision"}
+        metrics = {metric: _defined(report.overall[name]) for metric, name in known.items()}
+        if settings.classifier == "logistic":
+            metrics["logLoss"] = _quality(decided, data, "logLoss")
+    finally:
+        decided.unpersist()
+    return HoldoutEvaluation(report, metrics, checks)
+
+
+def compare_with(
+    store: ModelStore,
+    baseline: str | None,
+    holdout: HoldoutEvaluation,
+    data: Dataset,
+    settings: TrainSettings,
+) -> gate.Check:
+    """The gate's quality check against the version `baseline`, scored on the same held-out rows."""
+    metric, baseline_value = settings.gate_metric, None
+    if baseline is not None:
+        try:
+            decided = Scorer.from_store(store, baseline).decide(data.held_out, rederive=True)
+            baseline_value = _quality(decided, data, metric)
+        except InvalidInputError as error:
+            log.warning(
+                "The model in service, %s, cannot be measured on the held-out rows. %s", baseline, error
+            )
+    return gate.check_quality(
+        metric, holdout.metrics[metric], baseline, baseline_value, settings.gate_max_drop
+    )
+
+
+def _warn_of_ungated_findings(report: Audit, data: Dataset, settings: TrainSettings) -> None:
+    findings = report.attributes
+    gated = findings.attribute.isin(data.attributes.compared(settings.intersectional))
+    for name in findings.attribute[(findings.finding == "adverse") & ~gated]:
+        log.warning(
+            "The finding by %s is adverse, but the gate does not judge it. See --intersectional.", name
+        )
+
+
+def _quality(decided: DataFrame, data: Dataset, metric: str) -> float | None:
+    return quality(decided, metric, label=LABEL, prediction=DECISION, score=SCORE, weight=data.weight)
+
+
+def _defined(value: float) -> float | None:
+    return None if value != value else float(value)
+
+
+def _names(data: Dataset) -> tuple[str, str]:
+    """What the report calls the decision and the score, unless an attribute is called so."""
+    taken = {name.lower() for name in (*data.attributes.columns, data.outcomes.column)}
+    decision, score = (f"model_{name}" if name in taken else name for name in ("decision", "score"))
+    return decision, score
+
+
+def _in_words(decided: DataFrame, data: Dataset) -> DataFrame:
+    """The columns named and valued as the user knows them, since the report quotes them."""
+    favorable, unfavorable = data.outcomes.favorable[0], data.outcomes.unfavorable[0]
+    decision, score = _names(data)
+    words = {
+        name: F.when(F.col(coded) == 1, favorable).when(F.col(coded) == 0, unfavorable)
+        for name, coded in [(decision, DECISION), (data.outcomes.column, LABEL)]
+    }
+    return decided.withColumns({**words, score: F.col(SCORE)})
+
+
+def _audit(
+    rows: DataFrame,
+    data: Dataset,
+    settings: TrainSettings,
+    *,
+    rates_only: bool = False,
+    show_crossing: bool = False,
+) -> Audit:
+    decision, score = _names(data)
+    favorable = data.outcomes.favorable[0]
+    details = {
+        "label": data.outcomes.column,
+        "favorable_label": favorable,
+        "score": score,
+        "favorable_score": "high",
+    }
+    return audit(
+        rows,
+        sensitive=data.attributes.categorical,
+        bands=data.attributes.bands,
+        group_probabilities=data.attributes.probabilities,
+        intersectional=settings.intersectional or show_crossing,
+        decision=decision,
+        favorable_decision=favorable,
+        weight=data.weight,
+        min_impact_ratio=settings.gate_ratio,
+        reference_groups=data.reference_groups,
+        # So that a hold-out without the reference group is an undefined ratio, not a bad setting.
+        expected_groups={name: [group] for name, group in data.reference_groups.items()},
+        min_group_size=settings.min_group_size,
+        **({} if rates_only else details),  # type: ignore[arg-type]
+    )
+
+
+def _check_ratios(
+    report: Audit,
+    decided: DataFrame,
+    label: int | None,
+    among: str,
+    candidate: Scorer,
+    data: Dataset,
+    settings: TrainSettings,
+) -> list[gate.Check]:
+    names = {name: f"ratio by {name}{among}" for name in data.attributes.compared(settings.intersectional)}
+    if label is not None:
+        decided = decided.where(F.col(LABEL) == label)
+        if decided.isEmpty():
+            return [
+                gate.Check(name, "fail", None, "Undefined: no held-out row has that label.")
+                for name in names.values()
+            ]
+        report = _audit(_in_words(decided, data), data, settings, rates_only=True)
+    summary = candidate.classifier.summary
+    trained = summary.groups if label is None else summary.parityGroups[summary.parityGroups.label == label]
+    held = trained[trained["count"] >= max(settings.min_group_size, 1)]
+    return [
+        gate.check_ratio(
+            name,
+            report.groups[report.groups.attribute == attribute],
+            list(held.group[held.attribute == attribute]),
+            settings.gate_ratio,
+            attribute in data.reference_groups,
+        )
+        for attribute, name in names.items()
+    ]

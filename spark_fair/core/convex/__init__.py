@@ -1,0 +1,1 @@
+"""The convex solver: covariance bounds, curvature, the SLSQP step, and the loop around it."""

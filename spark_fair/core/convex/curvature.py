@@ -1,0 +1,118 @@
+"""Two models of the objective's curvature H: the Hessian itself, and a limited-memory one for wide data."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy import linalg
+
+from spark_fair.core.data.blocks import Array
+from spark_fair.core.problem.objective import Derivatives
+
+_MEMORY_FLOATS = 1 << 24
+
+
+class Hessian:
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = matrix
+        # Collinear features leave H singular. The gradient and the constraints have no part in those
+        # directions, so the least damping that lets H factorise moves nothing along them.
+        diagonal = np.abs(np.diag(matrix))
+        damping = 1e-13 * diagonal + 1e-15 * diagonal.mean() + 1e-100
+        while True:
+            try:
+                self.root = linalg.cholesky(matrix + np.diag(damping), lower=True)
+                return
+            except linalg.LinAlgError:
+                damping *= 30
+
+    def solve(self, vector: Array) -> Array:
+        return linalg.cho_solve((self.root, True), vector, check_finite=False)
+
+    def times(self, vector: Array) -> Array:
+        return self.matrix @ vector
+
+    def probes(self, most: int) -> Array:
+        """Rows p with Σ p·pᵀ ≈ H⁻¹, so that xᵀH⁻¹x costs `most` products and not d."""
+        return linalg.solve_triangular(self.root.T, _sketch(len(self.root), most).T).T
+
+    def span(self, rows: Array) -> tuple[Array, Array]:
+        """Lower-triangular R and directions P (as rows), with P·H·Pᵀ = I and rows·Pᵀ = R."""
+        whitened = linalg.solve_triangular(self.root, rows.T, lower=True, check_finite=False)
+        basis, triangle = linalg.qr(whitened, mode="economic", check_finite=False)
+        return triangle.T, linalg.solve_triangular(self.root.T, basis, check_finite=False).T
+
+    def updated(self, move: Array, change: Array) -> "Hessian":
+        """BFGS: the nearest H under which `move` changes the gradient by `change`."""
+        image = self.matrix @ move
+        if move @ change <= 0.1 * (move @ image) or move @ image <= 0:
+            return self
+        return Hessian(
+            self.matrix + np.outer(change, change) / (move @ change) - np.outer(image, image) / (move @ image)
+        )
+
+
+@dataclass(frozen=True)
+class LimitedMemory:
+    """L-BFGS: a diagonal, corrected by the latest moves and the changes of gradient that they made."""
+
+    diagonal: Array
+    moves: tuple[Array, ...] = ()
+    changes: tuple[Array, ...] = ()
+
+    def solve(self, vectors: Array) -> Array:
+        if not self.moves:
+            return vectors / self.diagonal
+        pairs = [(s, y, 1.0 / (s @ y)) for s, y in zip(self.moves, self.changes, strict=True)]
+        result, amounts = vectors.copy(), []
+        for move, change, inverse in reversed(pairs):
+            amounts.append(inverse * (result @ move))
+            result -= np.multiply.outer(amounts[-1], change)
+        _, change, inverse = pairs[-1]
+        result /= self.diagonal * (inverse * (change @ (change / self.diagonal)))
+        for (move, change, inverse), amount in zip(pairs, reversed(amounts), strict=True):
+            result += np.multiply.outer(amount - inverse * (result @ change), move)
+        return result
+
+    def times(self, vector: Array) -> Array:
+        """By the diagonal alone."""
+        return self.diagonal * vector
+
+    def probes(self, most: int) -> Array:
+        """As `Hessian.probes`, by the diagonal alone."""
+        most = int(np.clip(_MEMORY_FLOATS // 16 // len(self.diagonal), 1, most))
+        return _sketch(len(self.diagonal), most) / np.sqrt(self.diagonal)
+
+    def span(self, rows: Array) -> tuple[Array, Array]:
+        """As `Hessian.span`."""
+        solved = self.solve(rows)
+        triangle = Hessian(rows @ solved.T).root
+        return triangle, linalg.solve_triangular(triangle, np.eye(len(rows)), lower=True) @ solved
+
+    def updated(self, move: Array, change: Array) -> "LimitedMemory":
+        if move @ change <= 1e-10 * np.linalg.norm(move) * np.linalg.norm(change):
+            return self
+        kept = int(np.clip(_MEMORY_FLOATS // (2 * len(move)), 5, 60))
+        return LimitedMemory(self.diagonal, (*self.moves, move)[-kept:], (*self.changes, change)[-kept:])
+
+
+Curvature: TypeAlias = Hessian | LimitedMemory
+
+
+def _sketch(size: int, most: int) -> Array:
+    if size <= most:
+        return np.eye(size)
+    return np.random.default_rng(0).choice([-1.0, 1.0], (most, size)) / np.sqrt(most)
+
+
+def first_curvature(point: Derivatives, penalty: Array) -> Curvature:
+    if point.hessian is not None:
+        return Hessian(point.hessian + np.diag(penalty))
+    # Features are standardised, so each one's own curvature is near the mean over rows.
+    return LimitedMemory(penalty + max(point.mean_curvature, 1e-12))
+
+
+def next_curvature(
+    old: Curvature, point: Derivatives, penalty: Array, move: Array, change: Array
+) -> Curvature:
+    return old.updated(move, change) if point.hessian is None else first_curvature(point, penalty)

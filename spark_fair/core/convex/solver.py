@@ -1,0 +1,160 @@
+"""Minimising the objective under covariance bounds: one quadratic model, and one SLSQP step, a pass.
+
+The hinge is smoothed, and the smoothing is cut each time its own optimum is near.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spark_fair.core.convex.covariance import Bounds
+from spark_fair.core.convex.curvature import Curvature, first_curvature, next_curvature
+from spark_fair.core.convex.loss_pass import Evaluation, anchored, evaluate
+from spark_fair.core.convex.step import Step, constrained_step
+from spark_fair.core.data.blocks import Array
+from spark_fair.core.data.passes import Steps
+from spark_fair.core.problem.objective import Objective
+
+_LENGTHS = np.array([1.0, 0.7, 0.5, 0.35, 0.25, 0.125, 2.0**-4, 2.0**-6])
+_SMOOTHING_CUT = 4.0
+_DAMPINGS = (1e-12, 1e-10, 1e-8)
+# Separable data drives the objective to zero, where no relative tolerance can be met.
+_SMALLEST_OBJECTIVE = 1e-4
+
+
+@dataclass(frozen=True)
+class Solution:
+    theta: Array
+    smoothing: float = 1.0
+    value: float = np.nan
+    converged: bool = False
+    history: tuple[float, ...] = ()
+    curvature: Curvature | None = None
+    last_move: Array | None = None
+
+    def restarted(self) -> "Solution":
+        """As the start of a nearby problem, whose optimum a sharp hinge would hide."""
+        return replace(self, smoothing=max(self.smoothing, 1 / 16))
+
+
+def minimize(objective: Objective, bounds: Bounds, start: Solution) -> Steps[Solution]:
+    """Every point visited is within the bounds."""
+    learner = objective.learner
+    is_hinge = learner.loss == "hinge"
+    smoothing = start.smoothing if is_hinge else 0.0
+    theta = bounds.nearest(start.theta, start.curvature)
+    if not len(theta):
+        return Solution(theta, converged=True)
+    point = yield from evaluate(objective, smoothing, theta, objective.uses_hessian)
+    curvature = first_curvature(point, anchored(objective, smoothing).penalty)
+    history, centred_value, reach = [point.exact_value], np.inf, 1.0
+    # A step's predicted gain understates what is left along a kink, or down a slope that no penalty ends.
+    safety = 10 if is_hinge else 3 if objective.is_strongly_convex else 30
+    converged, misses, damping = False, 0, 0.0
+    while len(history) <= learner.max_iter:
+        step = _step(curvature, point.gradient, bounds, point.theta)
+        if step is None:
+            break
+        allowed = objective.tolerance * max(point.exact_value, _SMALLEST_OBJECTIVE)
+        remaining = _remaining(objective, step, history)
+        smoothing_error = min(point.smoothing_gap, abs(centred_value - point.exact_value))
+        if remaining <= allowed / safety and smoothing_error <= allowed / 2:
+            converged = True
+            break
+        gradient, expected = point.gradient, step.gain
+        if is_hinge and remaining <= max(min(point.smoothing_gap, 30 * smoothing_error), allowed) / 10:
+            # Follow the tangent of the path of optima: a plain Newton step overshoots a sharper kink.
+            centred_value, old, smoothing = point.exact_value, smoothing, smoothing / _SMOOTHING_CUT
+            assert point.gradient_by_smoothing is not None
+            gradient = gradient + (smoothing - old) * point.gradient_by_smoothing
+            step = _step(curvature, gradient, bounds, point.theta) or step
+            reach, expected = 1.0, np.inf
+        # Near the optimum of a penalised smooth loss the Hessian hardly changes, and is not worth its cost.
+        is_settled = (
+            not is_hinge and learner.reg_param > 0 and objective.coordinates.reach(step.direction) < 0.3
+        )
+        with_hessian = objective.uses_hessian and not (is_settled and point.hessian is not None)
+        moved = yield from _search_line(objective, smoothing, point, step, reach, with_hessian, expected)
+        if moved is None:
+            converged = remaining + smoothing_error <= 10 * allowed
+            if converged or damping >= _DAMPINGS[-1] or point.hessian is None:
+                break
+            # Rows far from the boundary leave H singular, and the step lost to rounding. Damp it from now on.
+            damping = next(larger for larger in _DAMPINGS if larger > damping)
+            curvature = first_curvature(point, anchored(objective, smoothing).penalty + damping)
+            continue
+        following, length = moved
+        penalty = anchored(objective, smoothing).penalty + damping
+        move, change = following.theta - point.theta, following.gradient - gradient
+        curvature = next_curvature(curvature, following, penalty, move, change)
+        if not 0.5 < (history[-1] - following.value) / max(step.gain, 1e-300) < 1.5:
+            # If a sample's curvature misleads twice, all the rows give it from then on.
+            misses += 1
+            objective = replace(objective, curvature_from=None) if misses > 1 else objective
+        point, reach = following, min(1.0, 3 * length) if objective.uses_hessian else 1.0
+        history.append(point.exact_value)
+    last_move = step.direction if converged and step is not None and not is_hinge else np.zeros(len(theta))
+    # The last step is taken unseen, so only if it is short enough for its model to be right.
+    taken = last_move * (objective.coordinates.reach(last_move) < 2)
+    theta, value = point.theta + taken, point.exact_value + float(point.gradient @ taken) / 2
+    return Solution(theta, smoothing, value, converged, tuple(history), curvature, last_move)
+
+
+def _step(curvature: Curvature, gradient: Array, bounds: Bounds, theta: Array) -> Step | None:
+    step = constrained_step(curvature, gradient, bounds.on_step_from(theta))
+    if step is None:
+        return None
+    return replace(step, direction=bounds.nearest(theta + step.direction, curvature) - theta)
+
+
+def _remaining(objective: Objective, step: Step, history: list[float]) -> float:
+    """An estimate of how far the objective can still fall."""
+    gain = max(step.gain, step.energy)
+    if (
+        objective.curvature_from is not None
+        and len(history) > 1
+        and objective.coordinates.reach(step.direction) < 1
+    ):
+        # The last step is taken unseen. It will leave no more than five times the part that the one
+        # before left.
+        return gain * float(np.clip(5 * gain / max(history[-2] - history[-1], 1e-300), 0.05, 1.0))
+    if objective.uses_hessian or gain < 1e-16:
+        return gain
+    # A limited memory underrates flat directions, so recent progress has to be small as well.
+    recent = history[-max(2, len(history) // 8) :]
+    return max(10 * gain, (max(recent) - min(recent)) / 4)
+
+
+def _search_line(
+    objective: Objective,
+    smoothing: float,
+    point: Evaluation,
+    step: Step,
+    reach: float,
+    with_hessian: bool,
+    expected: float,
+) -> Steps[tuple[Evaluation, float] | None]:
+    """The next point and the step length taken, or None if no length helps.
+
+    Derivatives are taken at `reach` in the hope that it will do. The hinge often needs less, so its
+    shorter lengths are valued in the same pass. `expected` is infinite if the smoothing has changed.
+    """
+    direction = step.direction
+    lengths = np.append(reach * _LENGTHS, 0.0)
+    line = (direction, lengths - reach) if smoothing else None
+    trial = yield from evaluate(objective, smoothing, point.theta + reach * direction, with_hessian, line)
+    start_value = trial.line[-1] if smoothing else point.value
+    wanted = 0.5 * (start_value - trial.line.min()) if smoothing else 0.1 * reach * expected
+    if start_value - trial.value >= wanted and trial.value < start_value:
+        return trial, reach
+    values = trial.line
+    if not smoothing or values.argmin() >= len(_LENGTHS) - 1:
+        lengths = np.append(reach * 2.0 ** -np.array([*range(1, 9), *range(10, 42, 2)]), 0.0)
+        values = (yield from evaluate(objective, smoothing, point.theta, False, (direction, lengths))).line
+    length = float(lengths[values.argmin()])
+    if values.min() >= values[-1] and np.isfinite(expected):
+        return None
+    following = yield from evaluate(
+        objective, smoothing, point.theta + length * direction, objective.uses_hessian
+    )
+    return following, length or 1.0

@@ -1,0 +1,145 @@
+"""The last pass: the model's real decisions on every training row, by the rule that `transform` applies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from spark_fair.core.data.blocks import Array, Block
+from spark_fair.core.data.passes import Request, Steps, Sums
+from spark_fair.core.data.subgroups import Subgroups, SubgroupSizes, divide
+from spark_fair.core.problem.coordinates import Linear
+from spark_fair.core.problem.losses import Loss
+from spark_fair.core.problem.objective import RowWeights
+
+_EPSILON = float(np.finfo(float).eps)
+
+EXACT_PROBABILITY_BELOW = -10
+"""Above this margin, `transform` may round a probability as it would a number near 1."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Predict 1 where the margin, or its probability, is strictly above the threshold."""
+
+    model: Linear
+    threshold: float
+    on_probability: bool
+
+    @staticmethod
+    def at_cut(model: Linear, cut: float, on_probability: bool) -> "Rule":
+        return Rule(model, float(special.expit(cut)) if on_probability else cut, on_probability)
+
+    @property
+    def cut(self) -> float:
+        return float(special.logit(self.threshold)) if self.on_probability else self.threshold
+
+    def predicts_one(self, margins: Array) -> Array:
+        above = margins > self.cut
+        if self.on_probability:
+            # Away from the cut-off both tests agree, and the margin's is cheaper.
+            near = np.flatnonzero((np.abs(margins - self.cut) < 1e-3) | (abs(self.cut) > 20))
+            above[near] = special.expit(margins[near]) > self.threshold
+        return above
+
+    def rounding(self, block: Block, margins: Array) -> tuple[int, float]:
+        """How many rows the JVM might decide otherwise, adding in another order; and their total doubt."""
+        near = np.flatnonzero(np.abs(margins - self.cut) < 1e-3)
+        if not len(near):
+            return 0, 0.0
+        size = abs(block.features[near]) @ np.abs(self.model.coefficients) + abs(self.model.intercept)
+        doubt = 16 * _EPSILON * size
+        if self.on_probability:
+            slope = (1 - self.threshold) * max(self.threshold, special.expit(EXACT_PROBABILITY_BELOW))
+            doubt += 4 * _EPSILON * (size > 0) / slope
+        unsure = np.abs(margins[near] - self.cut) < doubt
+        return int(unsure.sum()), float(doubt[unsure].sum())
+
+
+@dataclass(frozen=True)
+class DecisionCounts:
+    """Sums by subgroup, for subgroups that are split by label."""
+
+    subgroups: Subgroups
+    sizes: SubgroupSizes
+    rows: dict[str, Array]
+    """Rows that are "favorable", "favorable_before" (in the unconstrained fit) and "gained"."""
+    weights: dict[str, Array]
+    """The same, weighted."""
+
+    def merged(self, values: Array, labels: tuple[int | None, ...]) -> Array:
+        """`values` in the layout of `Subgroups(attributes, labels)`."""
+        by_label = values[:-1].reshape(2, -1)
+        if labels == (None,):
+            return by_label.sum(axis=0)
+        return np.append(by_label[np.array(labels)], values[-1])
+
+    def rates(self, labels: tuple[int | None, ...], which: str = "favorable") -> Array:
+        return divide(self.merged(self.weights[which], labels), self.merged(self.sizes.weights, labels))
+
+    def share(self, which: str = "favorable") -> float:
+        return float(self.weights[which][-1] / self.sizes.weights[-1])
+
+    def accuracy(self, favorable_label: int, which: str = "favorable") -> float:
+        wanted, other = self.subgroups.total_of(favorable_label), self.subgroups.total_of(1 - favorable_label)
+        right = self.weights[which][wanted] + self.sizes.weights[other] - self.weights[which][other]
+        return float(right / self.sizes.weights[-1])
+
+    def balanced_accuracy(self, favorable_label: int) -> float:
+        rates = divide(self.weights["favorable"], self.sizes.weights)
+        return (
+            float(
+                1
+                + rates[self.subgroups.total_of(favorable_label)]
+                - rates[self.subgroups.total_of(1 - favorable_label)]
+            )
+            / 2
+        )
+
+
+@dataclass(frozen=True)
+class Decisions:
+    counts: DecisionCounts
+    loss: float
+    unsure_rows: int
+    mean_doubt: float
+    drifting_rows: int
+    """Rows whose margin the solver's last, negligible step still moved far: a sign of separation."""
+
+
+@dataclass(frozen=True)
+class DecisionTask:
+    rule: Rule
+    unconstrained: Rule
+    favorable_label: int
+    loss: Loss
+    row_weights: RowWeights
+    subgroups: Subgroups
+    last_move: Linear | None
+
+    def run(self) -> Steps[Decisions]:
+        sums = yield Request(self, "counting the model's decisions", 9 * len(self.subgroups))
+        counts = DecisionCounts(self.subgroups, SubgroupSizes(*sums["sizes"]), sums["rows"], sums["weights"])
+        doubt = sums["doubt"] / max(sums["unsure"], 1)
+        return Decisions(counts, float(sums["loss"]), sums["unsure"], doubt, sums["drifting"])
+
+    def __call__(self, block: Block) -> Sums:
+        members, margins = self.subgroups.members(block), self.rule.model.margins(block)
+        wanted = bool(self.favorable_label)
+        now = self.rule.predicts_one(margins) == wanted
+        before = self.unconstrained.predicts_one(self.unconstrained.model.margins(block)) == wanted
+        outcomes = {"favorable": now, "favorable_before": before, "gained": now & ~before}
+        unsure, doubt = self.rule.rounding(block, margins)
+        return {
+            "sizes": block.derived(
+                (self.subgroups, "sizes"), lambda: SubgroupSizes.of_block(members, block.weights)
+            ),
+            "rows": {name: members @ rows.astype(float) for name, rows in outcomes.items()},
+            "weights": {name: members @ (rows * block.weights) for name, rows in outcomes.items()},
+            "loss": self.row_weights.of(block) @ self.loss.value(block.signs * margins),
+            "unsure": unsure,
+            "doubt": doubt,
+            "drifting": 0
+            if self.last_move is None
+            else int((np.abs(self.last_move.margins(block)) > 0.5).sum()),
+        }

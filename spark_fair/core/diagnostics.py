@@ -1,0 +1,269 @@
+"""Judging a finished fit by its counted decisions: whether the goal is met, and what its user must know."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from spark_fair.core.data.subgroups import Section
+from spark_fair.core.fit import Fit
+from spark_fair.core.ratio.cutoff import SHARE_TOLERANCE
+from spark_fair.core.ratio.goal import is_degenerate
+from spark_fair.errors import UnmetGoalError
+
+_FOUR_FIFTHS = 0.8
+_ONE_SIDED = 0.99
+# With fewer rows than this in a group for each feature, a model can meet a goal by fitting those rows.
+_ROWS_PER_FEATURE = 10
+
+
+class Diagnostics:
+    def __init__(self, fit: Fit, feature_names: Sequence[str] | None = None) -> None:
+        self._fit, self._goal, self._names = fit, fit.goal, feature_names
+        self._counts = fit.decisions.counts
+        self._rates = self._counts.rates(fit.goal.compared_labels)
+        self._share = self._counts.share()
+        self._is_bounded = bool(np.isfinite(fit.covariance_limits).any())
+        self.ratio = fit.ratio.lowest_ratio(self._rates)
+        self._collapse = self._find_collapse()
+        self.degenerate = self._collapse is not None
+        self.failure = self._find_failure()
+        self.goal_met = self.failure is None and not self.degenerate
+
+    def goal_sentence(self) -> str:
+        goal, attributes = self._goal, self._fit.moments.counts.attributes
+        categorical = ", ".join(a.name for a in attributes if a.is_categorical)
+        everything = ", ".join(a.name for a in attributes)
+        parts = []
+        if goal.min_impact_ratio is not None:
+            confidence = (
+                f", with {100 * goal.ratio_confidence:g}% confidence" if goal.ratio_confidence else ""
+            )
+            parts.append(f"impact ratio of at least {goal.min_impact_ratio:g} by {categorical}{confidence}")
+        if isinstance(goal.covariance_bound, Mapping):
+            parts += [f"covariance with {name} of at most {c:g}" for name, c in goal.covariance_bound.items()]
+        elif goal.covariance_factor is not None:
+            parts.append(
+                f"covariance with {everything} of at most {goal.covariance_factor:g} × the unconstrained"
+            )
+        elif goal.max_loss_increase is not None:
+            budget = f"{100 * goal.max_loss_increase:g}% more loss (factor {self._fit.covariance_factor:.3g})"
+            parts.append(f"the smallest covariance with {everything} within {budget}")
+        elif self._is_bounded and goal.covariance_bound is not None:
+            parts.append(f"covariance with {everything} of at most {goal.covariance_bound:g}")
+        elif self._is_bounded:
+            parts.append(
+                f"zero covariance with {', '.join(a.name for a in attributes if not a.is_categorical)}"
+            )
+        if parts and goal.parity != "selection":
+            parts.append(
+                "among rows with the favorable label" if goal.parity == "opportunity" else "within each label"
+            )
+        parts = parts or ["none: the fit is unconstrained"]
+        if goal.selection_rate is not None:
+            parts.append(f"{100 * goal.selection_rate:g}% of rows favored")
+        return "; ".join(parts)
+
+    def warnings(self) -> list[str]:
+        """Everything but the failure."""
+        outcome = [] if self.failure or not self._collapse else [f"The model is degenerate: {self._collapse}"]
+        if not self.failure and not self._collapse:
+            outcome = list(self._outcome_warnings())
+        return [*outcome, *self._group_warnings(), *self._solver_warnings()]
+
+    def _find_collapse(self) -> str | None:
+        fit, share = self._fit, self._share
+        if fit.is_constant:
+            fix = "Set positiveClassWeight to balance the labels, or use FairLogisticRegression"
+            if fit.learner.loss == "logistic":
+                fix = "Add features that tell the labels apart"
+            fix += ", or loosen the bound" if self._is_bounded else ""
+            return f"its optimum is constant, with one score for every row. {fix}."
+        wanted = self._goal.selection_rate
+        if wanted is not None and is_degenerate(share, wanted):
+            return (
+                f"tied scores let it favor {share:.1%} of rows, not {wanted:.1%}. Add features that break "
+                "the ties."
+            )
+        fix = "Set selectionRate or positiveClassWeight, or loosen the goal."
+        unconstrained = self._counts.share("favorable_before")
+        without_ratio = share if fit.share_without_ratio is None else fit.share_without_ratio
+        for after, before in ((without_ratio, unconstrained), (share, without_ratio)):
+            if is_degenerate(after, before):
+                return f"it favors {after:.1%} of rows, against {before:.1%} without the goal. {fix}"
+        if share == 0:
+            return f"it favors no one, so no ratio is defined. {fix}"
+        return None
+
+    def _find_failure(self) -> UnmetGoalError | None:
+        goal, ratio = self._goal, self._fit.ratio
+        if goal.min_impact_ratio is None:
+            if goal.selection_rate is None or not self._collapse:
+                return None
+            return UnmetGoalError(
+                f"selectionRate={goal.selection_rate:g} is not met. The model is degenerate: {self._collapse}"
+            )
+        opening = f"No model was found that meets minImpactRatio={goal.min_impact_ratio:g}"
+        if self._collapse:
+            return UnmetGoalError(f"{opening}. The nearest is degenerate: {self._collapse}", self.ratio)
+        if self._fit.ratio_is_met and ratio.holds(self._rates):
+            if not (self._rows_needed() and goal.selection_rate is None and self._hardly_beats_majority()):
+                return None
+            return UnmetGoalError(
+                f"{opening} with ratioConfidence={goal.ratio_confidence:g} and beats the majority class. "
+                f"{self._rows_needed()}Add rows, merge small groups, raise minGroupSize or lower the "
+                "confidence.",
+                self.ratio,
+                self._groups(self._needs()),
+            )
+        subgroups = ratio.in_the_way(self._rates)
+        blocking = "; ".join(
+            f"{self._subgroup_name(subgroup)}, favored at {self._rates[subgroup]:.1%} of "
+            f"{ratio.sizes.rows[subgroup]:,.0f} rows"
+            for subgroup in subgroups[:5]
+        )
+        confidence = f" with ratioConfidence={goal.ratio_confidence:g}" if goal.ratio_confidence else ""
+        reached = "undefined" if self.ratio is None else f"{np.floor(self.ratio * 1000) / 1000:.3f}"
+        return UnmetGoalError(
+            f"{opening}{confidence}. The best ratio reached is {reached}. In the way: {blocking}. "
+            f"{self._rows_needed()}Lower the goal, merge small groups or raise minGroupSize, set "
+            "selectionRate, add features, or set onUnmetGoal='warn' to inspect the nearest model.",
+            self.ratio,
+            self._groups(subgroups),
+        )
+
+    def _groups(self, subgroups: Iterable[int]) -> list[tuple[str, str]]:
+        places = (self._fit.ratio.places[subgroup] for subgroup in subgroups)
+        return list(dict.fromkeys((section.attribute.name, group) for section, group in places))
+
+    def _needs(self) -> dict[int, int]:
+        return self._fit.ratio.rows_needed(self._counts.rates(self._goal.compared_labels, "favorable_before"))
+
+    def _rows_needed(self) -> str:
+        ratio = self._fit.ratio
+        needs = [
+            f"{self._subgroup_name(subgroup)} has {ratio.sizes.rows[subgroup]:,.0f} rows and would need "
+            f"about {float(f'{rows:.2g}'):,.0f}"
+            for subgroup, rows in self._needs().items()
+        ]
+        return (
+            f"Too small for that confidence at the usual selection rate: {'; '.join(needs)}. "
+            if needs
+            else ""
+        )
+
+    def _outcome_warnings(self) -> Iterator[str]:
+        goal, counts, share = self._goal, self._counts, self._share
+        if goal.selection_rate is not None:
+            if abs(share - goal.selection_rate) > SHARE_TOLERANCE:
+                yield (
+                    f"Tied scores keep the share of favored rows at {share:.1%}, not "
+                    f"{goal.selection_rate:.1%}."
+                )
+        elif max(share, 1 - share) > _ONE_SIDED:
+            yield (
+                f"Over 99% of rows get the {'' if share > 0.5 else 'un'}favorable decision, so the ratio "
+                "says little about the scores. If you will accept a set share of rows, set selectionRate "
+                "to it."
+            )
+        elif self._hardly_beats_majority():
+            yield (
+                "The model hardly beats the majority class: its accuracy is "
+                f"{counts.accuracy(goal.favorable_label):.1%}, and one decision for everyone scores "
+                f"{self._majority():.1%}."
+            )
+        if (
+            goal.min_impact_ratio is None
+            and self._is_bounded
+            and self.ratio is not None
+            and self.ratio < _FOUR_FIFTHS
+        ):
+            yield (
+                "The covariance bound holds, but the impact ratio of the real decisions is "
+                f"{self.ratio:.2f}, under {_FOUR_FIFTHS}. Set minImpactRatio to hold the ratio itself."
+            )
+        if self._rows_needed():
+            yield f"{self._rows_needed()}The model makes up for it by favoring more rows."
+        yield from self._overfitting_warnings()
+
+    def _majority(self) -> float:
+        weights = self._fit.moments.counts.label_weights
+        return float(weights.max() / weights.sum())
+
+    def _hardly_beats_majority(self) -> bool:
+        """Whether it mends under a twentieth of the majority rule's errors, by the costs it was given."""
+        if self._fit.learner.positive_class_weight != 1 or self._goal.cut != 0:
+            return self._counts.balanced_accuracy(self._goal.favorable_label) < 0.525
+        return self._counts.accuracy(self._goal.favorable_label) - self._majority() < 0.05 * (
+            1 - self._majority()
+        )
+
+    def _overfitting_warnings(self) -> Iterator[str]:
+        fit, ratio = self._fit, self._fit.ratio
+        features = int((fit.moments.deviations > 0).sum())
+        has_bound = fit.objective > fit.unconstrained_objective * (1 + 1e-4)
+        if has_bound and len(ratio.held) and not ratio.z:
+            smallest = int(ratio.held[ratio.sizes.rows[ratio.held].argmin()])
+            if ratio.sizes.rows[smallest] < _ROWS_PER_FEATURE * features:
+                yield (
+                    f"{self._subgroup_name(smallest)} has {ratio.sizes.rows[smallest]:,.0f} rows for "
+                    f"{features:,} features, so the goal may hold on the training rows only. Check held-out "
+                    "rows with model.evaluate, and consider ratioConfidence or a larger regParam."
+                )
+
+    def _group_warnings(self) -> Iterator[str]:
+        goal, ratio = self._goal, self._fit.ratio
+        empty = [subgroup for subgroup in ratio.too_small if ratio.sizes.rows[subgroup] == 0]
+        small = [subgroup for subgroup in ratio.too_small if subgroup not in empty]
+        if empty:
+            yield f"The goal is undefined, for want of any row, for {self._subgroup_names(empty)}."
+        if goal.min_impact_ratio is not None and small:
+            yield (
+                f"Under minGroupSize={goal.min_group_size:g}, and not held to the ratio: "
+                f"{self._subgroup_names(small)}."
+            )
+        if goal.min_impact_ratio is not None and ratio.uncompared:
+            names = ", ".join(f"'{section.attribute.name}'{_among(section)}" for section in ratio.uncompared)
+            yield (
+                f"The ratio is not held for {names}, which lacks two groups that are large enough to compare."
+            )
+        if isinstance(goal.covariance_bound, Mapping):
+            for attribute in self._fit.moments.counts.attributes:
+                is_held = attribute.is_categorical and goal.min_impact_ratio is not None
+                if attribute.name not in goal.covariance_bound and not is_held:
+                    yield f"covarianceBound leaves out '{attribute.name}', which is therefore unconstrained."
+
+    def _solver_warnings(self) -> Iterator[str]:
+        fit = self._fit
+        if not fit.converged:
+            yield (
+                f"The fit has not converged to tol={fit.learner.tol:g} within "
+                f"maxIter={fit.learner.max_iter}. Its bounds hold, but its loss may be higher than it needs "
+                "to be. Raise maxIter, tol or regParam."
+            )
+        if fit.learner.reg_param > 0:
+            return
+        one_sided = fit.moments.counts.one_sided_features
+        if one_sided or fit.decisions.drifting_rows or fit.objective < 1e-4:
+            names = ", ".join(self._names[i] if self._names else f"feature {i}" for i in one_sided[:5])
+            yield (
+                f"The features separate the labels of some rows{f' ({names})' * bool(names)}, so without a "
+                "penalty the optimum is not attained, or not unique. The coefficients are finite but some "
+                "are arbitrary. Use a regParam above 0 (FairLinearSVC, for the hinge)."
+            )
+        if self._goal.needs_unconstrained_fit:
+            yield (
+                "Without a penalty the unconstrained fit may not be unique, nor then the covariances that "
+                "covarianceFactor and maxLossIncrease start from. Use a regParam above 0, or covarianceBound."
+            )
+
+    def _subgroup_name(self, subgroup: int) -> str:
+        section, group = self._fit.ratio.places[subgroup]
+        return f"{section.attribute.name} '{group}'{_among(section)}"
+
+    def _subgroup_names(self, subgroups: list[int]) -> str:
+        more = f" and {len(subgroups) - 8} more" if len(subgroups) > 8 else ""
+        return ", ".join(self._subgroup_name(subgroup) for subgroup in subgroups[:8]) + more
+
+
+def _among(section: Section) -> str:
+    return "" if section.label is None else f" with label {section.label}"

@@ -1,0 +1,274 @@
+"""A whole fit, or many on shared passes: counts, moments, the unconstrained fit, the goal, the decisions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spark_fair.core.convex.covariance import Bounds, Covariances
+from spark_fair.core.convex.max_loss_increase import factor_limits, smallest_factor
+from spark_fair.core.convex.solver import Solution, minimize
+from spark_fair.core.data.blocks import Array
+from spark_fair.core.data.counts import count_rows
+from spark_fair.core.data.moments import Moments, measure_moments
+from spark_fair.core.data.passes import CountedData, Data, Steps, run, together
+from spark_fair.core.data.sample import SampleLimits
+from spark_fair.core.data.subgroups import Subgroups
+from spark_fair.core.decisions import Decisions, DecisionTask, Rule
+from spark_fair.core.feasibility import check_attributes, check_goal
+from spark_fair.core.problem.objective import Objective
+from spark_fair.core.ratio.cutoff import Cuts, find_cut
+from spark_fair.core.ratio.goal import RatioGoal
+from spark_fair.core.ratio.starts import Decided, RatioFit, rates_of, spread_of
+from spark_fair.core.settings import Attribute, Goal, Learner
+
+# A hinge optimum that is constant comes out with margins that differ by about the last smoothing.
+_CONSTANT_HINGE_SPREAD = 0.02
+# Multiplies `tol` for a solution that will not be returned, where sharpening it would cost passes.
+_DRAFT = 100.0
+# A draft this close to the ratio, as a part of the overall rate, might comply once it is sharpened.
+_NEARLY = 0.03
+# Fits that share a pass return their sums together, so this bounds the size of a task's result.
+_MOST_SHARED_FLOATS = 1 << 24
+
+
+@dataclass(frozen=True)
+class Fit:
+    learner: Learner
+    goal: Goal
+    moments: Moments
+    rule: Rule
+    objective: float
+    history: tuple[float, ...]
+    converged: bool
+    solver: str
+    decisions: Decisions
+    ratio: RatioGoal
+    covariances: Covariances
+    covariance_values: Array
+    covariance_limits: Array
+    covariance_factor: float | None
+    unconstrained_covariances: Array
+    unconstrained_objective: float
+    share_without_ratio: float | None
+    """Of favorable decisions, if a ratio was searched for."""
+    ratio_is_met: bool
+    """By the search's own count, with its allowance for overfitting. The decisions has the last word."""
+    is_constant: bool
+    """The hinge's optimum gives every row the same margin, so there is nothing to rank rows by."""
+    passes: int = 0
+
+
+def train(
+    source: Data,
+    attributes: Sequence[Attribute],
+    requests: Sequence[tuple[Learner, Goal]],
+    limits: SampleLimits,
+) -> list[Fit]:
+    data = CountedData(source)
+    counts = run(data, count_rows(attributes, any(learner.reg_param == 0 for learner, _ in requests)))
+    for learner, goal in requests:
+        check_attributes(counts, learner, goal)
+    moments = run(data, measure_moments(counts, {goal.compared_labels for _, goal in requests}, limits))
+    for _, goal in requests:
+        check_goal(moments, goal)
+    if moments.sample is not None and moments.sample.is_everything:
+        data.source = moments.sample
+    fits: dict[int, Fit] = {}
+    for batch in _batches(moments, requests):
+        by_learner: dict[Learner, list[int]] = {}
+        for index in batch:
+            by_learner.setdefault(requests[index][0], []).append(index)
+        solvers = [
+            Fitter(Objective.of(learner, moments), moments).fit([requests[index][1] for index in indices])
+            for learner, indices in by_learner.items()
+        ]
+        for indices, results in zip(by_learner.values(), run(data, together(solvers)), strict=True):
+            fits |= dict(zip(indices, results, strict=True))
+    return [replace(fits[index], passes=data.passes) for index in range(len(requests))]
+
+
+def _batches(moments: Moments, requests: Sequence[tuple[Learner, Goal]]) -> list[range]:
+    objectives = [Objective.of(learner, moments) for learner in {learner for learner, _ in requests}]
+    subgroups = max(len(subgroup_moments.subgroups) for subgroup_moments in moments.subgroup_moments.values())
+    floats = (
+        max(objective.floats(objective.uses_hessian) for objective in objectives)
+        + subgroups * moments.counts.width
+    )
+    size = max(_MOST_SHARED_FLOATS // floats, 1)
+    return [range(start, min(start + size, len(requests))) for start in range(0, len(requests), size)]
+
+
+class Fitter:
+    """Fits one learner to several goals, which share the unconstrained solution."""
+
+    def __init__(self, objective: Objective, moments: Moments) -> None:
+        self.objective, self.moments = objective, moments
+        self.learner, self.coordinates = objective.learner, objective.coordinates
+        self.covariances = {
+            labels: Covariances.of(subgroup_moments, self.coordinates)
+            for labels, subgroup_moments in moments.subgroup_moments.items()
+        }
+        self._is_remote = moments.sample is None or not moments.sample.is_everything
+
+    def fit(self, goals: list[Goal]) -> Steps[list[Fit]]:
+        covariances = next(iter(self.covariances.values()))
+        no_bounds = Bounds(covariances, np.full(len(covariances.places), np.inf))
+        given = {
+            index: self._bounds(goal, self.covariances[goal.compared_labels].given_limits(goal))
+            for index, goal in enumerate(goals)
+            if not goal.needs_unconstrained_fit
+        }
+        binding = {index: bounds for index, bounds in given.items() if not bounds.is_empty}
+        if len(given) < len(goals):
+            # Bounds that are a factor of the unconstrained covariances magnify that fit's error.
+            slack = 0.1 if self.objective.is_rough else 0.01
+        else:
+            slack = min(self._slack(goal, is_returned=i not in binding) for i, goal in enumerate(goals))
+        unconstrained, *early = yield from together(
+            [self._solve(no_bounds, slack)]
+            + [self._solve(bounds, self._slack(goals[i])) for i, bounds in binding.items()]
+        )
+        solved = dict.fromkeys(given, unconstrained) | dict(zip(binding, early, strict=True))
+        finishes = [
+            self._finish(goal, unconstrained, given.get(i), solved.get(i)) for i, goal in enumerate(goals)
+        ]
+        return (yield from together(finishes))
+
+    def _slack(self, goal: Goal, is_returned: bool = True) -> float:
+        is_draft = not is_returned or goal.min_impact_ratio is not None
+        return _DRAFT if is_draft and self._is_remote else 1.0
+
+    def _bounds(self, goal: Goal, limits: Array) -> Bounds:
+        return Bounds(self.covariances[goal.compared_labels], limits)
+
+    def _solve(self, bounds: Bounds, slack: float, near: Solution | None = None) -> Steps[Solution]:
+        objective = replace(self.objective, learner=replace(self.learner, tol=self.learner.tol * slack))
+        sample, start = self.moments.sample, near or Solution(objective.origin)
+        if sample is not None and self._is_remote:
+            start = run(sample, minimize(objective.on_sample(sample), bounds, start)).restarted()
+            # A sample's curvature gains two digits a pass, where the true one doubles them. It is no guide
+            # at all at the hinge's kink, or at the end of a long slope.
+            if (
+                self.learner.loss == "logistic"
+                and objective.is_strongly_convex
+                and objective.tolerance > 1e-7
+            ):
+                objective = replace(objective, curvature_from=sample)
+        return (yield from minimize(objective, bounds, start))
+
+    def _finish(
+        self, goal: Goal, unconstrained: Solution, bounds: Bounds | None, solution: Solution | None
+    ) -> Steps[Fit]:
+        covariances, factor = self.covariances[goal.compared_labels], goal.covariance_factor
+        if goal.max_loss_increase is not None:
+            factor, solution = yield from smallest_factor(
+                self.objective, covariances, unconstrained, goal.max_loss_increase
+            )
+        if bounds is None:
+            assert factor is not None
+            bounds = self._bounds(goal, factor_limits(covariances, unconstrained, factor))
+        if solution is None:
+            solution = unconstrained
+            if not bounds.allow(unconstrained.theta):
+                solution = yield from self._solve(bounds, self._slack(goal), unconstrained.restarted())
+
+        before, decided = yield from together(
+            [self._decide(goal, unconstrained), self._decide(goal, solution)]
+        )
+        spread = (yield from self._spread(solution))[1] if self._needs_spread(goal) else 1.0
+        is_constant = not self.coordinates.varying.size or spread < (
+            _CONSTANT_HINGE_SPREAD if self.learner.loss == "hinge" else 1e-9
+        )
+        ratio = RatioGoal(goal, self.moments.subgroup_moments[goal.compared_labels])
+        if goal.min_impact_ratio is not None and not is_constant:
+            decided, rates = yield from self._without_ratio(goal, bounds, ratio, decided)
+            if solution is unconstrained:
+                before, unconstrained = decided, decided.solution
+            search = RatioFit(self.objective, covariances, bounds, goal, ratio, self.moments.sample, spread)
+            decided = yield from search.run(decided, rates)
+        rule, decisions = yield from self._count(goal, decided, before)
+        theta = decided.solution.theta
+        return Fit(
+            learner=self.learner,
+            goal=goal,
+            moments=self.moments,
+            rule=rule,
+            objective=decisions.loss + self.objective.penalty_at(theta),
+            history=decided.solution.history,
+            converged=decided.solution.converged
+            and (unconstrained.converged or not goal.needs_unconstrained_fit),
+            solver="newton" if self.objective.uses_hessian else "l-bfgs",
+            decisions=decisions,
+            ratio=ratio,
+            covariances=covariances,
+            covariance_values=covariances.matrix @ theta,
+            covariance_limits=bounds.limits,
+            covariance_factor=factor,
+            unconstrained_covariances=covariances.matrix @ unconstrained.theta,
+            unconstrained_objective=unconstrained.value,
+            share_without_ratio=decided.share_without_ratio,
+            ratio_is_met=decided.meets_ratio,
+            is_constant=is_constant,
+        )
+
+    def _without_ratio(
+        self, goal: Goal, bounds: Bounds, ratio: RatioGoal, decided: Decided
+    ) -> Steps[tuple[Decided, Array]]:
+        """The fit without the ratio and its rates. A draft is sharpened if it could be the answer."""
+
+        def count(decided: Decided) -> Steps[Array]:
+            model = self.coordinates.linear(decided.solution.theta)
+            return rates_of(model, Cuts(decided.cut, goal.favorable_label == 1), ratio)
+
+        rates = yield from count(decided)
+        if self._is_remote and ratio.slack(rates).min() > -_NEARLY * rates[-1]:
+            sharpened = yield from minimize(self.objective, bounds, decided.solution)
+            decided = yield from self._decide(goal, sharpened)
+            rates = yield from count(decided)
+        return decided, rates
+
+    def _needs_spread(self, goal: Goal) -> bool:
+        return (
+            self.learner.loss == "hinge"
+            or goal.min_impact_ratio is not None
+            or goal.selection_rate is not None
+        )
+
+    def _spread(self, solution: Solution) -> Steps[tuple[float, float]]:
+        steps = spread_of(self.coordinates.linear(solution.theta))
+        return (yield from steps) if self.moments.sample is None else run(self.moments.sample, steps)
+
+    def _decide(self, goal: Goal, solution: Solution) -> Steps[Decided]:
+        if goal.selection_rate is None:
+            return Decided(solution, goal.cut)
+        mean, spread = yield from self._spread(solution)
+        model, favors_high = self.coordinates.linear(solution.theta), goal.favorable_label == 1
+        cut = yield from find_cut(model, goal.selection_rate, favors_high, mean, max(spread, 1e-9))
+        return Decided(solution, cut)
+
+    def _rule(self, decided: Decided) -> Rule:
+        model = self.coordinates.model(decided.solution.theta)
+        return Rule.at_cut(model, decided.cut, self.learner.loss == "logistic")
+
+    def _count(self, goal: Goal, decided: Decided, unconstrained: Decided) -> Steps[tuple[Rule, Decisions]]:
+        last_move = decided.solution.last_move if self.learner.reg_param == 0 else None
+        task = DecisionTask(
+            self._rule(decided),
+            self._rule(unconstrained),
+            goal.favorable_label,
+            self.objective.loss(),
+            self.objective.row_weights,
+            Subgroups(self.moments.counts.attributes, (0, 1)),
+            None if last_move is None else self.coordinates.linear(last_move),
+        )
+        decisions = yield from task.run()
+        for attempt in range(3):
+            if not decisions.unsure_rows or not self.learner.fit_intercept:
+                break
+            # Leave a gap between the cut-off and the nearest margin, so that NumPy and the JVM decide alike.
+            model = task.rule.model
+            moved = replace(model, intercept=model.intercept - 3 * 4**attempt * decisions.mean_doubt)
+            task = replace(task, rule=replace(task.rule, model=moved))
+            decisions = yield from task.run()
+        return task.rule, decisions

@@ -1,0 +1,1 @@
+"""The problem to solve: coordinates, losses and the objective."""

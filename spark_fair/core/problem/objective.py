@@ -1,0 +1,126 @@
+"""The objective: Σ v·loss(y·m) / Σ v + ½ Σ penalty·θ², as sums over blocks and as values on the driver."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spark_fair.core.data.blocks import Array, Block, Matrix, gram, transposed_times
+from spark_fair.core.data.moments import Moments
+from spark_fair.core.data.passes import Sums
+from spark_fair.core.data.sample import Sample
+from spark_fair.core.problem.coordinates import Coordinates
+from spark_fair.core.problem.losses import Hinge, Logistic, Loss
+from spark_fair.core.settings import MAX_NEWTON_FEATURES, Learner
+
+
+@dataclass(frozen=True)
+class RowWeights:
+    """v / Σ v"""
+
+    negative: float
+    positive: float
+
+    def of(self, block: Block) -> Array:
+        by_label = self.negative + (self.positive - self.negative) * block.positive
+        return block.weights * by_label
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    theta: Array
+    value: float
+    gradient: Array
+    hessian: Array | None
+    """Without the penalty. None if it was not asked for."""
+    mean_curvature: float
+
+
+@dataclass(frozen=True)
+class Objective:
+    learner: Learner
+    coordinates: Coordinates
+    row_weights: RowWeights
+    penalty: Array
+    uses_hessian: bool
+    origin: Array
+    """The best model that gives every row one margin. It meets every covariance bound."""
+    curvature_from: Sample | None = None
+    """A sample that stands in for the common rows in the Hessian, sparing the passes their main cost."""
+
+    @staticmethod
+    def of(learner: Learner, moments: Moments) -> "Objective":
+        coordinates = Coordinates(moments, learner.fit_intercept)
+        negative, positive = moments.counts.label_weights * [1.0, learner.positive_class_weight]
+        total = negative + positive
+        units = np.ones_like(coordinates.scales) if learner.standardization else coordinates.scales
+        origin = np.zeros(coordinates.size)
+        if learner.fit_intercept and learner.loss == "logistic":
+            origin[-1] = np.log(positive / negative)
+        return Objective(
+            learner,
+            coordinates,
+            RowWeights(1.0 / total, learner.positive_class_weight / total),
+            coordinates.padded(learner.reg_param / units**2),
+            learner.solver != "l-bfgs" and coordinates.width <= MAX_NEWTON_FEATURES,
+            origin,
+        )
+
+    @property
+    def is_rough(self) -> bool:
+        """Without a Hessian, each further digit of a hinge's optimum takes three times the passes."""
+        return self.learner.loss == "hinge" and not self.uses_hessian
+
+    @property
+    def is_strongly_convex(self) -> bool:
+        """Whether the penalty is enough to keep any slope from running on for long."""
+        return self.learner.reg_param >= 1e-5
+
+    @property
+    def tolerance(self) -> float:
+        return max(self.learner.tol, 1e-14) * (50 if self.is_rough else 1)
+
+    def on_sample(self, sample: Sample) -> "Objective":
+        prior = self.coordinates.padded(sample.prior[self.coordinates.varying])
+        # A sharper hinge would only fit the sample's own kinks.
+        learner = replace(self.learner, tol=1e-6 if self.learner.loss == "logistic" else 1e-3, max_iter=40)
+        return replace(self, penalty=self.penalty + prior, learner=learner)
+
+    def loss(self, smoothing: float = 0.0) -> Loss:
+        return Logistic() if self.learner.loss == "logistic" else Hinge(smoothing)
+
+    def penalty_at(self, theta: Array) -> float:
+        return float(self.penalty @ theta**2) / 2
+
+    def floats(self, with_hessian: bool) -> int:
+        return self.coordinates.width ** (2 if with_hessian else 1)
+
+    def derivatives(self, theta: Array, sums: Sums) -> Derivatives:
+        """Finish what `derivative_sums` and `hessian_sums` began."""
+        hessian = None
+        if "hessian" in sums:
+            hessian = self.coordinates.hessian(**sums["hessian"])
+        return Derivatives(
+            theta,
+            float(sums["loss"]) + self.penalty_at(theta),
+            self.coordinates.gradient(sums["sloped_features"], sums["slope"]) + self.penalty * theta,
+            hessian,
+            float(sums["mean_curvature"]),
+        )
+
+
+def derivative_sums(features: Matrix, loss: float, slopes: Array, curvatures: Array) -> Sums:
+    """The chain rule through X, given each row's weighted derivatives by its margin."""
+    return {
+        "loss": loss,
+        "slope": slopes.sum(),
+        "sloped_features": transposed_times(features, slopes),
+        "mean_curvature": curvatures.sum(),
+    }
+
+
+def hessian_sums(features: Matrix, curvatures: Array) -> Sums:
+    return {
+        "products": gram(features, curvatures),
+        "feature_sums": transposed_times(features, curvatures),
+        "total": curvatures.sum(),
+    }

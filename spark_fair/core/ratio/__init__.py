@@ -1,0 +1,1 @@
+"""The search for a model whose decisions meet the impact ratio."""

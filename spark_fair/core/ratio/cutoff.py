@@ -1,0 +1,73 @@
+"""Counting decisions at a cut-off, or at many at once when the cut-off has to give a set share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from spark_fair.core.data.blocks import Array, Block, Matrix, subgroup_sums
+from spark_fair.core.data.passes import Request, Steps, Sums
+from spark_fair.core.problem.coordinates import Linear
+
+SHARE_TOLERANCE = 0.005
+"""How far a model's share of favorable decisions may be from `selection_rate` without a warning."""
+
+_EDGES = 512
+_REACH = 10.0
+_SPACING = 2 * _REACH / (_EDGES - 1)
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """One cut-off or, with a `width`, a ladder whose rungs are closest together at the centre."""
+
+    centre: float
+    favors_high: bool
+    width: float | None = None
+
+    @property
+    def edges(self) -> Array:
+        if self.width is None:
+            return np.array([self.centre])
+        return self.centre + self.width * np.sinh(np.linspace(-_REACH, _REACH, _EDGES))
+
+    def favorable(self, members: Matrix, weights: Array, margins: Array) -> Array:
+        """(k, cut-offs): the weight given the favorable decision in each subgroup."""
+        if self.width is None:
+            return (members @ (weights * ((margins > self.centre) == self.favors_high)))[:, None]
+        position = (np.arcsinh((margins - self.centre) / self.width) + _REACH) / _SPACING
+        edges_below = np.clip(np.ceil(position), 0, _EDGES).astype(np.int32)
+        rows = len(margins)
+        bins = sparse.csr_matrix((np.ones(rows), edges_below, np.arange(rows + 1)), (rows, _EDGES + 1))
+        histogram = subgroup_sums(members, weights, bins)
+        if self.favors_high:
+            return np.cumsum(histogram[:, ::-1], axis=1)[:, -2::-1]
+        return np.cumsum(histogram, axis=1)[:, :-1]
+
+
+def closest_edge(shares: Array, target: float) -> int:
+    """The middle one of the edges that come closest to `target`, which is the farthest from any row."""
+    errors = np.abs(shares - target)
+    tied = np.flatnonzero(shares == shares[errors.argmin()])
+    return int(tied[len(tied) // 2])
+
+
+def find_cut(model: Linear, share: float, favors_high: bool, guess: float, spread: float) -> Steps[float]:
+    """The cut-off that gives the favorable decision to `share` of the weight, as nearly as ties allow."""
+    cuts = Cuts(guess, favors_high, spread / 100)
+    for _ in range(4):
+
+        def count(block: Block, cuts: Cuts = cuts) -> Sums:
+            favorable = cuts.favorable(np.ones((1, len(block))), block.weights, model.margins(block))[0]
+            return {"favorable": favorable, "weight": block.weights.sum()}
+
+        sums = yield Request(count, "finding the cut-off", _EDGES)
+        shares, edges = sums["favorable"] / sums["weight"], cuts.edges
+        cut = float(edges[closest_edge(shares, share)])
+        crossing = int(np.clip(((shares > share) == favors_high).sum(), 1, _EDGES - 1))
+        low, high = edges[crossing - 1 : crossing + 1]
+        is_close = np.abs(shares - share).min() <= min(share, 1 - share) / 1000
+        if is_close or high - low < 1e-5 * spread:
+            break
+        cuts = Cuts((low + high) / 2, favors_high, (high - low) / 50)
+    return cut

@@ -1,0 +1,262 @@
+"""The ratio search's view of the data: evaluating a point, judging it, and planning a step from it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from spark_fair.core.convex.covariance import Bounds
+from spark_fair.core.convex.curvature import Curvature
+from spark_fair.core.convex.step import Step, constrained_step
+from spark_fair.core.data.blocks import Array
+from spark_fair.core.data.passes import Request, Steps
+from spark_fair.core.data.subgroups import divide
+from spark_fair.core.problem.coordinates import Linear
+from spark_fair.core.problem.objective import Derivatives, Objective
+from spark_fair.core.ratio.cutoff import SHARE_TOLERANCE, Cuts, closest_edge
+from spark_fair.core.ratio.goal import RatioGoal, is_degenerate
+from spark_fair.core.ratio.rates import WORTH, Population, RateDerivatives, RatesAlongLine
+from spark_fair.core.settings import Goal
+
+LARGEST_STEP = 0.05
+"""The most energy in one step, as a part of the objective."""
+
+_HINGE_SMOOTHING = 0.1
+_PROBES = 24
+
+
+@dataclass(frozen=True)
+class Candidate:
+    theta: Array
+    cut: float
+    objective: float
+    worth: float
+    """Of its decisions, in the objective's units."""
+    rates: Array
+
+    @property
+    def value(self) -> float:
+        return self.objective - self.worth
+
+
+@dataclass(frozen=True)
+class Position:
+    theta: Array
+    cut: float
+    temperature: float
+    """τ: the width over which a decision is smoothed."""
+    final_temperature: float
+    prices: Array
+    """The multipliers, by subgroup."""
+    caution: float = 0.3
+    curvature: Curvature | None = None
+
+
+@dataclass(frozen=True)
+class Point:
+    """Arrays by subgroup end with the entry for `WORTH`."""
+
+    position: Position
+    derivatives: Derivatives
+    candidate: Candidate
+    smoothed: Array
+    smoothed_as_before: Array
+    jacobian: Array
+    follows_share: Array
+    """How each rate moves with the overall one when only the cut-off moves. Zero for a fixed cut-off."""
+    cut_gradient: Array
+    overfit: Array | None
+    """How far fitting flatters each subgroup's rate, for a unit of its price."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    step: Step
+    mix: Array
+    lower: Array
+    """The goal asks for mix·(change of rates) ≥ lower."""
+    radial: Array
+    """The gradient of the model's scale."""
+
+    @property
+    def multipliers(self) -> Array:
+        return self.step.multipliers[-len(self.lower) :]
+
+
+@dataclass(frozen=True)
+class RatioProblem:
+    objective: Objective
+    bounds: Bounds
+    goal: Goal
+    ratio: RatioGoal
+    share_without_goal: float
+    share_range: tuple[float, float]
+    """Approving everyone, or no one, meets any ratio, so the overall rate is held within this range."""
+    error_weight: float
+    """What a wrong decision costs, beside the row's loss."""
+
+    @property
+    def everyone(self) -> int:
+        return self.ratio.subgroups.everyone
+
+    def evaluate(
+        self, position: Position, previous_temperature: float | None = None, with_hessian: bool = True
+    ) -> Steps[Point]:
+        objective, coordinates, subgroups = (
+            self.objective,
+            self.objective.coordinates,
+            len(self.ratio.subgroups),
+        )
+        with_hessian = with_hessian and objective.uses_hessian
+        cuts = self._cuts(position.cut, position.temperature)
+        probes = position.curvature.probes(_PROBES) if self.ratio.z and position.curvature else None
+        task = RateDerivatives(
+            self._population(),
+            coordinates.linear(position.theta),
+            cuts,
+            position.temperature,
+            previous_temperature or position.temperature,
+            np.append(divide(position.prices, self.ratio.sizes.weights), 1.0),
+            position.caution,
+            with_hessian,
+            None if probes is None else _stacked([coordinates.linear(probe) for probe in probes]),
+        )
+        floats = objective.floats(with_hessian) + subgroups * (coordinates.width + len(cuts.edges))
+        if with_hessian and objective.curvature_from is not None:
+            local = objective.curvature_from.total(Request(replace(task, probes=None), "curvature"))
+            sums = yield Request(
+                replace(task, with_hessian=False), "stepping towards the impact ratio", floats
+            )
+            sums["hessian"] = local["hessian"]
+        else:
+            sums = yield Request(task, "stepping towards the impact ratio", floats)
+        weights = np.append(sums["weights"][:WORTH], 1.0)
+        jacobian = divide(coordinates.gradient(sums["dense_features"], sums["density"]), weights[:, None])
+        overfit = None
+        if probes is not None:
+            scatter = divide(sums["influence"], weights) - np.square(jacobian @ probes.T).sum(axis=1)
+            overfit = divide(np.maximum(scatter[:WORTH], 0.0), self.ratio.sizes.effective_rows)
+        follows_share, cut_gradient = np.zeros(subgroups + 1), np.zeros(coordinates.size)
+        densities = divide(sums["density"], weights)
+        if self.goal.selection_rate is not None and densities[self.everyone] != 0:
+            follows_share = densities / densities[self.everyone]
+            cut_gradient = jacobian[self.everyone] / densities[self.everyone]
+            jacobian = jacobian - np.outer(densities, cut_gradient)
+        derivatives = objective.derivatives(position.theta, sums)
+        return Point(
+            position,
+            derivatives,
+            self._candidate(
+                position.theta, derivatives.value, cuts, divide(sums["favorable"], weights[:, None])
+            ),
+            divide(sums["smoothed"], weights),
+            divide(sums["smoothed_as_before"], weights),
+            jacobian,
+            follows_share,
+            cut_gradient,
+            overfit,
+        )
+
+    def try_lengths(self, point: Point, direction: Array, lengths: Array) -> Steps[list[Candidate]]:
+        objective, theta = self.objective, point.position.theta
+        lengths = np.array([t for t in lengths if t <= 1 or self.bounds.allow(theta + t * direction)])
+        drift = float(point.cut_gradient @ direction)
+        cuts = [self._cuts(point.candidate.cut + t * drift, point.position.temperature) for t in lengths]
+        linear = objective.coordinates.linear
+        task = RatesAlongLine(self._population(), linear(theta), linear(direction), lengths, cuts)
+        floats = len(lengths) * len(self.ratio.subgroups) * len(cuts[0].edges)
+        sums = yield Request(task, "counting decisions along the step", floats)
+        rates = divide(sums["favorable"], np.append(sums["weights"][:WORTH], 1.0)[:, None])
+        thetas = [theta + length * direction for length in lengths]
+        return [
+            self._candidate(theta, loss + objective.penalty_at(theta), ladder, by_cut)
+            for theta, loss, ladder, by_cut in zip(thetas, sums["losses"], cuts, rates, strict=True)
+        ]
+
+    def shortfall(self, candidate: Candidate, optimism: Array | None) -> float:
+        """How far the worst pair's ratio is from the goal. Negative if the candidate complies."""
+        rates, wanted = candidate.rates, self.goal.selection_rate
+        share = rates[self.everyone]
+        if is_degenerate(share, self.share_without_goal) or self.ratio.lowest_ratio(rates) is None:
+            return np.inf
+        # Strictly inside, so that the ratio holds however a reader rounds it.
+        larger = np.maximum(rates[self.ratio.low], rates[self.ratio.high])
+        shortfall = 1e-12 - float(divide(self.ratio.slack(rates, optimism), larger)[larger > 0].min())
+        if wanted is None:
+            return shortfall
+        # Where ties kept the fit without the ratio from the share, this one may miss it by as much.
+        overspent = abs(share - wanted) - max(abs(self.share_without_goal - wanted), 0.9 * SHARE_TOLERANCE)
+        return max(shortfall, overspent) if overspent > 1e-12 else shortfall
+
+    def plan(
+        self,
+        point: Point,
+        curvature: Curvature,
+        rates: Array,
+        optimism: Array | None,
+        spare_rows: float,
+        improve: bool,
+    ) -> Plan | None:
+        """A step from `rates` to `spare_rows` inside the goal or, if that is far, part of the way there."""
+        ratio, lows = self.ratio, rates[self.ratio.low]
+        one_row = np.maximum(1 / ratio.sizes.effective_rows[ratio.low], 4e-4 * lows)
+        spare = np.minimum(spare_rows * one_row, (1 - ratio.ratio) * lows / 2)
+        mix, lower = ratio.mix(), spare - ratio.slack(rates, optimism)
+        if self.goal.selection_rate is None:
+            overall, share = np.eye(len(rates))[self.everyone], rates[self.everyone]
+            mix = np.vstack([mix, overall, -overall])
+            lower = np.append(lower, [self.share_range[0] - share, share - self.share_range[1]])
+        used = np.flatnonzero(mix.any(axis=0))
+        jacobian, radial = self._scale_free(point, curvature)
+        gradient = (point.derivatives.gradient - jacobian[WORTH]) * improve
+        covariances = self.bounds.on_step_from(point.position.theta)
+        plan = None
+        for part in (1.0, 0.5, 0.25, 0.1, 0.03):
+            wanted = np.where(lower > 0, part * lower, lower)
+            step = constrained_step(
+                curvature, gradient, covariances.with_inequalities(jacobian[used], mix[:, used], wanted)
+            )
+            plan = None if step is None else Plan(step, mix, lower, radial)
+            if step is not None and step.energy < LARGEST_STEP * point.derivatives.value:
+                break
+        return plan
+
+    def _scale_free(self, point: Point, curvature: Curvature) -> tuple[Array, Array]:
+        """The rates' gradients with τ following the model's scale, and the gradient of that scale.
+
+        Shrinking every margin towards the cut-off changes no decision, but evens out the smoothed rates.
+        """
+        outwards = point.position.theta.copy()
+        has_fixed_cut = self.goal.selection_rate is None
+        if self.objective.coordinates.fit_intercept:
+            outwards[-1] -= point.candidate.cut if has_fixed_cut else outwards[-1]
+        elif has_fixed_cut and self.goal.cut != 0:
+            return point.jacobian, np.zeros(len(outwards))
+        radial = curvature.times(outwards)
+        radial /= max(float(radial @ outwards), 1e-300)
+        return point.jacobian - np.outer(point.jacobian @ outwards, radial), radial
+
+    def _population(self) -> Population:
+        objective, goal = self.objective, self.goal
+        # The threshold says how a false positive compares with a false negative.
+        is_probability = objective.learner.loss == "logistic" and goal.selection_rate is None
+        threshold = float(special.expit(goal.cut)) if is_probability else 0.5
+        scale = 2 * self.error_weight * (1 if goal.favorable_label == 1 else -1)
+        weights = objective.row_weights
+        worths = (-scale * threshold * weights.negative, scale * (1 - threshold) * weights.positive)
+        return Population(objective.loss(_HINGE_SMOOTHING), weights, self.ratio.subgroups, worths)
+
+    def _cuts(self, cut: float, temperature: float) -> Cuts:
+        width = None if self.goal.selection_rate is None else temperature / 200
+        return Cuts(cut, self.goal.favorable_label == 1, width)
+
+    def _candidate(self, theta: Array, objective: float, cuts: Cuts, rates_by_cut: Array) -> Candidate:
+        share = self.goal.selection_rate
+        edge = 0 if share is None else closest_edge(rates_by_cut[self.everyone], share)
+        rates = rates_by_cut[:, edge]
+        return Candidate(theta, float(cuts.edges[edge]), objective, float(rates[WORTH]), rates[:WORTH])
+
+
+def _stacked(models: list[Linear]) -> Linear:
+    coefficients = np.column_stack([model.coefficients for model in models])
+    return Linear(coefficients, np.array([model.intercept for model in models]), models[0].shift)

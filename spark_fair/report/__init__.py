@@ -1,0 +1,1 @@
+"""What every page shares: number formats, tables, charts and templates."""

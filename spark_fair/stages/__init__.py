@@ -1,0 +1,1 @@
+"""What the estimators share: Params, fitting, the model and its summary."""

@@ -1,0 +1,109 @@
+"""What the three classifiers share: fitting one or many settings, and reporting an unmet goal."""
+
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from pyspark.ml import Estimator
+from pyspark.ml.param import Param
+from pyspark.sql import DataFrame
+
+from spark_fair.core.diagnostics import Diagnostics
+from spark_fair.engine.persistence import Savable
+from spark_fair.errors import SparkFairWarning, UnmetGoalError
+from spark_fair.stages.fitting import Fitted, fit_all
+from spark_fair.stages.model import FairModel
+from spark_fair.stages.request import FitRequest
+from spark_fair.stages.setters import FitSetters
+from spark_fair.stages.summary import summarize
+
+M = TypeVar("M", bound=FairModel)
+
+
+class FairEstimator(Estimator[M], FitSetters, Savable, Generic[M]):
+    _loss: ClassVar[Literal["logistic", "hinge"]]
+    _model_class: type[M]
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self.setParams(**params)
+
+    def _fit(self, dataset: DataFrame) -> M:
+        ((model, failure),) = fit_together([self], dataset)
+        return _reported(model, failure)
+
+    def fitMultiple(
+        self, dataset: DataFrame, paramMaps: Sequence[dict[Param, Any]]
+    ) -> Iterator[tuple[int, M]]:
+        """Fits every setting at the first request for a model, on one cached copy and shared passes."""
+        return _SharedFits([self.copy(params) for params in paramMaps], dataset)
+
+
+def request_of(estimator: FairEstimator[M]) -> FitRequest:
+    return FitRequest.of(estimator, estimator._loss)
+
+
+def model_of(estimator: FairEstimator[M], fitted: Fitted) -> tuple[M, UnmetGoalError | None]:
+    """The model, and its failure to meet the goal, if any."""
+    fit, diagnostics = fitted.fit, Diagnostics(fitted.fit, fitted.feature_names)
+    threshold = estimator.getThreshold() if fit.goal.selection_rate is None else fit.rule.threshold
+    model = estimator._model_class(
+        {
+            "coefficients": fit.rule.model.coefficients.tolist(),
+            "intercept": float(fit.rule.model.intercept),
+            "featureMeans": fit.moments.means.tolist(),
+            "featureNames": fitted.feature_names,
+            "summary": summarize(fit, diagnostics, fitted.skipped_rows, threshold).to_dict(),
+        }
+    )
+    # As in MLlib, a model has its estimator's uid, so that a Param map meant for one fits the other.
+    model._resetUid(estimator.uid)
+    estimator._copyValues(model)
+    if fit.goal.selection_rate is not None:
+        model._set(threshold=threshold)
+    return model, diagnostics.failure
+
+
+def fit_together(
+    estimators: Sequence[FairEstimator[M]], dataset: DataFrame
+) -> list[tuple[M, UnmetGoalError | None]]:
+    """Each estimator's model and its failure, if any. Nothing is raised or warned of for an unmet goal."""
+    requests = [request_of(estimator) for estimator in estimators]
+    name = type(estimators[0]).__name__ + (f" × {len(estimators)}" if len(estimators) > 1 else "")
+    results = fit_all(dataset, requests, name)
+    return [model_of(estimator, fitted) for estimator, fitted in zip(estimators, results, strict=True)]
+
+
+def _reported(model: M, failure: UnmetGoalError | None) -> M:
+    if failure is not None and model.getOnUnmetGoal() == "error":
+        raise failure
+    for message in model.summary.warnings:
+        warnings.warn(message, SparkFairWarning, stacklevel=4)
+    return model
+
+
+class _SharedFits(Iterator[tuple[int, M]]):
+    """Tuners share one iterator between threads and never exhaust it, so no cache may outlive a `next`."""
+
+    def __init__(self, estimators: list[FairEstimator[M]], dataset: DataFrame) -> None:
+        self._estimators, self._dataset = estimators, dataset
+        self._lock = threading.Lock()
+        self._results: list[tuple[M, UnmetGoalError | None]] | None = None
+        self._error: Exception | None = None
+        self._given = 0
+
+    def __next__(self) -> tuple[int, M]:
+        with self._lock:
+            if self._given == len(self._estimators):
+                raise StopIteration
+            if self._error is not None:
+                raise self._error
+            if self._results is None:
+                try:
+                    self._results = fit_together(self._estimators, self._dataset)
+                except Exception as error:
+                    self._error = error
+                    raise
+            index, self._given = self._given, self._given + 1
+        return index, _reported(*self._results[index])

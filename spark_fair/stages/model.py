@@ -1,0 +1,163 @@
+"""What the three fitted classifiers share: a linear model, its decision rule and its summary."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from pyspark.ml import Model
+from pyspark.ml.linalg import DenseVector, Vector
+from pyspark.sql import DataFrame, SparkSession
+from scipy import special
+
+from spark_fair.audit import Audit, audit
+from spark_fair.engine.mllib_export import export_to_mllib
+from spark_fair.engine.persistence import Savable
+from spark_fair.engine.scoring import Scoring
+from spark_fair.errors import InvalidInputError, SparkFairWarning
+from spark_fair.stages.params import FitParams, ProbabilityParams
+from spark_fair.stages.request import DEFAULT_IMPACT_RATIO
+from spark_fair.stages.summary import FairTrainingSummary
+
+
+class FairModel(Model, FitParams, Savable):
+    """Scoring reads the feature vector and nothing else."""
+
+    def __init__(self, state: dict[str, Any]) -> None:
+        super().__init__()
+        self._state = state
+        self._coefficients = np.array(state["coefficients"], dtype=float)
+        self._summary = FairTrainingSummary(state["summary"])
+
+    def _saved_state(self) -> dict[str, Any]:
+        return self._state
+
+    @classmethod
+    def _from_saved_state(cls, state: dict[str, Any]) -> Self:
+        return cls(state)
+
+    @property
+    def coefficients(self) -> DenseVector:
+        return DenseVector(self._coefficients.copy())
+
+    @property
+    def intercept(self) -> float:
+        return float(self._state["intercept"])
+
+    @property
+    def numFeatures(self) -> int:
+        return len(self._coefficients)
+
+    @property
+    def numClasses(self) -> int:
+        return 2
+
+    @property
+    def featureMeans(self) -> np.ndarray:
+        """Weighted, over the training rows. Reasons for a decision are measured from these."""
+        return np.array(self._state["featureMeans"], dtype=float)
+
+    @property
+    def featureNames(self) -> list[str] | None:
+        """As the training column's metadata gave them, if it did."""
+        names = self._state["featureNames"]
+        return None if names is None else list(names)
+
+    @property
+    def hasSummary(self) -> bool:
+        return True
+
+    @property
+    def summary(self) -> FairTrainingSummary:
+        return self._summary
+
+    def setThreshold(self, value: float) -> Self:
+        super().setThreshold(value)
+        self._warn_if_threshold_moved()
+        return self
+
+    def predictRaw(self, value: Vector) -> DenseVector:
+        margin = self._margin(value)
+        return DenseVector([-margin, margin])
+
+    def predict(self, value: Vector) -> float:
+        margin = self._margin(value)
+        score = special.expit(margin) if isinstance(self, ProbabilityParams) else margin
+        return float(score > self.getThreshold())
+
+    def evaluate(self, dataset: DataFrame, **options: Any) -> Audit:
+        """An audit of this model's decisions on `dataset`, by the attributes and settings it was fitted with.
+
+        Labels and weights are used if `dataset` has their columns. `options` are those of `audit`.
+        """
+        decision, score = "model_decision", "model_score"
+        outputs = {"predictionCol": decision, "rawPredictionCol": score}
+        if isinstance(self, ProbabilityParams):
+            outputs |= {"rawPredictionCol": "", "probabilityCol": score}
+        present = {name.lower() for name in dataset.columns}
+        label, weight, favorable = self.getLabelCol(), self.getWeightCol(), self.getFavorableLabel()
+        settings: dict[str, Any] = {
+            "sensitive": list(dict.fromkeys([*self.getSensitiveCols(), *(options.get("bands") or ())])),
+            "group_probabilities": self.getGroupProbabilityCols() or None,
+            "intersectional": self.getIntersectional(),
+            "favorable_decision": favorable,
+            "label": label if label.lower() in present else None,
+            "favorable_label": favorable,
+            "favorable_score": "high" if favorable == 1 else "low",
+            "weight": weight if weight and weight.lower() in present else None,
+            "min_impact_ratio": self.getMinImpactRatio() or DEFAULT_IMPACT_RATIO,
+            "reference_groups": self.getReferenceGroups() or None,
+            "min_group_size": self.getMinGroupSize(),
+            "expected_groups": {
+                name: list(table.group)
+                for name, table in self.summary.groups.groupby("attribute")
+                if name in options.get("sensitive", self.getSensitiveCols())
+                and name not in (options.get("bands") or ())
+            },
+        }
+        scored = self.copy().setParams(**outputs).transform(dataset.drop(decision, score))
+        return audit(scored, decision=decision, score=score, **(settings | options))
+
+    def saveAsMLlib(self, path: str) -> None:
+        """Save as MLlib's `LogisticRegressionModel` or `LinearSVCModel`, which makes the same decisions."""
+        export_to_mllib(SparkSession.active(), self._scoring(), self.uid, str(path))
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}: uid={self.uid}, numFeatures={self.numFeatures}, "
+            f"goalMet={self.summary.goalMet}"
+        )
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        self._warn_if_threshold_moved()
+        return self._scoring().apply(dataset)
+
+    def _scoring(self) -> Scoring:
+        return Scoring(
+            self.coefficients,
+            self.intercept,
+            self.getThreshold(),
+            isinstance(self, ProbabilityParams),
+            self.getFeaturesCol(),
+            self.getHandleInvalid() == "skip",
+            self.getRawPredictionCol(),
+            self.getProbabilityCol() if isinstance(self, ProbabilityParams) else "",
+            self.getPredictionCol(),
+        )
+
+    def _margin(self, value: Vector) -> float:
+        features = np.asarray(value.toArray() if isinstance(value, Vector) else value, dtype=float)
+        if features.shape != self._coefficients.shape or not np.isfinite(features).all():
+            raise InvalidInputError(
+                f"The model scores a vector of {self.numFeatures} finite numbers, not {value!r:.200}."
+            )
+        return float(features @ self._coefficients + self.intercept)
+
+    def _warn_if_threshold_moved(self) -> None:
+        if self.getThreshold() != self.summary.threshold:
+            warnings.warn(
+                f"The threshold is {self.getThreshold():g}, but the model was fitted, and its fairness "
+                f"counted, at {self.summary.threshold:g}. Fit again with the new threshold, or check it "
+                "with evaluate().",
+                SparkFairWarning,
+                stacklevel=3,
+            )

@@ -1,0 +1,140 @@
+"""From an estimator's Params to what `core` is asked for, refusing combinations that make no sense."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from scipy import special
+
+from spark_fair.core.data.counts import too_many_groups
+from spark_fair.core.settings import MAX_GROUPS, Goal, Learner
+from spark_fair.engine.columns import crossed_name
+from spark_fair.engine.training_rows import Source
+from spark_fair.errors import InvalidInputError
+from spark_fair.stages.params import FitParams, PenaltyParams
+
+DEFAULT_IMPACT_RATIO = 0.8
+
+
+@dataclass(frozen=True)
+class FitRequest:
+    source: Source
+    learner: Learner
+    goal: Goal
+
+    @staticmethod
+    def of(params: FitParams, loss: Literal["logistic", "hinge"]) -> "FitRequest":
+        source = _source(params)
+        solver: Any = params.getSolver()
+        learner = Learner(
+            loss,
+            params.getRegParam() if isinstance(params, PenaltyParams) else 0.0,
+            params.getFitIntercept(),
+            params.getStandardization(),
+            params.getPositiveClassWeight(),
+            params.getMaxIter(),
+            params.getTol(),
+            solver,
+        )
+        return FitRequest(source, learner, _goal(params, source, loss == "logistic"))
+
+
+def _source(params: FitParams) -> Source:
+    probabilities = params.getGroupProbabilityCols()
+    named = Counter([*params.getSensitiveCols(), *params.getContinuousSensitiveCols(), *probabilities])
+    for name, count in named.items():
+        if count > 1:
+            raise InvalidInputError(f"'{name}' is given as more than one kind of attribute. Keep one.")
+        if name == params.getLabelCol():
+            raise InvalidInputError(
+                f"'{name}' is both the label and a sensitive attribute. Check both Params."
+            )
+        if len(probabilities.get(name, ())) > MAX_GROUPS:
+            raise too_many_groups(name, len(probabilities[name]))
+    return Source(
+        params.getFeaturesCol(),
+        params.getLabelCol(),
+        params.getWeightCol() or None,
+        tuple(params.getSensitiveCols()),
+        params.getIntersectional(),
+        tuple((name, tuple(columns)) for name, columns in probabilities.items()),
+        tuple(params.getContinuousSensitiveCols()),
+        params.getHandleInvalid() == "skip",
+        params.getMaxBlockSizeInMB() * 2**20,
+        params.getAggregationDepth(),
+        params.getWarmStartRows(),
+        params.getSeed(),
+    )
+
+
+def _goal(params: FitParams, source: Source, on_probability: bool) -> Goal:
+    ratio = _ratio(params, source)
+    if params.getRatioConfidence() is not None and ratio is None:
+        raise InvalidInputError(
+            "ratioConfidence tightens minImpactRatio, which is not in force. Set that too."
+        )
+    if params.getSelectionRate() is not None and params.isSet("threshold"):
+        raise InvalidInputError("selectionRate finds the threshold, so they cannot both be set. Unset one.")
+    categorical = [attribute.name for attribute in source.attributes if attribute.is_categorical]
+    _check_keys("referenceGroups", params.getReferenceGroups(), categorical)
+    parity: Any = params.getParity()
+    return Goal(
+        _bound(params.getCovarianceBound(), source),
+        params.getCovarianceFactor(),
+        params.getMaxLossIncrease(),
+        ratio,
+        params.getReferenceGroups(),
+        params.getRatioConfidence(),
+        params.getSelectionRate(),
+        float(special.logit(params.getThreshold())) if on_probability else params.getThreshold(),
+        parity,
+        params.getFavorableLabel(),
+        params.getMinGroupSize(),
+    )
+
+
+def _ratio(params: FitParams, source: Source) -> float | None:
+    """The impact ratio in force, which is the default where no goal is set."""
+    goals = [
+        name for name in ("covarianceBound", "covarianceFactor", "maxLossIncrease") if params.isDefined(name)
+    ]
+    ratio = params.getMinImpactRatio()
+    if len(goals) > 1:
+        raise InvalidInputError(f"{' and '.join(goals)} each decide the covariance bounds. Set only one.")
+    if ratio is not None and "maxLossIncrease" in goals:
+        raise InvalidInputError("minImpactRatio cannot be held within maxLossIncrease. Set only one.")
+    if not source.attributes and (params.getCovarianceBound() != math.inf or ratio is not None):
+        raise InvalidInputError(
+            "The goal has nothing to constrain. Set sensitiveCols, continuousSensitiveCols or "
+            "groupProbabilityCols, or covarianceBound=float('inf') for an unconstrained fit."
+        )
+    has_groups = any(attribute.is_categorical for attribute in source.attributes)
+    if ratio is not None and not has_groups:
+        raise InvalidInputError(
+            "minImpactRatio compares groups, so it has nothing to constrain in a continuous attribute. "
+            "Cut the attribute into bands for sensitiveCols, or use covarianceBound."
+        )
+    return DEFAULT_IMPACT_RATIO if ratio is None and not goals and has_groups else ratio
+
+
+def _bound(bound: float | dict[str, float] | None, source: Source) -> float | dict[str, float] | None:
+    if not isinstance(bound, dict):
+        return bound
+    names = [attribute.name for attribute in source.attributes]
+    _check_keys("covarianceBound", bound, list(dict.fromkeys([*names, *source.sensitive])))
+    # A crossing takes the tightest bound given for it or for any of its columns.
+    keys = {name: [name] for name in names} | {
+        crossed_name(c): [crossed_name(c), *c] for c in source.crossings
+    }
+    given = {name: [bound[key] for key in keys[name] if key in bound] for name in names}
+    return {name: min(values) for name, values in given.items() if values}
+
+
+def _check_keys(setting: str, given: dict[str, Any], attributes: list[str]) -> None:
+    for name in given:
+        if name not in attributes:
+            raise InvalidInputError(
+                f"{setting} names '{name}', which is not one of its attributes. "
+                f"Choose from: {', '.join(attributes) or 'none is set'}."
+            )

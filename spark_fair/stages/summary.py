@@ -1,0 +1,237 @@
+"""What a fit did and what it cost, on the training rows."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spark_fair.audit.findings import group_table
+from spark_fair.core.data.subgroups import Section, Subgroups
+from spark_fair.core.diagnostics import Diagnostics
+from spark_fair.core.fit import Fit
+from spark_fair.stages.request import DEFAULT_IMPACT_RATIO
+
+_TABLES = ("constraints", "groups", "parityGroups")
+_SHOWN = {
+    "constraints": ["attribute", "group", "label", "covariance", "bound", "unconstrained_covariance"],
+    "groups": [
+        "attribute",
+        "group",
+        "count",
+        "rate",
+        "impact_ratio",
+        "finding",
+        "unconstrained_rate",
+        "gained",
+        "lost",
+    ],
+    "parityGroups": [
+        "attribute",
+        "group",
+        "label",
+        "count",
+        "rate",
+        "impact_ratio",
+        "finding",
+        "unconstrained_rate",
+    ],
+}
+
+
+class FairTrainingSummary:
+    """Rates are weighted by `weightCol`; counts are of rows. "Selected" means favored."""
+
+    goal: str
+    goalMet: bool
+    degenerate: bool
+    warnings: list[str]
+    impactRatio: float | None
+    """The lowest over the attributes, among the rows and groups that the goal compares."""
+    threshold: float
+    accuracy: float
+    selectionRate: float
+    objective: float
+    objectiveHistory: list[float]
+    unconstrainedImpactRatio: float | None
+    unconstrainedAccuracy: float
+    unconstrainedSelectionRate: float
+    unconstrainedObjective: float
+    covarianceFactor: float | None
+    """As set, or as found by `maxLossIncrease`."""
+    converged: bool
+    solver: str
+    numPasses: int
+    numRows: int
+    numSkippedRows: int
+    numUnknown: dict[str, int]
+    """For each attribute, the rows in which it is unknown."""
+    constraints: pd.DataFrame
+    groups: pd.DataFrame
+    parityGroups: pd.DataFrame
+    """As `groups`, within each label that `parity` compares. Empty for "selection"."""
+
+    def __init__(self, record: dict[str, Any]) -> None:
+        """From the result of `to_dict`."""
+        self._record = record
+        vars(self).update(copy.deepcopy(record))
+        for name in _TABLES:
+            setattr(self, name, _from_record(record[name]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values. A table is its `columns` and `rows`; None is undefined, or no bound."""
+        return copy.deepcopy(self._record)
+
+    def __str__(self) -> str:
+        verdict = (
+            "met" if self.goalMet else "NOT MET, the model is degenerate" if self.degenerate else "NOT MET"
+        )
+        figures = pd.DataFrame(
+            {
+                "this model": [self.impactRatio, self.accuracy, self.selectionRate, self.objective],
+                "unconstrained": [
+                    self.unconstrainedImpactRatio,
+                    self.unconstrainedAccuracy,
+                    self.unconstrainedSelectionRate,
+                    self.unconstrainedObjective,
+                ],
+            },
+            index=["impact ratio", "accuracy", "favored", "objective"],
+            dtype=float,
+        )
+        notes = [
+            f"{self.numRows:,} training rows",
+            f"threshold {self.threshold:.4g}",
+            f"{self.numPasses} passes",
+        ]
+        notes += ["converged" if self.converged else "NOT CONVERGED"]
+        notes += [f"{self.numSkippedRows:,} invalid rows skipped"] if self.numSkippedRows else []
+        notes += [f"{name} unknown in {rows:,}" for name, rows in self.numUnknown.items() if rows]
+        parts = [f"Goal: {self.goal} ({verdict})\n{', '.join(notes)}", _text(figures, index=True)]
+        for name in ("groups", "parityGroups", "constraints"):
+            table = getattr(self, name)
+            if len(table):
+                shown = [column for column in _SHOWN[name] if table[column].notna().any()]
+                parts.append(_text(table[shown], index=False))
+        return "\n\n".join([*parts, *(f"Warning: {warning}" for warning in self.warnings)])
+
+    __repr__ = __str__
+
+
+def _text(table: pd.DataFrame, index: bool) -> str:
+    # Group names are users' text, which must not reach a terminal as control codes.
+    table = table.replace(r"[\x00-\x1f\x7f-\x9f]", "?", regex=True) if "group" in table else table
+    return str(table.to_string(index=index, na_rep="-", float_format=lambda value: f"{value:z.4f}"))
+
+
+def summarize(fit: Fit, diagnostics: Diagnostics, skipped_rows: int, threshold: float) -> FairTrainingSummary:
+    counts, labels, favorable = fit.decisions.counts, fit.goal.compared_labels, fit.goal.favorable_label
+    rows = counts.merged(counts.sizes.rows, (None,))
+    sections = Subgroups(counts.subgroups.attributes, (None,)).sections()
+    return FairTrainingSummary(
+        {
+            "goal": diagnostics.goal_sentence(),
+            "goalMet": diagnostics.goal_met,
+            "degenerate": diagnostics.degenerate,
+            "warnings": [
+                *([str(diagnostics.failure)] if diagnostics.failure else []),
+                *diagnostics.warnings(),
+            ],
+            "impactRatio": diagnostics.ratio,
+            "threshold": threshold,
+            "accuracy": counts.accuracy(favorable),
+            "selectionRate": counts.share(),
+            "objective": float(fit.objective),
+            "objectiveHistory": [*map(float, fit.history), float(fit.objective)],
+            "unconstrainedImpactRatio": fit.ratio.lowest_ratio(counts.rates(labels, "favorable_before")),
+            "unconstrainedAccuracy": counts.accuracy(favorable, "favorable_before"),
+            "unconstrainedSelectionRate": counts.share("favorable_before"),
+            "unconstrainedObjective": float(fit.unconstrained_objective),
+            "covarianceFactor": fit.covariance_factor,
+            "converged": bool(fit.converged),
+            "solver": fit.solver,
+            "numPasses": fit.passes,
+            "numRows": fit.moments.counts.rows,
+            "numSkippedRows": skipped_rows,
+            "numUnknown": {section.attribute.name: round(rows[section.unknown]) for section in sections},
+            "constraints": _to_record(_constraints(fit)),
+            "groups": _to_record(_groups(fit, (None,)).drop(columns="label")),
+            "parityGroups": _to_record(_groups(fit, () if labels == (None,) else labels)),
+        }
+    )
+
+
+def _constraints(fit: Fit) -> pd.DataFrame:
+    places = fit.covariances.places
+    return pd.DataFrame(
+        {
+            "attribute": [section.attribute.name for section, _ in places],
+            "group": [group for _, group in places],
+            "covariance": fit.covariance_values,
+            "bound": fit.covariance_limits,
+            "unconstrained_covariance": fit.unconstrained_covariances,
+            "label": [section.label for section, _ in places],
+        }
+    )
+
+
+def _groups(fit: Fit, labels: tuple[int | None, ...]) -> pd.DataFrame:
+    sections = Subgroups(fit.decisions.counts.subgroups.attributes, labels).sections()
+    tables = [
+        _section_table(fit, section, labels) for section in sections if section.attribute.is_categorical
+    ]
+    if not tables:
+        return pd.DataFrame(
+            columns=list(dict.fromkeys([*_SHOWN["parityGroups"], *_SHOWN["groups"], "selected"]))
+        )
+    return pd.DataFrame([row for table in tables for row in table.to_dict("records")])
+
+
+def _section_table(fit: Fit, section: Section, labels: tuple[int | None, ...]) -> pd.DataFrame:
+    counts, goal, attribute = fit.decisions.counts, fit.goal, section.attribute
+
+    def of_members(values: np.ndarray) -> np.ndarray:
+        return np.maximum(counts.merged(values, labels)[section.members], 0.0)
+
+    weights = of_members(counts.sizes.weights)
+    selected, before, gained = (
+        of_members(counts.rows[key]) for key in ("favorable", "favorable_before", "gained")
+    )
+    table = group_table(
+        attribute.name,
+        attribute.groups,
+        of_members(counts.sizes.rows),
+        selected,
+        weights=weights,
+        selected_weights=of_members(counts.weights["favorable"]),
+        squared_weights=of_members(counts.sizes.squared_weights),
+        min_impact_ratio=goal.min_impact_ratio or DEFAULT_IMPACT_RATIO,
+        reference=goal.reference_groups.get(attribute.name),
+        min_group_size=goal.min_group_size,
+    )
+    kind = int if attribute.kind == "groups" else float
+    return table.assign(
+        unconstrained_rate=of_members(counts.weights["favorable_before"])
+        / np.where(weights > 0, weights, np.nan),
+        gained=gained.astype(kind),
+        lost=(before + gained - selected).astype(kind),
+        label=section.label,
+    )
+
+
+def _to_record(table: pd.DataFrame) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    split = table.to_dict("split")
+    return {"columns": split["columns"], "rows": [[plain(value) for value in row] for row in split["data"]]}
+
+
+def _from_record(record: dict[str, Any]) -> pd.DataFrame:
+    table = pd.DataFrame(record["rows"], columns=record["columns"])
+    undefined = [
+        name for name in table if table[name].isna().all() and name not in ("group", "label", "reason")
+    ]
+    table = table.astype(dict.fromkeys(undefined, float))
+    return table.fillna({"bound": math.inf}) if "bound" in table else table
