@@ -60,5 +60,5 @@ use() {
 }
 
 # What the tests and checks import, on each version of Spark.
-spark4_extras=test,lint,connect,plot,mlflow
+spark4_extras=test,references,lint,connect,plot,mlflow
 spark35_extras=test,plot
