@@ -61,13 +61,16 @@ def test_random_problems_agree_with_cvxpy(seed, solver):
     parity = ["selection", "opportunity", "odds"][seed % 3]
     fit = problem.fit(learner, blocks=3, covariance_bound=bounds, parity=parity)
 
-    labels = fit.goal.compared_labels
+    labels = {"selection": (None,), "opportunity": (1,), "odds": (0, 1)}[parity]
+    limits = np.concatenate(
+        [np.full(len(labels) * problem.indicators(name).shape[1], bound) for name, bound in bounds.items()]
+    )
     tolerance = 1e-4 if (learner.loss, solver) == ("hinge", "l-bfgs") else 2e-6
-    expected = by_cvxpy(problem, learner, fit.covariance_limits, labels)
+    expected = by_cvxpy(problem, learner, limits, labels)
     assert problem.objective_of(fit) == pytest.approx(expected, rel=tolerance)
     rows, deviations = problem.covariance_rows(labels)
-    assert (np.abs(rows @ fit.rule.model.coefficients) <= fit.covariance_limits + 1e-8 * deviations).all()
-    assert set(fit.covariance_limits) == set(bounds.values())
+    assert (np.abs(rows @ fit.rule.model.coefficients) <= limits + 1e-8 * deviations).all()
+    assert list(fit.covariance_limits) == list(limits)
 
 
 @given(st.integers(0, 10**6), st.sampled_from(LOSSES), st.sampled_from([0, 500, 60_000]))
