@@ -13,11 +13,10 @@ from scipy import special
 
 from spark_fair.stages.estimator import FairEstimator
 from spark_fair.stages.model import FairModel
-from spark_fair.stages.params import PenaltyParams, ProbabilityParams
-from spark_fair.stages.setters import PenaltySetters
+from spark_fair.stages.params import LogisticParams, SvmParams
 
 
-class FairLogisticRegressionModel(FairModel, ProbabilityParams, PenaltyParams):
+class FairLogisticRegressionModel(FairModel, LogisticParams):
     """Fitted by `FairLogisticRegression`."""
 
     def predictProbability(self, value: Vector) -> DenseVector:
@@ -29,11 +28,11 @@ class FairHingeClassifierModel(FairModel):
     """Fitted by `FairHingeClassifier`."""
 
 
-class FairLinearSVCModel(FairModel, PenaltyParams):
+class FairLinearSVCModel(FairModel, SvmParams):
     """Fitted by `FairLinearSVC`."""
 
 
-class FairLogisticRegression(FairEstimator[FairLogisticRegressionModel], ProbabilityParams, PenaltySetters):
+class FairLogisticRegression(FairEstimator[FairLogisticRegressionModel], LogisticParams):
     """Logistic regression under a fairness goal: an impact ratio of 0.8, unless another is set."""
 
     _loss = "logistic"
@@ -47,7 +46,7 @@ class FairHingeClassifier(FairEstimator[FairHingeClassifierModel]):
     _model_class = FairHingeClassifierModel
 
 
-class FairLinearSVC(FairEstimator[FairLinearSVCModel], PenaltySetters):
+class FairLinearSVC(FairEstimator[FairLinearSVCModel], SvmParams):
     """A linear support vector machine under a fairness goal."""
 
     _loss = "hinge"

@@ -3,17 +3,10 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 from pyspark import keyword_only
 from pyspark.ml.evaluation import Evaluator
-from pyspark.ml.param.shared import (
-    HasLabelCol,
-    HasPredictionCol,
-    HasProbabilityCol,
-    HasRawPredictionCol,
-    HasWeightCol,
-)
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -23,7 +16,8 @@ from spark_fair.engine.columns import crossed_name, number_column
 from spark_fair.engine.persistence import Savable
 from spark_fair.errors import InvalidInputError, SparkFairWarning
 from spark_fair.stages import param_checks as check
-from spark_fair.stages.param_checks import NamedParams, param
+from spark_fair.stages.declaration import param
+from spark_fair.stages.params import GroupParams, LabelParams
 
 QUALITY_METRICS = ("accuracy", "areaUnderROC", "logLoss", "precision")
 _GAPS = {"parityGap": "parity_gap", "opportunityGap": "opportunity_gap", "oddsGap": "odds_gap"}
@@ -106,16 +100,7 @@ def _check_choice(setting: str, value: Any, choices: Sequence[Any]) -> None:
         raise InvalidInputError(f"{setting} is {value!r}. Use one of: {', '.join(map(str, choices))}.")
 
 
-class FairnessEvaluator(
-    Evaluator,
-    HasLabelCol,
-    HasPredictionCol,
-    HasRawPredictionCol,
-    HasProbabilityCol,
-    HasWeightCol,
-    NamedParams,
-    Savable,
-):
+class FairnessEvaluator(Evaluator, GroupParams, LabelParams, Savable):
     """An Evaluator for `CrossValidator` and `TrainValidationSplit`, on the output of any binary classifier.
 
     A fairness metric is that of the worst attribute. With `minImpactRatio` set, a candidate that misses it
@@ -123,32 +108,20 @@ class FairnessEvaluator(
     direction: never NaN, which would win a search.
     """
 
-    metricName = param(
-        "metricName",
-        check.choice(*FAIRNESS_METRICS, *QUALITY_METRICS),
-        " | ".join(FAIRNESS_METRICS + QUALITY_METRICS),
+    metricName, getMetricName, setMetricName = param(
+        check.choice(*FAIRNESS_METRICS, *QUALITY_METRICS), "the figure to return", default="impactRatio"
     )
-    sensitiveCols = param("sensitiveCols", check.names, "categorical attributes")
-    groupProbabilityCols = param(
-        "groupProbabilityCols", check.probability_columns, "attributes known as probabilities"
+    minImpactRatio, getMinImpactRatio, setMinImpactRatio = param(
+        check.number(0, 1, open_below=True), "a candidate under this ranks below all that meet it"
     )
-    intersectional = param(
-        "intersectional", check.flag, "measure the crossing of sensitiveCols, not each on its own"
+    predictionCol, getPredictionCol, setPredictionCol = param(
+        check.name, "the column of decisions", default="prediction"
     )
-    minImpactRatio = param(
-        "minImpactRatio",
-        check.number(0, 1, open_below=True),
-        "a candidate under this ranks below all that meet it",
+    rawPredictionCol, getRawPredictionCol, setRawPredictionCol = param(
+        check.name, "the column of scores, for areaUnderROC", default="rawPrediction"
     )
-    referenceGroups = param(
-        "referenceGroups", check.groups_by_attribute, "by attribute, the group to divide by"
-    )
-    parity = param(
-        "parity", check.choice("selection", "opportunity", "odds"), "the rows that a ratio compares"
-    )
-    favorableLabel = param("favorableLabel", check.whole(0, 1), "the outcome that people want")
-    minGroupSize = param(
-        "minGroupSize", check.whole(0), "smaller groups are left out while two larger ones remain"
+    probabilityCol, getProbabilityCol, setProbabilityCol = param(
+        check.name, "the column of probabilities, for logLoss", default="probability"
     )
 
     _input_kwargs: dict[str, Any]
@@ -157,29 +130,22 @@ class FairnessEvaluator(
     def __init__(
         self,
         *,
-        metricName: str = "impactRatio",
+        metricName: str | None = None,
         sensitiveCols: Sequence[str] | None = None,
         groupProbabilityCols: Mapping[str, Sequence[str]] | None = None,
-        intersectional: bool = False,
+        intersectional: bool | None = None,
         minImpactRatio: float | None = None,
         referenceGroups: Mapping[str, Any] | None = None,
-        parity: str = "selection",
-        favorableLabel: int = 1,
-        minGroupSize: int = 30,
-        labelCol: str = "label",
-        predictionCol: str = "prediction",
-        rawPredictionCol: str = "rawPrediction",
-        probabilityCol: str = "probability",
+        parity: str | None = None,
+        favorableLabel: int | None = None,
+        minGroupSize: int | None = None,
+        labelCol: str | None = None,
+        predictionCol: str | None = None,
+        rawPredictionCol: str | None = None,
+        probabilityCol: str | None = None,
         weightCol: str | None = None,
     ) -> None:
         super().__init__()
-        self._setDefault(
-            metricName="impactRatio",
-            intersectional=False,
-            parity="selection",
-            favorableLabel=1,
-            minGroupSize=30,
-        )
         self._groups_seen: dict[str, frozenset[str]] = {}
         self.setParams(**self._input_kwargs)
 
@@ -247,7 +213,7 @@ class FairnessEvaluator(
             favorable_decision=self.getFavorableLabel(),
             label=self.getLabelCol() if needs_label else None,
             favorable_label=self.getFavorableLabel(),
-            weight=self._value("weightCol") or None,
+            weight=self.getWeightCol() or None,
             min_impact_ratio=0.8 if required is None else required,
             reference_groups=self.getReferenceGroups(),
             min_group_size=self.getMinGroupSize(),
@@ -263,75 +229,6 @@ class FairnessEvaluator(
             label=self.getLabelCol(),
             prediction=self.getPredictionCol(),
             score=self.getProbabilityCol() if metric == "logLoss" else self.getRawPredictionCol(),
-            weight=self._value("weightCol") or None,
+            weight=self.getWeightCol() or None,
             favorable_label=self.getFavorableLabel(),
         )
-
-    def getMetricName(self) -> str:
-        return self.getOrDefault(self.metricName)
-
-    def getSensitiveCols(self) -> list[str]:
-        return self._value("sensitiveCols") or []
-
-    def getGroupProbabilityCols(self) -> dict[str, list[str]]:
-        return self._value("groupProbabilityCols") or {}
-
-    def getIntersectional(self) -> bool:
-        return self.getOrDefault(self.intersectional)
-
-    def getMinImpactRatio(self) -> float | None:
-        return self._value("minImpactRatio")
-
-    def getReferenceGroups(self) -> dict[str, str]:
-        return self._value("referenceGroups") or {}
-
-    def getParity(self) -> str:
-        return self.getOrDefault(self.parity)
-
-    def getFavorableLabel(self) -> int:
-        return self.getOrDefault(self.favorableLabel)
-
-    def getMinGroupSize(self) -> int:
-        return self.getOrDefault(self.minGroupSize)
-
-    def setMetricName(self, value: str) -> Self:
-        return self.setParams(metricName=value)
-
-    def setSensitiveCols(self, value: Sequence[str]) -> Self:
-        return self.setParams(sensitiveCols=value)
-
-    def setGroupProbabilityCols(self, value: Mapping[str, Sequence[str]]) -> Self:
-        return self.setParams(groupProbabilityCols=value)
-
-    def setIntersectional(self, value: bool) -> Self:
-        return self.setParams(intersectional=value)
-
-    def setMinImpactRatio(self, value: float | None) -> Self:
-        return self.setParams(minImpactRatio=value)
-
-    def setReferenceGroups(self, value: Mapping[str, Any]) -> Self:
-        return self.setParams(referenceGroups=value)
-
-    def setParity(self, value: str) -> Self:
-        return self.setParams(parity=value)
-
-    def setFavorableLabel(self, value: int) -> Self:
-        return self.setParams(favorableLabel=value)
-
-    def setMinGroupSize(self, value: int) -> Self:
-        return self.setParams(minGroupSize=value)
-
-    def setLabelCol(self, value: str) -> Self:
-        return self.setParams(labelCol=value)
-
-    def setPredictionCol(self, value: str) -> Self:
-        return self.setParams(predictionCol=value)
-
-    def setRawPredictionCol(self, value: str) -> Self:
-        return self.setParams(rawPredictionCol=value)
-
-    def setProbabilityCol(self, value: str) -> Self:
-        return self.setParams(probabilityCol=value)
-
-    def setWeightCol(self, value: str) -> Self:
-        return self.setParams(weightCol=value)

@@ -13,7 +13,6 @@ import numpy as np
 from pyspark.ml import Estimator, Model
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import SparseVector, VectorUDT
-from pyspark.ml.param import Params
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from scipy import sparse
@@ -29,77 +28,47 @@ from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import Source, vector_metadata
 from spark_fair.errors import InvalidInputError
 from spark_fair.stages import param_checks as check
-from spark_fair.stages.param_checks import param
+from spark_fair.stages.declaration import NamedParams, param
 
 MAX_LANDMARK_VALUES = 1 << 22
 """Non-zero values in all landmarks together, which every task and the saved model hold."""
 
 
-class _KernelParams(Params):
-    inputCol = param("inputCol", check.name, "the column of feature vectors")
-    outputCol = param("outputCol", check.name, "the output column, with one feature for each landmark")
-    handleInvalid = param(
-        "handleInvalid",
+class _KernelParams(NamedParams):
+    inputCol, getInputCol, setInputCol = param(
+        check.name, "the column of feature vectors", default="features", after_fit=True
+    )
+    outputCol, getOutputCol, setOutputCol = param(
+        check.name,
+        "the output column, with one feature for each landmark",
+        default="kernelFeatures",
+        after_fit=True,
+    )
+    handleInvalid, getHandleInvalid, setHandleInvalid = param(
         check.choice("error", "skip"),
         "null vectors, NaN or infinite values: error, or skip (left out at fit, null output at transform)",
+        default="error",
+        after_fit=True,
     )
-    kernel = param("kernel", check.choice("rbf", "polynomial"), "rbf or polynomial")
-    gamma = param(
-        "gamma", check.number(0, open_below=True), "the kernel's scale; unset for 1 ÷ the total variance"
+    kernel, getKernel, setKernel = param(
+        check.choice("rbf", "polynomial"), "rbf or polynomial", default="rbf"
     )
-    degree = param("degree", check.whole(1, 20), "of the polynomial kernel, (gamma x·y + coef0)^degree")
-    coef0 = param("coef0", check.number(0), "the polynomial kernel's constant")
-    numLandmarks = param(
-        "numLandmarks", check.whole(1, MAX_NEWTON_FEATURES), "the most rows that each row is compared with"
+    gamma, getGamma, setGamma = param(
+        check.number(0, open_below=True), "the kernel's scale; unset for 1 ÷ the total variance"
     )
-    standardization = param(
-        "standardization", check.flag, "give each feature mean 0 and variance 1 before the kernel"
+    degree, getDegree, setDegree = param(
+        check.whole(1, 20), "of the polynomial kernel, (gamma x·y + coef0)^degree", default=Kernel.degree
     )
-    seed = param("seed", check.whole(-(2**63)), "seeds the choice of landmarks")
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._setDefault(inputCol="features", outputCol="kernelFeatures", handleInvalid="error", seed=0)
-        self._setDefault(kernel="rbf", degree=3, coef0=1.0, numLandmarks=200, standardization=True)
-
-    def getInputCol(self) -> str:
-        return self.getOrDefault("inputCol")
-
-    def getOutputCol(self) -> str:
-        return self.getOrDefault("outputCol")
-
-    def getHandleInvalid(self) -> str:
-        return self.getOrDefault("handleInvalid")
-
-    def getKernel(self) -> str:
-        return self.getOrDefault("kernel")
-
-    def getGamma(self) -> float | None:
-        return self.getOrDefault("gamma") if self.isDefined("gamma") else None
-
-    def getDegree(self) -> int:
-        return self.getOrDefault("degree")
-
-    def getCoef0(self) -> float:
-        return self.getOrDefault("coef0")
-
-    def getNumLandmarks(self) -> int:
-        return self.getOrDefault("numLandmarks")
-
-    def getStandardization(self) -> bool:
-        return self.getOrDefault("standardization")
-
-    def getSeed(self) -> int:
-        return self.getOrDefault("seed")
-
-    def setInputCol(self, value: str) -> Self:
-        return self._set(inputCol=value)
-
-    def setOutputCol(self, value: str) -> Self:
-        return self._set(outputCol=value)
-
-    def setHandleInvalid(self, value: str) -> Self:
-        return self._set(handleInvalid=value)
+    coef0, getCoef0, setCoef0 = param(
+        check.number(0), "the polynomial kernel's constant", default=Kernel.coef0
+    )
+    numLandmarks, getNumLandmarks, setNumLandmarks = param(
+        check.whole(1, MAX_NEWTON_FEATURES), "the most rows that each row is compared with", default=200
+    )
+    standardization, getStandardization, setStandardization = param(
+        check.flag, "give each feature mean 0 and variance 1 before the kernel", default=True
+    )
+    seed, getSeed, setSeed = param(check.whole(-(2**63)), "seeds the choice of landmarks", default=0)
 
     def _check_columns(self, df: DataFrame) -> None:
         if not hasattr(df, "sparkSession"):
@@ -216,38 +185,6 @@ class KernelFeatures(Estimator[KernelFeaturesModel], _KernelParams, Savable):
     def __init__(self, **params: Any) -> None:
         super().__init__()
         self.setParams(**params)
-
-    def setParams(self, **params: Any) -> Self:
-        """Set Params by name. None returns one to its default, or unsets it."""
-        known = [known.name for known in self.params]
-        if unknown := set(params) - set(known):
-            raise InvalidInputError(
-                f"KernelFeatures has no Param {min(unknown)}. It has: {', '.join(known)}."
-            )
-        for name in params:
-            self.clear(self.getParam(name))
-        return self._set(**{name: value for name, value in params.items() if value is not None})
-
-    def setKernel(self, value: str) -> Self:
-        return self.setParams(kernel=value)
-
-    def setGamma(self, value: float | None) -> Self:
-        return self.setParams(gamma=value)
-
-    def setDegree(self, value: int) -> Self:
-        return self.setParams(degree=value)
-
-    def setCoef0(self, value: float) -> Self:
-        return self.setParams(coef0=value)
-
-    def setNumLandmarks(self, value: int) -> Self:
-        return self.setParams(numLandmarks=value)
-
-    def setStandardization(self, value: bool) -> Self:
-        return self.setParams(standardization=value)
-
-    def setSeed(self, value: int) -> Self:
-        return self.setParams(seed=value)
 
     def _fit(self, dataset: DataFrame) -> KernelFeaturesModel:
         self._check_columns(dataset)

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from scripts.write_reference import rewritten
 from tests.shared_data import ROOT
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -40,8 +41,7 @@ def test_a_pages_links_lead_to_files(name):
     assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
 
 
-def test_the_reference_names_every_param():
-    from spark_fair.classification import FairLogisticRegression
-
+def test_the_reference_has_the_params_as_they_are_declared():
     text = PAGES["reference.md"].read_text()
-    assert [param.name for param in FairLogisticRegression().params if f"`{param.name}`" not in text] == []
+    assert "| `regParam` |" in text
+    assert text == rewritten(text), "run python scripts/write_reference.py"

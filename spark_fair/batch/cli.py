@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # a group's name must not crash an ASCII terminal
     try:
-        # Imported late, so that a missing dependency is explained and --help need not wait for PySpark.
+        # Imported late, so that a missing dependency is explained.
         from spark_fair.batch.settings.parsing import parse
 
         command, settings = parse(sys.argv[1:] if arguments is None else arguments)

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from pyspark.ml import Estimator, Model
 from pyspark.ml.feature import OneHotEncoder, VectorAssembler
-from pyspark.ml.param.shared import HasInputCols, HasOutputCol
+from pyspark.ml.param.shared import HasOutputCol
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -23,37 +23,45 @@ from spark_fair.batch.dataset.feature_columns import (
     number_of,
 )
 from spark_fair.batch.io.spelling import find_column
+from spark_fair.batch.settings.groups import MAX_LEVELS, MIN_LEVEL_COUNT
 from spark_fair.engine.columns import column
 from spark_fair.engine.persistence import Savable
 from spark_fair.stages import param_checks as check
-from spark_fair.stages.param_checks import param
+from spark_fair.stages.declaration import NamedParams, param
 
 log = logging.getLogger(__name__)
 
 
-class FeaturePreparation(Estimator, HasInputCols, HasOutputCol, Savable):
+class FeaturePreparation(Estimator, NamedParams, Savable):
     """Learns a mean for each number, and the levels of each category. Refuses identifiers and dates."""
 
-    categoricalCols = param("categoricalCols", check.names, "categories, whatever they look like")
-    trustedCols = param("trustedCols", check.names, "numbers that are never taken for identifiers")
-    minLevelCount = param("minLevelCount", check.whole(0), "levels with fewer rows are pooled")
-    maxLevels = param("maxLevels", check.whole(0), "levels beyond the most frequent so many are pooled")
+    inputCols, getInputCols, setInputCols = param(check.names, "the columns to prepare", default=[])
+    outputCol, getOutputCol, setOutputCol = param(check.name, "the column of vectors", default="features")
+    categoricalCols, getCategoricalCols, setCategoricalCols = param(
+        check.names, "categories, whatever they look like", default=[]
+    )
+    trustedCols, getTrustedCols, setTrustedCols = param(
+        check.names, "numbers that are never taken for identifiers", default=[]
+    )
+    minLevelCount, getMinLevelCount, setMinLevelCount = param(
+        check.whole(0), "levels with fewer rows are pooled", default=MIN_LEVEL_COUNT
+    )
+    maxLevels, getMaxLevels, setMaxLevels = param(
+        check.whole(0), "levels beyond the most frequent so many are pooled", default=MAX_LEVELS
+    )
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
-        self._setDefault(
-            outputCol="features", categoricalCols=[], trustedCols=[], minLevelCount=10, maxLevels=100
-        )
-        self._set(**params)
+        self.setParams(**params)
 
     def _fit(self, dataset: DataFrame) -> "FeaturePreparationModel":
         features = describe_features(
             dataset,
             self.getInputCols(),
-            categorical=self.getOrDefault(self.categoricalCols),
-            trusted=self.getOrDefault(self.trustedCols),
-            min_level_count=self.getOrDefault(self.minLevelCount),
-            max_levels=self.getOrDefault(self.maxLevels),
+            categorical=self.getCategoricalCols(),
+            trusted=self.getTrustedCols(),
+            min_level_count=self.getMinLevelCount(),
+            max_levels=self.getMaxLevels(),
         )
         return FeaturePreparationModel(features)._set(outputCol=self.getOutputCol())
 

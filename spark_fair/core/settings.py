@@ -57,7 +57,7 @@ class Goal:
     """The margin above which the prediction is 1, unless `selection_rate` decides it."""
     parity: Literal["selection", "opportunity", "odds"] = "selection"
     favorable_label: int = 1
-    min_group_size: float = 30
+    min_group_size: int = 30
 
     @property
     def compared_labels(self) -> tuple[int | None, ...]:

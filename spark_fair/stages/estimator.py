@@ -14,14 +14,14 @@ from spark_fair.engine.persistence import Savable
 from spark_fair.errors import SparkFairWarning, UnmetGoalError
 from spark_fair.stages.fitting import Fitted, fit_all
 from spark_fair.stages.model import FairModel
+from spark_fair.stages.params import FitParams
 from spark_fair.stages.request import FitRequest
-from spark_fair.stages.setters import FitSetters
 from spark_fair.stages.summary import summarize
 
 M = TypeVar("M", bound=FairModel)
 
 
-class FairEstimator(Estimator[M], FitSetters, Savable, Generic[M]):
+class FairEstimator(Estimator[M], FitParams, Savable, Generic[M]):
     _loss: ClassVar[Literal["logistic", "hinge"]]
     _model_class: type[M]
 

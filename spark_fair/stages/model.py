@@ -70,9 +70,10 @@ class FairModel(Model, FitParams, Savable):
     def summary(self) -> FairTrainingSummary:
         return self._summary
 
-    def setThreshold(self, value: float) -> Self:
-        super().setThreshold(value)
-        self._warn_if_threshold_moved()
+    def setParams(self, **params: Any) -> Self:
+        super().setParams(**params)
+        if "threshold" in params:
+            self._warn_if_threshold_moved()
         return self
 
     def predictRaw(self, value: Vector) -> DenseVector:

@@ -1,287 +1,217 @@
-"""The classifiers' Params. Their names are file format."""
+"""The classifiers' Params. Their names are file format. A class's docstring heads its table in the manual."""
 
-from typing import Self
-
+from spark_fair.core.data.sample import SampleLimits
+from spark_fair.core.settings import Goal, Learner
 from spark_fair.stages import param_checks as check
-from spark_fair.stages.param_checks import NamedParams, param
+from spark_fair.stages.declaration import NamedParams, param
+
+
+class GroupParams(NamedParams):
+    """Who is compared"""
+
+    sensitiveCols, getSensitiveCols, setSensitiveCols = param(
+        check.names, "categorical attributes: string, boolean or whole-number columns", default=[], flag=False
+    )
+    groupProbabilityCols, getGroupProbabilityCols, setGroupProbabilityCols = param(
+        check.probability_columns,
+        "attributes known as probabilities: {attribute: [columns]}",
+        default={},
+        flag=False,
+    )
+    intersectional, getIntersectional, setIntersectional = param(
+        check.flag, "compare the crossing of the attributes, not each on its own", default=False
+    )
+    referenceGroups, getReferenceGroups, setReferenceGroups = param(
+        check.groups_by_attribute,
+        "by attribute, the group whose rate is divided by, in place of the highest",
+        default={},
+    )
+    parity, getParity, setParity = param(
+        check.choice("selection", "opportunity", "odds"),
+        "compare all rows (selection), those with the favorable label (opportunity) or each label (odds)",
+        default=Goal.parity,
+    )
+    favorableLabel, getFavorableLabel, setFavorableLabel = param(
+        check.whole(0, 1), "the label that people want", default=Goal.favorable_label, flag=False
+    )
+    minGroupSize, getMinGroupSize, setMinGroupSize = param(
+        check.whole(0),
+        "groups with fewer rows are shown, but not held to the ratio",
+        default=Goal.min_group_size,
+    )
+
+
+class GoalParams(NamedParams):
+    """The goal"""
+
+    minImpactRatio, getMinImpactRatio, setMinImpactRatio = param(
+        check.number(0, 1, open_below=True),
+        "the least that a group's favorable rate may be, as a part of the highest group's",
+    )
+    covarianceBound, getCovarianceBound, setCovarianceBound = param(
+        check.bounds, "the largest covariance allowed: a number, or one by column; inf for no constraint"
+    )
+    covarianceFactor, getCovarianceFactor, setCovarianceFactor = param(
+        check.number(0), "bound each covariance by this multiple of the unconstrained fit's"
+    )
+    maxLossIncrease, getMaxLossIncrease, setMaxLossIncrease = param(
+        check.number(0), "find the smallest covariance within this relative rise in the objective"
+    )
+    onUnmetGoal, getOnUnmetGoal, setOnUnmetGoal = param(
+        check.choice("error", "warn"),
+        "fail (error), or keep the nearest model, marked as unmet (warn)",
+        default="error",
+    )
+
+
+class DecisionParams(NamedParams):
+    """How the goal is held"""
+
+    continuousSensitiveCols, getContinuousSensitiveCols, setContinuousSensitiveCols = param(
+        check.names, "numeric attributes, such as age, whose covariance is bounded", default=[], flag=False
+    )
+    selectionRate, getSelectionRate, setSelectionRate = param(
+        check.number(0, 1, open_below=True, open_above=True),
+        "the share of rows to be favored; the fit finds the threshold",
+    )
+    ratioConfidence, getRatioConfidence, setRatioConfidence = param(
+        check.number(0.5, 1, open_above=True), "the confidence with which the ratio is to hold on new people"
+    )
+
+
+class LabelParams(NamedParams):
+    """Labels and weights"""
+
+    labelCol, getLabelCol, setLabelCol = param(
+        check.name, "the label column, of 0 and 1", default="label", flag=False
+    )
+    weightCol, getWeightCol, setWeightCol = param(
+        check.text, "the column of row weights, where 0 drops the row", flag=False
+    )
+
+
+class SolverParams(NamedParams):
+    """The solver"""
+
+    tol, getTol, setTol = param(
+        check.number(0), "stop within this relative distance of the optimal objective", default=Learner.tol
+    )
+    maxIter, getMaxIter, setMaxIter = param(
+        check.whole(0), "the most steps of one solver; a fit that runs out warns", default=Learner.max_iter
+    )
+    solver, getSolver, setSolver = param(
+        check.choice("auto", "newton", "l-bfgs"),
+        "newton, l-bfgs for wide data, or auto to choose by width",
+        default=Learner.solver,
+    )
+    warmStartRows, getWarmStartRows, setWarmStartRows = param(
+        check.whole(0),
+        "the most rows in the sample that the driver starts from; 0 draws none",
+        default=SampleLimits.rows,
+    )
+    seed, getSeed, setSeed = param(check.whole(-(2**63)), "seeds that sample", default=SampleLimits.seed)
+    aggregationDepth, getAggregationDepth, setAggregationDepth = param(
+        check.whole(1),
+        "the depth of treeAggregate, where the sums are too many or too large for depth 1",
+        default=2,
+    )
+    maxBlockSizeInMB, getMaxBlockSizeInMB, setMaxBlockSizeInMB = param(
+        check.number(0), "the size of the blocks that executors compute on; 0 chooses", default=0.0
+    )
 
 
 class ScoringParams(NamedParams):
-    """What `transform` reads. These can be changed on a fitted model."""
+    """Scoring, which a fitted model can change"""
 
-    featuresCol = param("featuresCol", check.name, "the column of feature vectors")
-    predictionCol = param("predictionCol", check.text, "the output column of decisions; empty for none")
-    rawPredictionCol = param(
-        "rawPredictionCol", check.text, "the output column of margins, as (-m, m); empty for none"
+    predictionCol, getPredictionCol, setPredictionCol = param(
+        check.text,
+        "the output column of decisions; empty for none",
+        default="prediction",
+        flag=False,
+        after_fit=True,
     )
-    handleInvalid = param(
-        "handleInvalid",
+    rawPredictionCol, getRawPredictionCol, setRawPredictionCol = param(
+        check.text,
+        "the output column of margins, as (-m, m); empty for none",
+        default="rawPrediction",
+        flag=False,
+        after_fit=True,
+    )
+    handleInvalid, getHandleInvalid, setHandleInvalid = param(
         check.choice("error", "skip"),
-        "null, NaN or infinite values: error, or skip (counted at fit, null outputs at transform)",
+        "null, NaN or infinite features, labels or weights: error, or skip (counted at fit, null outputs "
+        "at transform)",
+        default="error",
+        after_fit=True,
     )
-    threshold = param("threshold", check.number(), "predict 1 where the margin is strictly above this")
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._setDefault(
-            featuresCol="features",
-            predictionCol="prediction",
-            rawPredictionCol="rawPrediction",
-            handleInvalid="error",
-            threshold=0.0,
-        )
-
-    def getFeaturesCol(self) -> str:
-        return self._value("featuresCol")
-
-    def getPredictionCol(self) -> str:
-        return self._value("predictionCol")
-
-    def getRawPredictionCol(self) -> str:
-        return self._value("rawPredictionCol")
-
-    def getHandleInvalid(self) -> str:
-        return self._value("handleInvalid")
-
-    def getThreshold(self) -> float:
-        return self._value("threshold")
-
-    def setFeaturesCol(self, value: str) -> Self:
-        return self.setParams(featuresCol=value)
-
-    def setPredictionCol(self, value: str) -> Self:
-        return self.setParams(predictionCol=value)
-
-    def setRawPredictionCol(self, value: str) -> Self:
-        return self.setParams(rawPredictionCol=value)
-
-    def setHandleInvalid(self, value: str) -> Self:
-        return self.setParams(handleInvalid=value)
-
-    def setThreshold(self, value: float) -> Self:
-        return self.setParams(threshold=value)
+    threshold, getThreshold, setThreshold = param(
+        check.number(),
+        "predict 1 strictly above this margin, or this probability if the model has one",
+        default=Goal.cut,
+        after_fit=True,
+    )
 
 
 class ProbabilityParams(ScoringParams):
-    probabilityCol = param("probabilityCol", check.text, "the output column of probabilities; empty for none")
-    threshold = param(
-        "threshold", check.number(0, 1), "predict 1 where the probability is strictly above this"
+    """Scoring with probabilities"""
+
+    probabilityCol, getProbabilityCol, setProbabilityCol = param(
+        check.text,
+        "the output column of probabilities; empty for none",
+        default="probability",
+        flag=False,
+        after_fit=True,
+    )
+    threshold, getThreshold, setThreshold = param(
+        check.number(0, 1),
+        "predict 1 where the probability is strictly above this",
+        default=0.5,
+        after_fit=True,
     )
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._setDefault(probabilityCol="probability", threshold=0.5)
 
-    def getProbabilityCol(self) -> str:
-        return self._value("probabilityCol")
+# What every classifier has. A model keeps those that `fit` reads as a record.
+class SharedParams(ScoringParams, SolverParams, LabelParams, DecisionParams, GoalParams, GroupParams):
+    """The loss"""
 
-    def setProbabilityCol(self, value: str) -> Self:
-        return self.setParams(probabilityCol=value)
-
-
-class FitParams(ScoringParams):
-    """What `fit` reads. A model keeps them as a record."""
-
-    sensitiveCols = param(
-        "sensitiveCols", check.names, "categorical attributes: string, boolean or whole-number columns"
-    )
-    continuousSensitiveCols = param("continuousSensitiveCols", check.names, "numeric attributes, such as age")
-    groupProbabilityCols = param(
-        "groupProbabilityCols",
-        check.probability_columns,
-        "attributes known as probabilities: {attribute: [columns]}",
-    )
-    intersectional = param(
-        "intersectional", check.flag, "constrain the crossing of sensitiveCols, not each on its own"
-    )
-    covarianceBound = param(
-        "covarianceBound", check.bounds, "the largest |covariance| allowed: a number, or one by column"
-    )
-    covarianceFactor = param(
-        "covarianceFactor", check.number(0), "bound each covariance by this × the unconstrained fit's"
-    )
-    minImpactRatio = param(
-        "minImpactRatio",
-        check.number(0, 1, open_below=True),
-        "the least that a group's favorable rate ÷ the highest group's may be",
-    )
-    referenceGroups = param(
-        "referenceGroups", check.groups_by_attribute, "divide by this group's rate: {attribute: group}"
-    )
-    selectionRate = param(
-        "selectionRate",
-        check.number(0, 1, open_below=True, open_above=True),
-        "the share of rows to be favored; fit finds the threshold",
-    )
-    ratioConfidence = param(
-        "ratioConfidence",
-        check.number(0.5, 1, open_above=True),
-        "the confidence with which the ratio is to hold in the population",
-    )
-    maxLossIncrease = param(
-        "maxLossIncrease",
-        check.number(0),
-        "find the smallest covariance within (1 + this) × the unconstrained objective",
-    )
-    parity = param(
-        "parity",
-        check.choice("selection", "opportunity", "odds"),
-        "compare all rows (selection), those with the favorable label (opportunity) or each label (odds)",
-    )
-    favorableLabel = param("favorableLabel", check.whole(0, 1), "the label that people want")
-    minGroupSize = param(
-        "minGroupSize", check.whole(0), "smaller groups are reported, but not held to minImpactRatio"
-    )
-    onUnmetGoal = param(
-        "onUnmetGoal",
-        check.choice("error", "warn"),
-        "raise UnmetGoalError (error), or return the nearest model, marked (warn)",
+    positiveClassWeight, getPositiveClassWeight, setPositiveClassWeight = param(
+        check.number(0, open_below=True),
+        "multiplies the loss of rows with label 1, which in the jobs is the favorable one",
+        default=Learner.positive_class_weight,
     )
 
-    labelCol = param("labelCol", check.name, "the label column, of 0 and 1")
-    weightCol = param("weightCol", check.text, "the column of row weights")
-    positiveClassWeight = param(
-        "positiveClassWeight", check.number(0, open_below=True), "multiplies the loss of rows with label 1"
+
+class FitParams(SharedParams):
+    """Linear classifiers"""
+
+    featuresCol, getFeaturesCol, setFeaturesCol = param(
+        check.name,
+        "the column of dense or sparse feature vectors",
+        default="features",
+        flag=False,
+        after_fit=True,
     )
-    fitIntercept = param("fitIntercept", check.flag, "whether to fit an intercept")
-    standardization = param(
-        "standardization", check.flag, "penalise coefficients in units of their feature's standard deviation"
+    fitIntercept, getFitIntercept, setFitIntercept = param(
+        check.flag, "fit an intercept", default=Learner.fit_intercept
     )
-    maxIter = param("maxIter", check.whole(0), "the most steps that a solver takes")
-    tol = param("tol", check.number(0), "stop within this relative distance of the optimal objective")
-    solver = param(
-        "solver",
-        check.choice("auto", "newton", "l-bfgs"),
-        "newton, l-bfgs for wide data, or auto to choose by width",
+    standardization, getStandardization, setStandardization = param(
+        check.flag,
+        "penalise coefficients in units of their feature's standard deviation",
+        default=Learner.standardization,
     )
-    warmStartRows = param(
-        "warmStartRows",
-        check.whole(0),
-        "the size of the sample that the driver starts from; 0 starts from nothing",
+
+
+class PenaltyParams(NamedParams):
+    """The penalty, which `FairHingeClassifier` lacks"""
+
+    regParam, getRegParam, setRegParam = param(
+        check.number(0), "the strength of the penalty", default=Learner.reg_param
     )
-    aggregationDepth = param(
-        "aggregationDepth",
-        check.whole(1),
-        "the depth of treeAggregate, where the sums are too large for depth 1",
-    )
-    maxBlockSizeInMB = param(
-        "maxBlockSizeInMB", check.number(0), "the size of the blocks that executors compute on; 0 chooses"
-    )
-    seed = param("seed", check.whole(-(2**63)), "seeds the warm start's sample")
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._setDefault(
-            sensitiveCols=[],
-            continuousSensitiveCols=[],
-            groupProbabilityCols={},
-            intersectional=False,
-            referenceGroups={},
-            parity="selection",
-            favorableLabel=1,
-            minGroupSize=30,
-            onUnmetGoal="error",
-            labelCol="label",
-            positiveClassWeight=1.0,
-            fitIntercept=True,
-            standardization=True,
-            maxIter=1000,
-            tol=1e-6,
-            solver="auto",
-            warmStartRows=60_000,
-            aggregationDepth=2,
-            maxBlockSizeInMB=0.0,
-            seed=0,
-        )
-
-    def getSensitiveCols(self) -> list[str]:
-        return self._value("sensitiveCols")
-
-    def getContinuousSensitiveCols(self) -> list[str]:
-        return self._value("continuousSensitiveCols")
-
-    def getGroupProbabilityCols(self) -> dict[str, list[str]]:
-        return self._value("groupProbabilityCols")
-
-    def getIntersectional(self) -> bool:
-        return self._value("intersectional")
-
-    def getCovarianceBound(self) -> float | dict[str, float] | None:
-        return self._value("covarianceBound")
-
-    def getCovarianceFactor(self) -> float | None:
-        return self._value("covarianceFactor")
-
-    def getMinImpactRatio(self) -> float | None:
-        return self._value("minImpactRatio")
-
-    def getReferenceGroups(self) -> dict[str, str]:
-        return self._value("referenceGroups")
-
-    def getSelectionRate(self) -> float | None:
-        return self._value("selectionRate")
-
-    def getRatioConfidence(self) -> float | None:
-        return self._value("ratioConfidence")
-
-    def getMaxLossIncrease(self) -> float | None:
-        return self._value("maxLossIncrease")
-
-    def getParity(self) -> str:
-        return self._value("parity")
-
-    def getFavorableLabel(self) -> int:
-        return self._value("favorableLabel")
-
-    def getMinGroupSize(self) -> int:
-        return self._value("minGroupSize")
-
-    def getOnUnmetGoal(self) -> str:
-        return self._value("onUnmetGoal")
-
-    def getLabelCol(self) -> str:
-        return self._value("labelCol")
-
-    def getWeightCol(self) -> str | None:
-        return self._value("weightCol")
-
-    def getPositiveClassWeight(self) -> float:
-        return self._value("positiveClassWeight")
-
-    def getFitIntercept(self) -> bool:
-        return self._value("fitIntercept")
-
-    def getStandardization(self) -> bool:
-        return self._value("standardization")
-
-    def getMaxIter(self) -> int:
-        return self._value("maxIter")
-
-    def getTol(self) -> float:
-        return self._value("tol")
-
-    def getSolver(self) -> str:
-        return self._value("solver")
-
-    def getWarmStartRows(self) -> int:
-        return self._value("warmStartRows")
-
-    def getAggregationDepth(self) -> int:
-        return self._value("aggregationDepth")
-
-    def getMaxBlockSizeInMB(self) -> float:
-        return self._value("maxBlockSizeInMB")
-
-    def getSeed(self) -> int:
-        return self._value("seed")
 
 
-class PenaltyParams(FitParams):
-    regParam = param("regParam", check.number(0), "the L2 penalty")
+class SvmParams(PenaltyParams, FitParams):
+    """Those of `FairLinearSVC`."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._setDefault(regParam=1e-4)
 
-    def getRegParam(self) -> float:
-        return self._value("regParam")
+class LogisticParams(ProbabilityParams, SvmParams):
+    """Those of `FairLogisticRegression`."""

@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, TypeVar
 
+from pydantic.alias_generators import to_snake
 from scipy import special
 
 from spark_fair.core.data.counts import too_many_groups
@@ -12,9 +13,12 @@ from spark_fair.core.settings import MAX_GROUPS, Goal, Learner
 from spark_fair.engine.columns import crossed_name
 from spark_fair.engine.training_rows import Source
 from spark_fair.errors import InvalidInputError
-from spark_fair.stages.params import FitParams, PenaltyParams
+from spark_fair.stages.params import FitParams
 
 DEFAULT_IMPACT_RATIO = 0.8
+
+
+Settings = TypeVar("Settings", Learner, Goal)
 
 
 @dataclass(frozen=True)
@@ -26,18 +30,14 @@ class FitRequest:
     @staticmethod
     def of(params: FitParams, loss: Literal["logistic", "hinge"]) -> "FitRequest":
         source = _source(params)
-        solver: Any = params.getSolver()
-        learner = Learner(
-            loss,
-            params.getRegParam() if isinstance(params, PenaltyParams) else 0.0,
-            params.getFitIntercept(),
-            params.getStandardization(),
-            params.getPositiveClassWeight(),
-            params.getMaxIter(),
-            params.getTol(),
-            solver,
-        )
+        learner = _filled(Learner, params, loss=loss, reg_param=0.0)
         return FitRequest(source, learner, _goal(params, source, loss == "logistic"))
+
+
+def _filled(kind: type[Settings], params: FitParams, **others: Any) -> Settings:
+    """A field `max_iter` takes the Param `maxIter` where the stage has it, and else what `others` gives."""
+    values = {to_snake(param.name): value for param, value in params.extractParamMap().items()}
+    return kind(**others | {field.name: values[field.name] for field in fields(kind) if field.name in values})
 
 
 def _source(params: FitParams) -> Source:
@@ -53,18 +53,18 @@ def _source(params: FitParams) -> Source:
         if len(probabilities.get(name, ())) > MAX_GROUPS:
             raise too_many_groups(name, len(probabilities[name]))
     return Source(
-        params.getFeaturesCol(),
-        params.getLabelCol(),
-        params.getWeightCol() or None,
-        tuple(params.getSensitiveCols()),
-        params.getIntersectional(),
-        tuple((name, tuple(columns)) for name, columns in probabilities.items()),
-        tuple(params.getContinuousSensitiveCols()),
-        params.getHandleInvalid() == "skip",
-        params.getMaxBlockSizeInMB() * 2**20,
-        params.getAggregationDepth(),
-        params.getWarmStartRows(),
-        params.getSeed(),
+        features=params.getFeaturesCol(),
+        label=params.getLabelCol(),
+        weight=params.getWeightCol() or None,
+        sensitive=tuple(params.getSensitiveCols()),
+        intersectional=params.getIntersectional(),
+        probabilities=tuple((name, tuple(columns)) for name, columns in probabilities.items()),
+        continuous=tuple(params.getContinuousSensitiveCols()),
+        skip_invalid=params.getHandleInvalid() == "skip",
+        block_bytes=params.getMaxBlockSizeInMB() * 2**20,
+        aggregation_depth=params.getAggregationDepth(),
+        warm_start_rows=params.getWarmStartRows(),
+        seed=params.getSeed(),
     )
 
 
@@ -78,20 +78,9 @@ def _goal(params: FitParams, source: Source, on_probability: bool) -> Goal:
         raise InvalidInputError("selectionRate finds the threshold, so they cannot both be set. Unset one.")
     categorical = [attribute.name for attribute in source.attributes if attribute.is_categorical]
     _check_keys("referenceGroups", params.getReferenceGroups(), categorical)
-    parity: Any = params.getParity()
-    return Goal(
-        _bound(params.getCovarianceBound(), source),
-        params.getCovarianceFactor(),
-        params.getMaxLossIncrease(),
-        ratio,
-        params.getReferenceGroups(),
-        params.getRatioConfidence(),
-        params.getSelectionRate(),
-        float(special.logit(params.getThreshold())) if on_probability else params.getThreshold(),
-        parity,
-        params.getFavorableLabel(),
-        params.getMinGroupSize(),
-    )
+    cut = float(special.logit(params.getThreshold())) if on_probability else params.getThreshold()
+    bound = _bound(params.getCovarianceBound(), source)
+    return replace(_filled(Goal, params, cut=cut), covariance_bound=bound, min_impact_ratio=ratio)
 
 
 def _ratio(params: FitParams, source: Source) -> float | None:

@@ -75,25 +75,19 @@ def run(settings: TrainSettings) -> Result:
 
 
 def _goal(data: Dataset, settings: TrainSettings) -> dict[str, Any]:
-    ratio, bound = settings.min_impact_ratio, settings.covariance_bound
+    goal = settings.goal
     if not settings.has_goal:
-        ratio = gate.default_goal(settings.gate_ratio)
+        ratio = goal["minImpactRatio"] = gate.default_goal(settings.gate_ratio)
         log.info(
             "No goal was given, so the fit aims at an impact ratio of %g, above the gate's %g.",
             ratio,
             settings.gate_ratio,
         )
-    if isinstance(bound, dict):
-        bound = {
+    if isinstance(bound := goal["covarianceBound"], dict):
+        goal["covarianceBound"] = {
             next(iter(matching_names(name, data.train.columns)), name): value for name, value in bound.items()
         }
-    return {
-        "minImpactRatio": ratio,
-        "covarianceBound": bound,
-        "covarianceFactor": settings.covariance_factor,
-        "maxLossIncrease": settings.max_loss_increase,
-        "onUnmetGoal": settings.on_unmet_goal,
-    }
+    return goal
 
 
 def _fit(data: Dataset, settings: TrainSettings) -> Scorer:

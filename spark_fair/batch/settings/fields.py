@@ -1,14 +1,70 @@
 """The kinds of value that settings take. Each accepts both its flag form and its TOML form."""
 
-from typing import Annotated, Any
+from collections.abc import Callable, Iterable
+from functools import partial
+from types import UnionType
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
-from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints, create_model
+from pydantic.alias_generators import to_snake
+
+from spark_fair.stages.declaration import Declaration
+from spark_fair.stages.param_checks import Check
+
+M = TypeVar("M", bound=BaseModel)
 
 
 def setting(default: Any, metavar: str, text: str, *, also: str = "") -> Any:
     """A field with its help. `...` as the default makes it required; `also` lists its other names."""
     extra: dict[str, Any] = {"metavar": metavar, "also": also.split()}
     return Field(default, description=text, json_schema_extra=extra)
+
+
+def like(declared: Declaration, *, also: str = "", **job_default: Any) -> Any:
+    """A field with a Param's help, check and, unless `default` is given, its default."""
+    default = job_default.get("default", declared.default)
+    field = setting(default, declared.check.metavar, declared.doc, also=also)
+    field.metadata.append(AfterValidator(partial(_checked, declared.check)))
+    return field
+
+
+def field_name(declared: Declaration) -> str:
+    return declared.flag if isinstance(declared.flag, str) else to_snake(declared.name)
+
+
+def with_flags_for(params: Iterable[Declaration]) -> Callable[[type[M]], type[M]]:
+    """Add a field, unset by default, for each Param that is a flag and that the class does not list."""
+
+    def extended(model: type[M]) -> type[M]:
+        fields: dict[str, Any] = {
+            field_name(each): (
+                _parser(each.check.written_as) | None,
+                like(each, also=to_snake(each.name) if isinstance(each.flag, str) else "", default=None),
+            )
+            for each in params
+            if each.flag and field_name(each) not in model.model_fields
+        }
+        return create_model(model.__name__, __base__=model, __doc__=model.__doc__, **fields)
+
+    return extended
+
+
+def _checked(check: Check[Any], value: Any) -> Any:
+    if value is not None and check.convert(value) is None:
+        raise ValueError(f"set it to {check.wanted}")
+    return value
+
+
+def _parser(kind: Any, is_nested: bool = False) -> Any:
+    """`kind`, made to accept the text of its flags."""
+    parts = get_args(kind)
+    if get_origin(kind) is UnionType:
+        return Annotated[kind, BeforeValidator(_as_one_or_pairs)]
+    if get_origin(kind) is dict:
+        return Annotated[get_origin(kind)[str, _parser(parts[1], True)], BeforeValidator(_as_pairs)]
+    if get_origin(kind) is list:
+        return Annotated[kind, BeforeValidator(_split_commas if is_nested else _as_list)]
+    return Text if kind is str else kind
 
 
 def _as_text(value: Any) -> Any:
@@ -42,7 +98,7 @@ def _as_pairs(value: Any) -> Any:
     return pairs
 
 
-def _as_bounds(value: Any) -> Any:
+def _as_one_or_pairs(value: Any) -> Any:
     items = _as_list(value)
     if len(items) == 1 and not isinstance(items[0], dict) and "=" not in str(items[0]):
         return items[0]
@@ -64,5 +120,3 @@ Count = Annotated[int, Field(ge=1)]
 Pairs = Annotated[dict[str, Text], BeforeValidator(_as_pairs)]
 NameLists = Annotated[dict[str, NameList], BeforeValidator(_as_pairs)]
 NumberLists = Annotated[dict[str, NumberList], BeforeValidator(_as_pairs)]
-Bound = Annotated[float, Field(ge=0)]
-Bounds = Annotated[Bound | dict[str, Bound] | None, BeforeValidator(_as_bounds)]

@@ -11,11 +11,13 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from spark_fair.batch.settings import fields as kinds
-from spark_fair.batch.settings.fields import setting
+from spark_fair.batch.settings.fields import like, setting
+from spark_fair.stages.params import GroupParams
 
 QualityMetric = Literal["accuracy", "areaUnderROC", "logLoss", "precision"]
 
 MISSING_VALUES = ["?", "NA", "N/A", "#N/A", "NaN", "null"]
+MIN_LEVEL_COUNT, MAX_LEVELS = 10, 100
 WINDOW = re.compile(r"([1-9]\d{0,4}) ?(d|w|m|y|days?|weeks?|months?|years?|)")
 
 
@@ -133,12 +135,8 @@ class AttributeSettings(InputSettings):
     )
     sensitive_input_format: kinds.Name | None = setting(None, "FORMAT", "as --input-format, for that table")
     sensitive_input_option: kinds.Pairs = setting({}, "KEY=VALUE", "as --input-option, for that table")
-    reference_groups: kinds.Pairs = setting(
-        {}, "ATTRIBUTE=GROUP", "divide by this group's rate, not the highest", also="reference_group"
-    )
-    min_group_size: Annotated[int, Field(ge=0)] = setting(
-        30, "ROWS", "smaller groups are shown, but no model is held to their ratio"
-    )
+    reference_groups: kinds.Pairs = like(GroupParams.referenceGroups, also="reference_group")
+    min_group_size: int = like(GroupParams.minGroupSize)
     weight: kinds.Name | None = setting(None, "COL", "a column of row weights")
 
     @model_validator(mode="after")
@@ -165,9 +163,9 @@ class TrainingDataSettings(AttributeSettings):
     feature: kinds.Names = setting([], "COL", "use only these, not every other column")
     exclude: kinds.Names = setting([], "COL", "a column that is no feature")
     categorical: kinds.Names = setting([], "COL", "a feature whose numbers are codes, not amounts")
-    min_level_count: kinds.Count = setting(10, "ROWS", "rarer levels of a category are pooled")
+    min_level_count: kinds.Count = setting(MIN_LEVEL_COUNT, "ROWS", "rarer levels of a category are pooled")
     max_levels: Annotated[int, Field(ge=1, le=10_000)] = setting(
-        100, "N", "levels of a category beyond the most frequent N are pooled"
+        MAX_LEVELS, "N", "levels of a category beyond the most frequent N are pooled"
     )
     handle_invalid: Literal["error", "skip"] = setting(
         "error", "", "refuse, or skip and count, rows with no label, a bad weight or an infinite feature"
@@ -183,52 +181,4 @@ class TrainingDataSettings(AttributeSettings):
         if not self.favorable_label:
             raise ValueError("--favorable-label is required.")
         self._at_most_one("validation", "validation_where")
-        return self
-
-
-class ClassifierSettings(TrainingDataSettings):
-    """Classifier (Params of the same names; unset ones keep the classifier's defaults)"""
-
-    classifier: Literal["logistic", "svm", "hinge"] = setting("logistic", "", "the loss to minimise")
-    continuous_sensitive: kinds.Names = setting(
-        [], "COL", "a numeric attribute whose covariance is bounded", also="continuous_sensitive_cols"
-    )
-    intersectional: bool = setting(False, "", "constrain and gate the crossing of the attributes")
-    parity: Literal["selection", "opportunity", "odds"] = setting(
-        "selection", "", "compare all rows, those with a favorable label, or each label on its own"
-    )
-    selection_rate: kinds.Share | None = setting(
-        None, "SHARE", "the share to be given the favorable decision"
-    )
-    threshold: kinds.Number | None = setting(None, "X", "scores above this get the favorable decision")
-    ratio_confidence: kinds.Share | None = setting(
-        None, "LEVEL", "tighten the ratio so that it holds on new people with this confidence"
-    )
-    positive_class_weight: kinds.Positive | None = setting(None, "X", "the loss weight of favorable labels")
-    reg_param: kinds.NonNegative | None = setting(None, "X", "the L2 penalty")
-    fit_intercept: bool | None = setting(None, "", "fit an intercept")
-    standardization: bool | None = setting(None, "", "penalise coefficients on the features' own scales")
-    max_iter: kinds.Count | None = setting(None, "N", "the most solver steps")
-    tol: kinds.Positive | None = setting(None, "X", "the solver's tolerance")
-    aggregation_depth: kinds.Count | None = setting(None, "N", "the depth of treeAggregate")
-    max_block_size_in_mb: kinds.NonNegative | None = setting(None, "MB", "the size of cached blocks")
-    seed: int | None = setting(None, "N", "the seed of the warm start's sample")
-    solver: Literal["auto", "newton", "l-bfgs"] | None = setting(None, "", "chosen by width unless set")
-    warm_start_rows: Annotated[int, Field(ge=0)] | None = setting(None, "N", "the most rows in that sample")
-
-    def _check_metric(self, field: str) -> None:
-        if getattr(self, field) == "logLoss" and self.classifier != "logistic":
-            raise ValueError(f"{flag(field)} logLoss needs probabilities. Use --classifier logistic.")
-
-    @model_validator(mode="after")
-    def _classifier_takes_these(self) -> Self:
-        self._at_most_one("selection_rate", "threshold")
-        if self.ratio_confidence is not None and self.ratio_confidence < 0.5:
-            raise ValueError(
-                f"--ratio-confidence is {self.ratio_confidence}. Give 0.5 or more, such as 0.95."
-            )
-        if self.classifier == "hinge" and self.reg_param is not None:
-            raise ValueError("--classifier hinge has no penalty. Drop --reg-param, or use --classifier svm.")
-        if self.classifier == "logistic" and self.threshold is not None and not 0 < self.threshold < 1:
-            raise ValueError(f"--threshold is {self.threshold}, but a probability lies between 0 and 1.")
         return self

@@ -5,46 +5,14 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from spark_fair.batch.settings import fields as kinds
+from spark_fair.batch.settings.classifier import ClassifierSettings, GoalSettings
 from spark_fair.batch.settings.fields import setting
 from spark_fair.batch.settings.groups import (
     AttributeSettings,
-    ClassifierSettings,
     InputSettings,
     QualityMetric,
     Settings,
 )
-
-
-class GoalSettings(ClassifierSettings):
-    """Fairness goal (default: an impact ratio 0.05 above --gate-ratio)"""
-
-    min_impact_ratio: kinds.Ratio | None = setting(None, "RATIO", "lowest group's rate over the highest's")
-    covariance_bound: kinds.Bounds = setting(
-        None, "[COL=]X", "bound each covariance by this; inf trains with no constraint"
-    )
-    covariance_factor: kinds.NonNegative | None = setting(
-        None, "X", "bound each covariance by this share of the unconstrained model's"
-    )
-    max_loss_increase: kinds.NonNegative | None = setting(
-        None, "SHARE", "find the smallest covariance within this rise in loss"
-    )
-    on_unmet_goal: Literal["error", "warn"] = setting(
-        "error", "", "with warn, the nearest model is stored with its report, and fails the gate"
-    )
-
-    @model_validator(mode="after")
-    def _goals_combine(self) -> Self:
-        self._at_most_one("covariance_bound", "covariance_factor", "max_loss_increase")
-        self._at_most_one("min_impact_ratio", "max_loss_increase")
-        if self.has_goal:
-            self._needs("ratio_confidence", "min_impact_ratio")
-        return self
-
-    @property
-    def has_goal(self) -> bool:
-        return bool(
-            self._given("min_impact_ratio", "covariance_bound", "covariance_factor", "max_loss_increase")
-        )
 
 
 class TrainSettings(GoalSettings):

@@ -7,6 +7,7 @@ import tomllib
 import typing
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from types import UnionType
 from typing import Any, Literal, NoReturn
 
 from pydantic import ValidationError
@@ -75,18 +76,24 @@ def _parser() -> argparse.ArgumentParser:
 
 def field_groups(model: type[Settings]) -> list[tuple[str, dict[str, FieldInfo]]]:
     """A job's fields under their headings, in the order that the job uses them."""
-    groups = [
-        (group.__doc__ or "", {name: model.model_fields[name] for name in vars(group)["__annotations__"]})
-        for group in reversed(model.__mro__)
-        if issubclass(group, Settings)
-    ]
+    groups: dict[str, dict[str, FieldInfo]] = {}
+    for group in reversed(model.__mro__):
+        if issubclass(group, Settings):
+            own = vars(group).get("__annotations__", {})
+            groups.setdefault(group.__doc__ or "", {}).update({n: model.model_fields[n] for n in own})
     rarely_needed = (CsvSettings.__doc__, Settings.__doc__)
-    return sorted(groups, key=lambda group: group[0] in rarely_needed)
+    return sorted(groups.items(), key=lambda group: group[0] in rarely_needed)
+
+
+def _alternatives(kind: Any) -> list[Any]:
+    if typing.get_origin(kind) in (typing.Union, UnionType, typing.Annotated):
+        return [inner for part in typing.get_args(kind) for inner in _alternatives(part)]
+    return [kind]
 
 
 def _add_flag(group: Any, name: str, field: FieldInfo) -> None:
     extra: Any = field.json_schema_extra
-    types = [field.annotation, *typing.get_args(field.annotation)]
+    types = _alternatives(field.annotation)
     choices = [
         value for kind in types if typing.get_origin(kind) is Literal for value in typing.get_args(kind)
     ]

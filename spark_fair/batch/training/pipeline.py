@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from spark_fair.batch.dataset.splits import LABEL, Dataset
 from spark_fair.batch.features import FeaturePreparation, FeaturePreparationModel
 from spark_fair.batch.io.spelling import find_column, matching_names
-from spark_fair.batch.settings.groups import ClassifierSettings
+from spark_fair.batch.settings.classifier import ClassifierSettings
 from spark_fair.batch.training.proxies import warn_of_proxies
 from spark_fair.classification import FairHingeClassifier, FairLinearSVC, FairLogisticRegression
 from spark_fair.errors import InvalidInputError
@@ -21,26 +21,6 @@ _CLASSIFIERS: dict[str, Any] = {
     "hinge": FairHingeClassifier,
 }
 _FEATURES = "fair_features"
-_PARAM_OF_SETTING = {
-    "intersectional": "intersectional",
-    "parity": "parity",
-    "min_group_size": "minGroupSize",
-    "selection_rate": "selectionRate",
-    "threshold": "threshold",
-    "ratio_confidence": "ratioConfidence",
-    "positive_class_weight": "positiveClassWeight",
-    "reg_param": "regParam",
-    "fit_intercept": "fitIntercept",
-    "standardization": "standardization",
-    "max_iter": "maxIter",
-    "tol": "tol",
-    "aggregation_depth": "aggregationDepth",
-    "max_block_size_in_mb": "maxBlockSizeInMB",
-    "seed": "seed",
-    "solver": "solver",
-    "warm_start_rows": "warmStartRows",
-    "handle_invalid": "handleInvalid",
-}
 
 
 def fit_preparation(data: Dataset, settings: ClassifierSettings) -> FeaturePreparationModel:
@@ -72,6 +52,7 @@ def make_classifier(data: Dataset, settings: ClassifierSettings, goal: dict[str,
     """The estimator. Its columns are prefixed, so that they stay clear of the user's own."""
     attributes = data.attributes
     params = {
+        **settings.params,
         "featuresCol": _FEATURES,
         "labelCol": LABEL,
         "predictionCol": "fair_prediction",
@@ -82,7 +63,6 @@ def make_classifier(data: Dataset, settings: ClassifierSettings, goal: dict[str,
         "continuousSensitiveCols": attributes.continuous or None,
         "groupProbabilityCols": attributes.probabilities or None,
         "referenceGroups": data.reference_groups or None,
-        **{param: getattr(settings, setting) for setting, param in _PARAM_OF_SETTING.items()},
         **goal,
     }
     return _CLASSIFIERS[settings.classifier](

@@ -1,5 +1,7 @@
 import datetime
 import importlib.resources
+import json
+import re
 import typing
 
 import pytest
@@ -8,7 +10,7 @@ from spark_fair.batch.dataset.selection import date_range
 from spark_fair.batch.runtime import secrets
 from spark_fair.batch.settings.commands import COMMANDS
 from spark_fair.batch.settings.groups import QualityMetric, flag
-from spark_fair.batch.settings.parsing import parse
+from spark_fair.batch.settings.parsing import _spellings, parse
 from spark_fair.errors import InvalidInputError
 from spark_fair.evaluation import QUALITY_METRICS
 from tests.batch.conftest import run
@@ -97,6 +99,11 @@ def test_a_fault_in_the_file_is_named(tmp_path, text, expected):
         ([*TRAIN, "--selection-rate", "0.5", "--threshold", "0.5"], "cannot be used together"),
         ([*TRAIN, "--covariance-bound", "0", "--covariance-factor", "0"], "cannot be used together"),
         ([*TRAIN, "--classifier", "svm", "--gate-metric", "logLoss"], "needs probabilities"),
+        ([*TRAIN, "--classifier", "hinge", "--reg-param", "1"], "hinge has no --reg-param"),
+        ([*TRAIN, "--threshold", "1.5"], "--threshold is 1.5"),
+        ([*TRAIN, "--ratio-confidence", "0.2"], "at least 0.5"),
+        ([*TRAIN, "--parity", "equal"], "'selection' or 'opportunity'"),
+        ([*TRAIN, "--covariance-bound", "sex=-1"], "from 0 to inf"),
         ([*TRAIN, "--config", "nowhere.toml"], "cannot be read"),
         (AUDIT, "Nothing to audit"),
         ([*AUDIT, "--score", "risk"], "--score needs --favorable-score"),
@@ -117,10 +124,19 @@ def test_help_shows_examples_and_every_flag(command, capsys):
     assert all(flag(name) in text for name in COMMANDS[command].settings.model_fields if name != "action")
 
 
-def test_the_manual_names_every_flag():
-    manual = (ROOT / "docs" / "jobs.md").read_text()
-    flags = {flag(name) for command in COMMANDS.values() for name in command.settings.model_fields}
-    assert {name for name in flags - {"--action"} if f"`{name}" not in manual} == set()
+def test_every_flag_that_the_manual_shows_in_a_command_exists():
+    manual = "".join(page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+    shown = re.findall(r"^spark-fair (\w+) (.*)", manual.replace("\\\n", " "), re.MULTILINE)
+    assert len(shown) > 5
+    for command, arguments in shown:
+        known = {"--config", "--help", *map(flag, COMMANDS[command].settings.model_fields)}
+        assert set(re.findall(r"(?<!\S)--(?!no-)[a-z-]+", arguments)) <= known
+
+
+def test_every_flag_and_toml_key_of_each_release_is_still_accepted():
+    for file in sorted((ROOT / "tests" / "fixtures").glob("*/flags.json")):
+        for command, keys in json.loads(file.read_text()).items():
+            assert set(keys) <= set(_spellings(COMMANDS[command].settings))
 
 
 def test_the_example_settings_are_valid():

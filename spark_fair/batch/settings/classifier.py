@@ -1,0 +1,97 @@
+"""The classifier's settings. Each of its Params is a flag, whether or not it is listed here."""
+
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from spark_fair.batch.settings import fields as kinds
+from spark_fair.batch.settings.fields import field_name, like, setting, with_flags_for
+from spark_fair.batch.settings.groups import TrainingDataSettings, flag
+from spark_fair.stages.declaration import NamedParams
+from spark_fair.stages.params import (
+    DecisionParams,
+    FitParams,
+    GoalParams,
+    GroupParams,
+    LogisticParams,
+    SvmParams,
+)
+
+PARAMS_OF: dict[str, type[NamedParams]] = {
+    "logistic": LogisticParams,
+    "svm": SvmParams,
+    "hinge": FitParams,
+}
+
+_DECLARED = {name: each for params in PARAMS_OF.values() for name, each in params.declarations().items()}
+_GOAL = GoalParams.declarations()
+
+
+@with_flags_for(each for name, each in _DECLARED.items() if name not in _GOAL)
+class ClassifierSettings(TrainingDataSettings):
+    """Classifier (Params of the same names; unset ones keep the classifier's defaults)"""
+
+    classifier: Literal["logistic", "svm", "hinge"] = setting("logistic", "", "the kind of model")
+    continuous_sensitive: kinds.Names = like(
+        DecisionParams.continuousSensitiveCols, also="continuous_sensitive_cols"
+    )
+    intersectional: bool = like(GroupParams.intersectional)
+    parity: str = like(GroupParams.parity)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The Params that flags have set, but for the goal's, which each command settles."""
+        flags = {
+            name: field_name(each) for name, each in _DECLARED.items() if each.flag and name not in _GOAL
+        }
+        return {name: getattr(self, field) for name, field in flags.items() if self._given(field)}
+
+    def _check_metric(self, field: str) -> None:
+        if getattr(self, field) == "logLoss" and "probabilityCol" not in self._declared:
+            raise ValueError(f"{flag(field)} logLoss needs probabilities. Use --classifier logistic.")
+
+    @property
+    def _declared(self) -> dict[str, Any]:
+        return PARAMS_OF[self.classifier].declarations()
+
+    @model_validator(mode="after")
+    def _classifier_takes_these(self) -> Self:
+        self._at_most_one("selection_rate", "threshold")
+        for name, value in self.params.items():
+            given = flag(field_name(_DECLARED[name]))
+            if name not in self._declared:
+                others = " or ".join(kind for kind, params in PARAMS_OF.items() if hasattr(params, name))
+                raise ValueError(
+                    f"--classifier {self.classifier} has no {given}. Drop it, or use --classifier {others}."
+                )
+            self._declared[name].check(given, value)
+        threshold = self.params.get("threshold")
+        if "probabilityCol" in self._declared and threshold in (0, 1):
+            raise ValueError(f"--threshold is {threshold}, but a probability lies between 0 and 1.")
+        return self
+
+
+@with_flags_for(_GOAL.values())
+class GoalSettings(ClassifierSettings):
+    """Fairness goal (default: an impact ratio 0.05 above --gate-ratio)"""
+
+    on_unmet_goal: str = like(GoalParams.onUnmetGoal)
+
+    @property
+    def goal(self) -> dict[str, Any]:
+        """The goal's Params, with None for those that are not set."""
+        return {name: getattr(self, field_name(each)) for name, each in _GOAL.items()}
+
+    @model_validator(mode="after")
+    def _goals_combine(self) -> Self:
+        self._at_most_one("covariance_bound", "covariance_factor", "max_loss_increase")
+        self._at_most_one("min_impact_ratio", "max_loss_increase")
+        if self.has_goal:
+            self._needs("ratio_confidence", "min_impact_ratio")
+        return self
+
+    @property
+    def has_goal(self) -> bool:
+        return bool(
+            self._given("min_impact_ratio", "covariance_bound", "covariance_factor", "max_loss_increase")
+        )
