@@ -12,8 +12,8 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import SparkSession
 
 from spark_fair.classification import FairLogisticRegression
+from spark_fair.report.charts import COLORS
 from spark_fair.tradeoff import tradeoff
-from spark_fair.tradeoff.panels import COLORS
 from spark_fair.tradeoff.plotting import MARKERS
 
 from .experiments import SENSITIVE

@@ -8,13 +8,12 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.audit import wording
-from spark_fair.audit.chart import RatioAxis
 from spark_fair.audit.findings import gravest
 from spark_fair.audit.settings import as_list
-from spark_fair.audit.tables import attribute_tables, finding_label
+from spark_fair.audit.tables import attribute_tables, ratio_chart
 from spark_fair.errors import InvalidInputError
 from spark_fair.report import formats
-from spark_fair.report.page import ReportSection, notebook_frame, render_page
+from spark_fair.report.page import Part, ReportSection, notebook_frame, render_page
 from spark_fair.report.tables import printable
 
 SCHEMA_VERSION = 1
@@ -91,10 +90,10 @@ class Audit:
         return replace(self, provenance={**self.provenance, **(facts or {}), **more})
 
     def with_section(
-        self, title: str, notes: str | Sequence[str] = (), table: pd.DataFrame | None = None
+        self, title: str, notes: str | Sequence[str] = (), table: pd.DataFrame | None = None, *parts: Part
     ) -> "Audit":
-        """A copy whose reports have one more section after the findings. All of it is shown as text."""
-        return replace(self, sections=(*self.sections, ReportSection(title, tuple(as_list(notes)), table)))
+        """A copy whose reports have one more `ReportSection` after the findings. Its text stays text."""
+        return replace(self, sections=(*self.sections, ReportSection(title, as_list(notes), table, parts)))
 
     def to_dict(self) -> dict[str, Any]:
         """The whole audit as plain JSON values."""
@@ -125,22 +124,18 @@ class Audit:
 
     def to_html(self) -> str:
         """One page that needs no other file, no script and no network. Write it as UTF-8."""
+        threshold, highest = self.settings["min_impact_ratio"], self.groups.impact_ratio.max()
         parts = [
             {
                 "attribute": attribute,
                 "sentences": wording.attribute_findings(attribute, groups, self.settings),
-                "groups": [(group, finding_label(group)) for group in groups.itertuples()],
+                "chart": ratio_chart(groups, attribute.attribute, threshold, highest),
                 "tables": attribute_tables(groups, attribute, self.settings),
             }
             for attribute, groups in self._by_attribute()
         ]
         return render_page(
-            "audit.html.j2",
-            title=self.title,
-            provenance=self.provenance,
-            audit=self,
-            parts=parts,
-            axis=RatioAxis.covering(self.groups),
+            "audit.html.j2", title=self.title, provenance=self.provenance, audit=self, parts=parts
         )
 
     def _repr_html_(self) -> str:
@@ -150,11 +145,10 @@ class Audit:
         counts = f"{self.overall['selected']:,} of {self.overall['count']:,} rows are selected."
         blocks = [f"{printable(self.headline)}\n{printable(self.rule)} {counts}"]
         for attribute, groups in self._by_attribute():
-            name = printable(attribute.attribute)
-            for title, table in attribute_tables(groups, attribute, self.settings).items():
-                blocks.append(f"{title} by {name}\n{table}")
+            tables = attribute_tables(groups, attribute, self.settings)
+            blocks += (f"{printable(table.title)}\n{table}" for table in tables)
             if attribute.finding == "undefined":
-                blocks.append(f"No ratio by {name}: {attribute.reason}.")
+                blocks.append(f"No ratio by {printable(attribute.attribute)}: {attribute.reason}.")
         blocks += map(str, self.sections)
         if self.warnings:
             blocks.append("\n".join(f"Warning: {printable(warning)}" for warning in self.warnings))

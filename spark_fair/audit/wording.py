@@ -1,6 +1,6 @@
 """An audit in plain words. These are measurements: nothing here calls a result lawful or compliant."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -20,7 +20,11 @@ def decision_rule(settings: AuditRequest, decisions: Outcomes | None, median: fl
     high = settings.favorable_score == "high"
     if decisions is not None:
         wanted = " or ".join(group_name(value) for value in as_list(settings.favorable_decision))
-        others = f", and not when it is {_some(decisions.unfavorable, 'or')}" if decisions.unfavorable else ""
+        others = (
+            f", and not when it is {formats.listed(decisions.unfavorable, 'or')}"
+            if decisions.unfavorable
+            else ""
+        )
         return f"A row is selected when '{settings.decision}' is {wanted}{others}."
     if settings.cutoff is not None:
         side = "strictly above" if high else "at or below"
@@ -42,7 +46,7 @@ def headline(groups: pd.DataFrame, attributes: pd.DataFrame, threshold: float) -
             return f"{opening}: {subject} selected at under {threshold:g} of the reference rate, {ending}."
     undefined = attributes.attribute[attributes.finding == "undefined"]
     if len(undefined):
-        return f"No impact ratio can be calculated for {_some(undefined)}."
+        return f"No impact ratio can be calculated for {formats.listed(undefined)}."
     return f"No group that was compared has an impact ratio under {threshold:g}."
 
 
@@ -143,15 +147,7 @@ def _group_cautions(attribute: str, groups: pd.DataFrame, settings: AuditRequest
             text = f"the {rate.replace('_', ' ')} is undefined for {{}}, where no row has {kind} label."
             cases[text] = present & groups[rate].isna()
     return [
-        f"In '{attribute}', " + text.format(_some(groups.group[applies]))
+        f"In '{attribute}', " + text.format(formats.listed(groups.group[applies]))
         for text, applies in cases.items()
         if applies.any()
     ]
-
-
-def _some(names: Iterable[str], joint: str = "and", limit: int = 5) -> str:
-    """The names as a phrase, or the first few and how many more."""
-    listed = list(names)
-    if len(listed) > limit:
-        listed = [*listed[: limit - 1], f"{len(listed) - limit + 1} others"]
-    return listed[0] if len(listed) == 1 else f"{', '.join(listed[:-1])} {joint} {listed[-1]}"

@@ -3,7 +3,7 @@
 import csv
 import datetime
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import ROUND_FLOOR, Decimal
 from typing import Any
 
@@ -88,6 +88,14 @@ def interval(low: Any, high: Any) -> str:
 
 def p_value(value: Any) -> str:
     return "<0.001" if not is_missing(value) and value < 0.001 else decimal(value)
+
+
+def listed(names: Iterable[str], joint: str = "and", limit: int = 5) -> str:
+    """The names as a phrase, or the first few and how many more."""
+    words = list(names)
+    if len(words) > limit:
+        words = [*words[: limit - 1], f"{len(words) - limit + 1} others"]
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} {joint} {words[-1]}"
 
 
 def plain(value: Any) -> str:

@@ -1,6 +1,7 @@
 """Self-contained HTML pages. Templates extend `base.html.j2`, and everything they print is escaped."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -9,30 +10,49 @@ import pandas as pd
 from markupsafe import Markup
 
 from spark_fair.report import formats
+from spark_fair.report.charts import COLORS, LineChart, RowChart
 from spark_fair.report.tables import TextTable, printable
+
+Part = str | TextTable | LineChart | RowChart
+"""A paragraph, a table or a chart."""
+
+
+@dataclass(frozen=True)
+class PageTop:
+    """What every page opens with. `tone` is as in `ChartRow`; `facts` are such as the period and cut-off."""
+
+    verdict: str
+    tone: str
+    facts: Mapping[str, str] = field(default_factory=dict)
+    parts: Sequence[Part] = ()
 
 
 @dataclass(frozen=True)
 class ReportSection:
-    """An addition to a report, such as a gate's verdict: paragraphs, then a table, all as plain text."""
+    """Paragraphs, then `parts`. `table` is data for JSON, and is shown as it is if there are no `parts`."""
 
     title: str
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
     table: pd.DataFrame | None = None
+    parts: Sequence[Part] = ()
+
+    @property
+    def shown(self) -> list[Part]:
+        return [
+            *self.notes,
+            *(self.parts or ([] if self.table is None else [TextTable.from_pandas(self.table)])),
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         return formats.json_safe({"title": self.title, "notes": self.notes, "table": self.table})
 
     def __str__(self) -> str:
-        lines = [printable(line) for line in (self.title, *self.notes)]
-        return "\n".join(lines if self.table is None else [*lines, str(TextTable.from_pandas(self.table))])
+        texts = [part for part in (self.title, *self.shown) if isinstance(part, str | TextTable)]
+        return "\n".join(printable(text) if isinstance(text, str) else str(text) for text in texts)
 
 
-def render_page(template: str, **values: Any) -> str:
-    """Render a template of the `templates` folder.
-
-    The base page needs `title` and `provenance`, a dict. `macros.html.j2` draws tables and `ReportSection`s.
-    """
+def render_page(template: str = "base.html.j2", **values: Any) -> str:
+    """The base page needs `title` and `provenance`, a dict, and takes `subtitle`, `top` and `sections`."""
     return _environment().get_template(template).render(**values)
 
 
@@ -57,6 +77,7 @@ def _environment() -> jinja2.Environment:
         "decimal": formats.decimal,
         "ratio": formats.ratio,
         "plain": formats.plain,
-        "text_table": TextTable.from_pandas,
     }
+    environment.tests["known"] = lambda value: not formats.is_missing(value)
+    environment.globals |= {"colors": COLORS, "zip": zip}
     return environment

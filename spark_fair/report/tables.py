@@ -1,10 +1,15 @@
 """A table as text, shared by the terminal and the page."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from spark_fair.report import formats
+
+Cells = Mapping[str, Callable[[Any], str]]
+"""For each heading, how to write its cell of a row."""
 
 
 @dataclass(frozen=True)
@@ -14,6 +19,13 @@ class TextTable:
     headings: list[str]
     rows: list[list[str]]
     numeric: list[bool]
+    title: str = ""
+
+    @classmethod
+    def of(cls, rows: Iterable[Any], cells: Cells, title: str = "", words: Iterable[str] = ()) -> "TextTable":
+        """The first column, and those headed by `words`, are aligned to the left."""
+        numeric = [place > 0 and heading not in words for place, heading in enumerate(cells)]
+        return cls(list(cells), [[cell(row) for cell in cells.values()] for row in rows], numeric, title)
 
     @classmethod
     def from_pandas(cls, table: pd.DataFrame) -> "TextTable":

@@ -1,54 +1,17 @@
-"""The page that records a search: what was tried, what each model gave, and which was chosen."""
+"""The parts of the page that records a search: what was tried, what each gave, and which was chosen."""
 
-import datetime
 import math
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
-from spark_fair import __version__
-from spark_fair.core.comparison import AUC_BINS
 from spark_fair.report import formats
-from spark_fair.report.page import render_page
+from spark_fair.report.page import PageTop
 from spark_fair.report.tables import TextTable
+from spark_fair.stages.model import FairModel
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, METRIC_TITLES, place_name
-from spark_fair.tradeoff.panels import ROWS_TITLES, SETTING_TITLES, panels_of
-from spark_fair.tradeoff.svg import Chart
-
-if TYPE_CHECKING:
-    from spark_fair.tradeoff.result import Tradeoff
-
-
-def render(
-    path: "Tradeoff",
-    table: pd.DataFrame,
-    required: float | None,
-    metric: str,
-    chosen: int | None,
-    refusal: str,
-    provenance: Mapping[str, Any],
-) -> str:
-    sets, judged = list(reversed(path.row_counts)), path.judged_on
-    created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    return render_page(
-        "tradeoff.html.j2",
-        title="Search for a less discriminatory model",
-        provenance={"created": created, "spark_fair_version": __version__, **provenance},
-        path=path,
-        rows_titles=ROWS_TITLES,
-        setting_title=SETTING_TITLES[path.setting],
-        metric_title=METRIC_TITLES[metric],
-        required=required,
-        refusal=refusal,
-        chosen=None if chosen is None else _chosen_figures(path, table, chosen, metric, required),
-        charts=[Chart(panel) for panel in panels_of(table, path.groups, required, metric, chosen)],
-        overviews={rows: overview(table, rows, required, chosen) for rows in sets},
-        group_tables=dict(_group_tables(table, path.groups[path.groups.rows == judged], required)),
-        model_warnings=_model_warnings(path, table),
-        settings=_settings(path),
-        auc_bins=AUC_BINS,
-    )
+from spark_fair.tradeoff.panels import ROWS_TITLES, SETTING_TITLES
 
 
 def overview(
@@ -66,7 +29,9 @@ def overview(
             columns[METRIC_TITLES[metric]] = [formats.decimal(value, 4) for value in table[f"{rows}_{name}"]]
     columns["Note"] = [_note(table.loc[index], index == chosen) for index in table.index]
     lines = [list(line) for line in zip(*columns.values(), strict=True)]
-    return TextTable(list(columns), lines, [heading != "Note" for heading in columns])
+    return TextTable(
+        list(columns), lines, [heading != "Note" for heading in columns], f"On the {ROWS_TITLES[rows]}"
+    )
 
 
 def _note(point: pd.Series, is_chosen: bool) -> str:
@@ -79,26 +44,27 @@ def _note(point: pd.Series, is_chosen: bool) -> str:
     return ", ".join(note for note, applies in notes.items() if applies)
 
 
-def _chosen_figures(
-    path: "Tradeoff", table: pd.DataFrame, chosen: int, metric: str, required: float | None
-) -> dict[str, str]:
-    ratio, quality = f"{path.judged_on}_impact_ratio", f"{path.judged_on}_{METRIC_COLUMNS[metric]}"
-    settings = table[path.setting]
-    loosest = settings.idxmax() if path.setting == "covariance_factor" else settings.idxmin()
-    return {
-        "setting": f"{settings[chosen]:g}",
-        "ratio": formats.ratio(table.loc[chosen, ratio], required or 0),
-        "quality": formats.decimal(table.loc[chosen, quality], 4),
-        "favored": formats.percent(table.loc[chosen, f"{path.judged_on}_selection_rate"]),
-        "loosest_setting": "" if loosest == chosen else f"{settings[loosest]:g}",
-        "loosest_ratio": formats.ratio(table.loc[loosest, ratio], required or 0),
-        "loosest_quality": formats.decimal(table.loc[loosest, quality], 4),
-    }
+def choice_top(table: pd.DataFrame, judged: str, chosen: int, metric: str, required: float | None) -> PageTop:
+    settings, title = table[table.columns[0]], METRIC_TITLES[metric]
+    name, at = title if title.isupper() else title.lower(), f"at {SETTING_TITLES[settings.name].lower()}"
+    ratios = table[f"{judged}_impact_ratio"].map(lambda value: formats.ratio(value, required or 0))
+    quality = table[f"{judged}_{METRIC_COLUMNS[metric]}"].map(lambda value: formats.decimal(value, 4))
+    loosest = settings.idxmax() if settings.name == "covariance_factor" else settings.idxmin()
+    among = "" if required is None else f" of those with an impact ratio of at least {required:g}"
+    favored = formats.percent(table.loc[chosen, f"{judged}_selection_rate"])
+    comparison = (
+        f"The least constrained model tried, {at} {settings[loosest]:g}, has an impact ratio of "
+        f"{ratios[loosest]}, and its {name} is {quality[loosest]}."
+    )
+    return PageTop(
+        f"The model {at} {settings[chosen]:g} has the best {name}{among} on the {ROWS_TITLES[judged]}.",
+        "none",
+        {"Impact ratio": ratios[chosen], title: quality[chosen], "Favored": favored},
+        [] if loosest == chosen else [comparison],
+    )
 
 
-def _group_tables(
-    table: pd.DataFrame, groups: pd.DataFrame, required: float | None
-) -> Iterator[tuple[str, TextTable]]:
+def group_tables(table: pd.DataFrame, groups: pd.DataFrame, required: float | None) -> Iterator[TextTable]:
     """For each attribute, a line for each model and a column for each group."""
     setting = table.columns[0]
     for (attribute, label), rows in groups.groupby(["attribute", "label"], dropna=False, sort=False):
@@ -116,25 +82,16 @@ def _group_tables(
                 for _, point in rows.groupby("point")
             ]
         lines = [[f"{value:g}", *line] for value, line in zip(table[setting], cells, strict=True)]
-        text = TextTable([SETTING_TITLES[setting], *headings], lines, [True] * (len(headings) + 1))
-        yield place_name(attribute, None, label), text
+        title = f"By {place_name(attribute, None, label)}"
+        yield TextTable([SETTING_TITLES[setting], *headings], lines, [True] * (len(headings) + 1), title)
 
 
-def _model_warnings(path: "Tradeoff", table: pd.DataFrame) -> dict[str, list[str]]:
-    """Each warning once, with the settings at which it was given."""
-    points: dict[str, list[str]] = {}
-    for value, model in zip(table[path.setting], path.models, strict=True):
-        for warning in model.summary.warnings:
-            points.setdefault(warning, []).append(f"{value:g}")
-    return points
-
-
-def _settings(path: "Tradeoff") -> dict[str, Any]:
+def shared_params(models: list[FairModel]) -> dict[str, Any]:
     """The Params that all points share."""
-    maps = [{param.name: value for param, value in m.extractParamMap().items()} for m in path.models]
+    maps = [{param.name: value for param, value in m.extractParamMap().items()} for m in models]
     shared = {
         name: "none" if value == math.inf else value
         for name, value in sorted(maps[0].items())
         if all(other[name] == value for other in maps)
     }
-    return {"classifier": type(path.models[0]).__name__.removesuffix("Model"), **shared}
+    return {"classifier": type(models[0]).__name__.removesuffix("Model"), **shared}

@@ -1,42 +1,18 @@
 """What the charts show, whether matplotlib or the page draws them."""
 
-from dataclasses import dataclass
-
-import numpy as np
 import pandas as pd
 
+from spark_fair.report.charts import COLORS, LineChart, Series
 from spark_fair.report.tables import printable
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, METRIC_TITLES
 
 ROWS_TITLES = {"train": "training rows", "validation": "validation rows"}
 SETTING_TITLES = {"covariance_factor": "Covariance factor", "min_impact_ratio": "Required ratio"}
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. Marker shapes differ too.
-COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")
-
-
-@dataclass(frozen=True)
-class Series:
-    name: str
-    x: np.ndarray
-    y: np.ndarray
-
-
-@dataclass(frozen=True)
-class Panel:
-    title: str
-    x_title: str
-    y_title: str
-    series: list[Series]
-    x_descends: bool = False
-    required: float | None = None
-    """Where a vertical line marks the required ratio."""
-    chosen: tuple[float, float] | None = None
-
 
 def panels_of(
     table: pd.DataFrame, groups: pd.DataFrame, required: float | None, metric: str, chosen: int | None
-) -> list[Panel]:
+) -> list[LineChart]:
     """Quality first, then the rates of each attribute. Points are joined in the order of their setting."""
     setting, sets = table.columns[0], list(dict.fromkeys(groups.rows))
     path = table.sort_values(setting, kind="stable")
@@ -52,7 +28,7 @@ def panels_of(
 
 def _quality_panel(
     path: pd.DataFrame, sets: list[str], required: float | None, metric: str, chosen: int | None
-) -> Panel:
+) -> LineChart:
     setting, title = path.columns[0], METRIC_TITLES[metric]
     has_ratios = path[f"{sets[-1]}_impact_ratio"].notna().any()
     columns = {
@@ -61,18 +37,19 @@ def _quality_panel(
     }
     # A degenerate model can show any ratio, and would pass for the fair end of the curve.
     shown = path[~path.degenerate]
-    return Panel(
+    return LineChart(
         f"{title} against fairness" + ("" if len(shown) == len(path) else " (degenerate models left out)"),
-        "Lowest impact ratio" if has_ratios else SETTING_TITLES[setting],
-        title,
         [Series(ROWS_TITLES[rows], *shown[names].to_numpy(float).T) for rows, names in columns.items()],
-        not has_ratios and setting == "covariance_factor",
-        required if has_ratios else None,
-        None if chosen is None else tuple(path.loc[chosen, columns[sets[-1]]]),
+        x_title="Lowest impact ratio" if has_ratios else SETTING_TITLES[setting],
+        y_title=title,
+        x_descends=not has_ratios and setting == "covariance_factor",
+        x_threshold=(required, f"required: {required:g}") if has_ratios and required is not None else None,
+        marked=[] if chosen is None else [tuple(path.loc[chosen, columns[sets[-1]]])],
+        marked_name="chosen model",
     )
 
 
-def _rate_panel(path: pd.DataFrame, groups: pd.DataFrame, attribute: str, label: float | None) -> Panel:
+def _rate_panel(path: pd.DataFrame, groups: pd.DataFrame, attribute: str, label: float | None) -> LineChart:
     setting = path.columns[0]
     rates = groups.pivot(index="point", columns="group", values="rate").loc[path.index]
     rates = rates.dropna(axis=1, how="all")
@@ -84,4 +61,6 @@ def _rate_panel(path: pd.DataFrame, groups: pd.DataFrame, attribute: str, label:
         title += f" ({half} lowest, {half} highest)"
     x = path[setting].to_numpy(float)
     series = [Series(printable(name), x, 100 * values.to_numpy(float)) for name, values in rates.items()]
-    return Panel(title, SETTING_TITLES[setting], "Favored (%)", series, setting == "covariance_factor")
+    return LineChart(
+        title, series, SETTING_TITLES[setting], "Favored (%)", x_descends=setting == "covariance_factor"
+    )

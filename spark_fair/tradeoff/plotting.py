@@ -5,7 +5,7 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from spark_fair.errors import SparkFairError
-from spark_fair.tradeoff.panels import COLORS, Panel
+from spark_fair.report.charts import COLORS, LineChart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 MARKERS = "os^vD<>P"
 
 
-def draw(panels: list[Panel]) -> "Figure":
+def draw(panels: list[LineChart]) -> "Figure":
     try:
         from matplotlib import pyplot
     except ImportError:
@@ -29,16 +29,16 @@ def draw(panels: list[Panel]) -> "Figure":
     return figure
 
 
-def _draw_panel(axes: "Axes", panel: Panel) -> None:
+def _draw_panel(axes: "Axes", panel: LineChart) -> None:
     lines, names = [], [series.name[:30] for series in panel.series]
     for series, color, marker in zip(panel.series, COLORS, MARKERS, strict=False):
         lines += axes.plot(series.x, series.y, color=color, marker=marker, markersize=5)
-    if panel.required is not None:
-        lines.append(axes.axvline(panel.required, color="0.3", linestyle="--", linewidth=1))
-        names.append(f"required: {panel.required:g}")
-    if panel.chosen is not None:
-        lines += axes.plot(*panel.chosen, "ko", markersize=13, fillstyle="none")
-        names.append("best model")
+    if panel.x_threshold is not None:
+        lines.append(axes.axvline(panel.x_threshold[0], color="0.3", linestyle="--", linewidth=1))
+        names.append(panel.x_threshold[1])
+    for point in panel.marked:
+        lines += axes.plot(*point, "ko", markersize=13, fillstyle="none")
+        names.append(panel.marked_name)
     if panel.x_descends:
         axes.invert_xaxis()
     # Group names are users' text, in which a dollar sign must not start a formula.

@@ -1,19 +1,22 @@
 """A fitted path: its table, its models, the choice among them, and its reports."""
 
+import datetime
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from spark_fair import __version__
+from spark_fair.core.comparison import AUC_BINS
 from spark_fair.errors import InvalidInputError, UnmetGoalError
 from spark_fair.evaluation import QUALITY_METRICS, is_larger_better
 from spark_fair.report import formats
-from spark_fair.report.page import notebook_frame
+from spark_fair.report.page import PageTop, notebook_frame, render_page
 from spark_fair.report.tables import printable
 from spark_fair.stages import param_checks as check
 from spark_fair.stages.model import FairModel
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, Measures
-from spark_fair.tradeoff.page import overview, render
+from spark_fair.tradeoff.page import choice_top, group_tables, overview, shared_params
 from spark_fair.tradeoff.panels import ROWS_TITLES, panels_of
 from spark_fair.tradeoff.plotting import draw
 
@@ -104,7 +107,24 @@ class Tradeoff:
         `provenance` adds facts such as the input's name. The other arguments are those of `best`.
         """
         chosen, refusal = self._choice(min_impact_ratio, metric)
-        return render(self, self._table, min_impact_ratio, metric, chosen, refusal, provenance or {})
+        table, judged, required = self._table, self.judged_on, min_impact_ratio
+        warned = pd.Series([model.summary.warnings for model in self.models], table[self.setting]).explode()
+        created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        return render_page(
+            "tradeoff.html.j2",
+            title="Search for a less discriminatory model",
+            provenance={"created": created, "spark_fair_version": __version__, **(provenance or {})},
+            path=self,
+            model_warnings=warned.groupby(warned, sort=False).groups,
+            top=PageTop(refusal, "adverse")
+            if chosen is None
+            else choice_top(table, judged, chosen, metric, required),
+            charts=panels_of(table, self.groups, required, metric, chosen),
+            overviews=[overview(table, rows, required, chosen) for rows in reversed(self.row_counts)],
+            group_tables=group_tables(table, self.groups[self.groups.rows == judged], required),
+            settings=shared_params(self.models),
+            auc_bins=AUC_BINS,
+        )
 
     def _repr_html_(self) -> str:
         return notebook_frame(self.to_html())

@@ -63,7 +63,7 @@ def test_the_chart_draws_each_ratio_and_the_threshold_on_one_scale(report):
         return box["x"] + box["width"] / 2
 
     with open_page(report.to_html()) as (page, _):
-        zero, one = (middle(page.locator(".ticks").get_by_text(text, exact=True)) for text in "01")
+        zero, one = (middle(page.locator(".ticks").get_by_text(text, exact=True)) for text in ("0.0", "1.0"))
         marks = [*page.locator(".dot").all(), page.locator(".ticks b")]
         drawn = [(middle(mark) - zero) / (one - zero) for mark in marks]
     assert drawn == pytest.approx([*report.groups.impact_ratio, 0.8], abs=0.005)

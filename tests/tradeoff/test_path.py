@@ -13,7 +13,6 @@ from sklearn import metrics
 from spark_fair.classification import FairLinearSVC, FairLogisticRegression
 from spark_fair.errors import InvalidInputError, SparkFairError, SparkFairWarning, UnmetGoalError
 from spark_fair.tradeoff import tradeoff
-from spark_fair.tradeoff.svg import Axis
 from tests.browser import check_page
 from tests.problems import Problem, biased
 
@@ -222,11 +221,3 @@ def test_the_plot_draws_the_table(path):
     drawn = figure.axes[0].lines[0].get_xydata()
     np.testing.assert_array_equal(drawn, ordered[["validation_impact_ratio", "validation_accuracy"]])
     pyplot.close(figure)
-
-
-@pytest.mark.parametrize("data", [[0.3, 0.81], [0.8412, 0.8413], [5.0], [0.0, 100.0], [float("nan")], [0, 1]])
-def test_an_axis_covers_its_data_with_a_few_distinct_labels(data):
-    axis = Axis.covering(data, 0, 100)
-    labels = [label for _, label in axis.ticks]
-    assert 2 <= len(set(labels)) == len(labels) <= 8
-    assert all(0 <= axis.at(value) <= 100 for value in data if value == value)

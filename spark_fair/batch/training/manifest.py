@@ -24,16 +24,7 @@ from spark_fair.stages.summary import FairTrainingSummary
 
 _GATE_SCOPE = "The gate judges only what is listed here; the rest of this report may show more."
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow")
-_TRAINING_COLUMNS = (
-    "attribute",
-    "group",
-    "count",
-    "rate",
-    "impact_ratio",
-    "unconstrained_rate",
-    "gained",
-    "lost",
-)
+_TRAINING_COLUMNS = ["count", "rate", "impact_ratio", "unconstrained_rate", "gained", "lost"]
 
 
 def build_manifest(
@@ -91,10 +82,8 @@ def version_report(audit: Audit, manifest: dict[str, Any], previous: dict[str, A
     """The audit of the held-out rows, with the gate, the training rows and the drift since `previous`."""
     checks = pd.DataFrame(manifest["gate"]["checks"]).rename(columns={"name": "check"})
     verdict = manifest["gate"]["verdict"]
-    meaning = (
-        "may be promoted unattended"
-        if verdict == "pass"
-        else "is promoted only if a person overrides the gate"
+    meaning = "may be promoted " + (
+        "unattended" if verdict == "pass" else "only if a person overrides the gate"
     )
     training, rows = manifest["training"], manifest["rows"]
     notes = [
@@ -110,14 +99,12 @@ def version_report(audit: Audit, manifest: dict[str, Any], previous: dict[str, A
             f"This version {meaning}. {_GATE_SCOPE}",
             checks[["check", "verdict", "detail"]],
         )
-        .with_section("Training rows", notes, trained[list(_TRAINING_COLUMNS)])
+        .with_section("Training rows", notes, trained[["attribute", "group", *_TRAINING_COLUMNS]])
     )
     if manifest["warnings"]:
         report = report.with_section("Warnings of this run", manifest["warnings"])
     if previous is None:
-        report = report.with_section(
-            "Drift", "This is the store's first version, so there is none to compare with."
-        )
+        report = report.with_section("Drift", "This is the first version, so there is none to compare with.")
     else:
         note = (
             "Each group's share of the held-out rows and its favorable rate, against version "

@@ -1,0 +1,92 @@
+"""What a chart shows. `charts.html.j2` draws it. NaN or None is a figure that is undefined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from spark_fair.report.axis import Axis
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Marker shapes differ too.
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")
+
+
+@dataclass(frozen=True)
+class Series:
+    """A line, broken where `y` is undefined. `low` and `high` give each point an interval."""
+
+    name: str
+    x: Sequence[Any]
+    y: Sequence[float]
+    low: Sequence[float] = ()
+    high: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class LineChart:
+    """Lines over numbers, or over `x_labels` such as periods, of which each x is then one.
+
+    A threshold is a value and its name. `marked` points, (x, y), are ringed. `percent` is of the y axis.
+    """
+
+    title: str
+    series: Sequence[Series]
+    x_title: str = ""
+    y_title: str = ""
+    x_labels: Sequence[str] = ()
+    x_descends: bool = False
+    percent: bool = False
+    x_threshold: tuple[float, str] | None = None
+    y_threshold: tuple[float, str] | None = None
+    marked: Sequence[tuple[Any, float]] = ()
+    marked_name: str = ""
+    note: str = ""
+
+    def axes(self) -> tuple[Axis, Axis]:
+        ys = [y for line in self.series for y in (*line.y, *line.low, *line.high)]
+        y_axis = Axis.covering([*ys, *(self.y_threshold or ())[:1]], self.percent)
+        if not self.x_labels:
+            xs = [x for line in self.series for x in line.x]
+            return Axis.covering([*xs, *(self.x_threshold or ())[:1]]), y_axis
+        # About 44 characters fit under a chart on a phone.
+        step = len(self.x_labels) * (max(map(len, self.x_labels)) + 2) // 44 + 1
+        return Axis(-0.5, len(self.x_labels) - 0.5, dict(list(enumerate(self.x_labels))[::step])), y_axis
+
+
+@dataclass(frozen=True)
+class ChartRow:
+    """`text` is printed beside the mark. `other` is a second, paler mark, such as the value before a change.
+
+    `tone` colours the row: "adverse", "inconclusive", "none" (no finding), "reference", or "" for grey.
+    """
+
+    name: str
+    value: float | None
+    text: str = ""
+    low: float | None = None
+    high: float | None = None
+    other: float | None = None
+    tone: str = "none"
+
+
+@dataclass(frozen=True)
+class RowChart:
+    """A dot with its interval for each row or, with `bars`, a bar from `baseline`.
+
+    The side under `threshold` is shaded. `legend` names `value` and `other`. Charts given the same `limits`
+    share a scale, which intervals may run past.
+    """
+
+    title: str
+    rows: Sequence[ChartRow]
+    bars: bool = False
+    baseline: float = 0.0
+    threshold: float | None = None
+    log: bool = False
+    percent: bool = False
+    limits: tuple[float, float] | None = None
+    legend: Sequence[str] = ()
+    note: str = ""
+
+    def axis(self) -> Axis:
+        marks = [mark for row in self.rows for mark in (row.value, row.low, row.high, row.other)]
+        return Axis.covering(self.limits or [*marks, self.baseline, self.threshold], self.percent, self.log)
