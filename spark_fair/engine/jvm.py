@@ -26,6 +26,19 @@ def max_result_bytes(spark: SparkSession) -> int:
     return context._jsc.sc().conf().getSizeAsBytes("spark.driver.maxResultSize", "1g")
 
 
+def columns_read(df: DataFrame, sql: str) -> set[str]:
+    """The columns of `df` that an expression reads, as Spark's analyser resolves it."""
+    source: Any = df._jdf.queryExecution().analyzed()
+    step: Any = df.selectExpr(sql)._jdf.queryExecution().analyzed()
+    names: set[str] = set()
+    while True:  # a window or a generator adds steps between the two
+        read = step.references().intersect(source.outputSet()).toSeq()
+        names.update(read.apply(index).name() for index in range(read.size()))
+        if step.children().isEmpty() or step.children().head().equals(source):
+            return names
+        step = step.children().head()
+
+
 class ArrowCache:
     """A DataFrame as serialised Arrow batches, kept in the executors' memory or on their disks.
 

@@ -1,6 +1,5 @@
 """Users' SQL: conditions and derived columns."""
 
-import re
 from collections.abc import Iterable
 
 from pyspark.sql import Column, DataFrame
@@ -9,11 +8,8 @@ from pyspark.sql import types as T
 
 from spark_fair.batch.io.sources import refused_as_input
 from spark_fair.batch.io.spelling import matching_names
+from spark_fair.engine import jvm
 from spark_fair.errors import InvalidInputError
-
-_TOKEN = re.compile(
-    r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`(?P<quoted>(?:``|[^`])+)`|(?P<word>\w+)(?P<call>\s*\()?"""
-)
 
 
 def condition(df: DataFrame, sql: str, setting: str) -> Column:
@@ -39,19 +35,13 @@ def add_derived(df: DataFrame, derivations: dict[str, str], *, replace: bool = F
     return df
 
 
-def sources_of(names: Iterable[str], derivations: dict[str, str], columns: Iterable[str]) -> set[str]:
-    """The columns `names`, and all those that they are derived from, however indirectly."""
-    known = {name.lower(): name for name in (*columns, *derivations)}
-    found = set(names)
+def sources_of(names: Iterable[str], derivations: dict[str, str], df: DataFrame) -> set[str]:
+    """The columns `names` of `df`, and all those that they are derived from, however indirectly."""
+    found, earlier = set(names), df
     for name, sql in reversed(derivations.items()):
+        earlier = earlier.drop(name)  # `*` stands for the columns that there were at the time
         if name in found:
-            found |= {known[word] for word in _identifiers(sql) if word in known}
+            found |= {
+                match for read in jvm.columns_read(earlier, sql) for match in matching_names(read, df.columns)
+            }
     return found
-
-
-def _identifiers(sql: str) -> set[str]:
-    """Every word that could name a column. Too many is safe: a column is then kept out of the features."""
-    tokens = [
-        token for token in _TOKEN.finditer(sql) if (token["quoted"] or token["word"]) and not token["call"]
-    ]
-    return {(token["word"] or token["quoted"].replace("``", "`")).lower() for token in tokens}

@@ -33,7 +33,7 @@ def _barred(
     """The columns that are never features, each with the reason."""
 
     def sources(names: list[str]) -> set[str]:
-        return sources_of(names, settings.derive, df.columns)
+        return sources_of(names, settings.derive, df)
 
     if label in sensitive:
         raise InvalidInputError(f"'{label}' is both the label and a sensitive attribute. Name two columns.")

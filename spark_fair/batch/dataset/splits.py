@@ -84,7 +84,7 @@ def open_dataset(
         if weight:
             coded = coded.withColumn(WEIGHT, numbers(rows, weight, "--weight"))
         valid, counts = _valid_rows(coded, settings, features, outcomes, weight)
-        needed = sources_of(features, settings.derive, df.columns)
+        needed = sources_of(features, settings.derive, df)
         yield Dataset(
             train=valid.where(~F.col(_HELD_OUT)),
             held_out=valid.where(F.col(_HELD_OUT)),

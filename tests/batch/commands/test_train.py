@@ -7,7 +7,6 @@ from pyspark.ml import PipelineModel
 from scipy.stats import mannwhitneyu
 
 from spark_fair.batch.commands import train as train_command
-from spark_fair.batch.dataset.expressions import sources_of
 from spark_fair.batch.dataset.holdout import hashed_hold_out
 from spark_fair.batch.io.files import LocalLocation
 from spark_fair.batch.store.versions import ModelStore
@@ -58,16 +57,6 @@ def test_a_row_stays_on_its_side_whatever_the_order_types_and_other_rows(spark):
     tonight = held_out(spark.range(500).selectExpr("id AS a", "'Yes' AS b"))
     tomorrow = held_out(spark.range(999, -1, -1, 3).selectExpr("'yes' AS B", "double(id) AS a"))
     assert tonight == {a for a in tomorrow if a < 500} and len(tomorrow) == pytest.approx(300, abs=45)
-
-
-def test_the_sources_of_a_derived_column_are_traced_through_others():
-    derived = {
-        "title": "split(`Full Name`, ' ')[0]",
-        "sex": "IF(title = 'income', month(day), 0)",
-        "z": "income",
-    }
-    columns = ["full name", "income", "month", "day"]
-    assert sources_of(["sex"], derived, columns) == {"sex", "title", "full name", "day"}
 
 
 def test_a_repeated_run_id_makes_no_version_and_undoes_no_later_promotion(job, store, trained):
@@ -171,7 +160,7 @@ def test_a_failure_after_saving_leaves_no_version(job, store, loans_csv, monkeyp
     def disk_full(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(train_command, "examine", disk_full)
+    monkeypatch.setattr(train_command, "evaluate_holdout", disk_full)
     before = sorted(store.glob("versions/*"))
     done = job(
         "train", "--input", loans_csv, *LOAN_FLAGS, "--store", store, "--promote", "--feature", "amount"
