@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.batch.io import files
-from spark_fair.batch.runtime import secrets
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import is_submitted, job_session
 from spark_fair.batch.settings.jobs import ModelsSettings
@@ -26,7 +25,7 @@ def run(settings: ModelsSettings) -> Result:
     if not is_submitted() and Path(settings.store).is_dir():
         return action(ModelStore(files.LocalLocation(Path(settings.store))), settings)
     with job_session("models", settings) as spark:
-        return action(ModelStore(files.locate(spark, secrets.expand(settings.store))), settings)
+        return action(ModelStore(files.locate_setting(spark, settings.store)), settings)
 
 
 def _list(store: ModelStore, settings: ModelsSettings) -> Result:

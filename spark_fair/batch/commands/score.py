@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def run(settings: ScoreSettings) -> Result:
     with job_session("score", settings) as spark:
-        store = ModelStore(files.locate(spark, secrets.expand(settings.store)))
+        store = ModelStore(files.locate_setting(spark, settings.store))
         version = _version(store, settings)
         manifest = store.manifest(version)
         if "missing_value" not in settings.model_fields_set:

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_fair.batch.io.csv_layout import CsvLayout, Record
+from spark_fair.batch.io.files import literal_path
 from spark_fair.batch.io.numbers import Form, form_of
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
@@ -70,11 +71,6 @@ def read_cells(
     return Cells(text.drop(_RAGGED), [*layout.names, *partitions], [Form(form or 0) for form in found.forms])
 
 
-def literal_path(file: str) -> str:
-    """Spark takes every path as a glob."""
-    return re.sub(r"([\[\]{}*?\\])", r"\\\1", file)
-
-
 def _data_rows(
     spark: SparkSession,
     files: list[str],
@@ -101,7 +97,7 @@ def _data_rows(
     partitions = raw.columns[len(names) + 1 :]
     cells += [column(name).cast("string") for name in partitions]
     text = [
-        _unless_missing(cell, missing(name)).alias(f"c{index}")
+        unless_missing(cell, ["", *missing(name)]).alias(f"c{index}")
         for index, (name, cell) in enumerate(zip([*layout.names, *partitions], cells, strict=True))
     ]
     return raw.where(~content.isin(skipped)).select(*text, _RAGGED), partitions
@@ -112,8 +108,8 @@ def _content(record: Record) -> str:
     return "\x1f".join(filter(None, cells))
 
 
-def _unless_missing(cell: Column, missing: list[str]) -> Column:
-    return F.when(~F.lower(cell).isin("", *(value.lower() for value in missing)), cell)
+def unless_missing(text: Column, words: list[str]) -> Column:
+    return F.when(~F.lower(F.trim(text)).isin([word.lower() for word in words]), text)
 
 
 def _survey(text: DataFrame, layout: CsvLayout) -> Row:

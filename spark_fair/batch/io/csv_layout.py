@@ -23,13 +23,8 @@ _DIALECT_LINES = 50
 _SEPARATORS = [",", ";", "\t", "|"]
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 _LONG_TEXT = re.compile(r"""([^,;\t|"\\\n]{30})[^,;\t|"\\\n]+""")
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# Guesses among other code pages are too often wrong to act on.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
 _NOT_TEXT = {
     b"PK\x03\x04": "a spreadsheet or a zip archive. Save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
@@ -58,9 +53,10 @@ def detect_layout(sample: bytes, file: str, settings: CsvSettings) -> CsvLayout 
     for signature, kind in _NOT_TEXT.items():
         if sample.startswith(signature):
             raise InvalidInputError(f"{file} is not CSV: it is {kind}.")
+    if is_cut := len(sample) >= SAMPLE_BYTES:  # perhaps inside a character, so end it on a whole one
+        sample = sample[: next((end for end in range(SAMPLE_BYTES, 0, -4) if sample[end - 1] < 128), None)]
     encoding = _encoding(sample, file, settings.encoding)
     text = sample.decode(encoding, errors="replace").lstrip("\ufeff")
-    is_cut = len(sample) >= SAMPLE_BYTES
     separator, escape = _dialect(text, settings.separator)
     reader = csv.reader(
         io.StringIO(text.replace("\0", ""), newline=""),
@@ -93,30 +89,14 @@ def detect_layout(sample: bytes, file: str, settings: CsvSettings) -> CsvLayout 
 
 
 def _encoding(sample: bytes, file: str, given: str | None) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if sample.startswith(mark):
-            return encoding
-    if given:
+    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if given and not (match and match.bom):
         return given.removesuffix("-sig")
-    is_wide = sample.count(0) > len(sample) / 4
-    if not is_wide and "\ufffd" not in codecs.getincrementaldecoder("utf-8")("replace").decode(sample):
-        return "utf-8"
-    # Among thousands of plain lines, any code page looks plausible.
-    evidence = sample if is_wide else b"\n".join(line for line in sample.splitlines() if not line.isascii())
-    guesses = [
-        codecs.lookup(name).name
-        for match in charset_normalizer.from_bytes(evidence)
-        for name in match.could_be_from_charset
-    ]
-    if guesses and guesses[0].startswith("utf"):
-        return guesses[0]
-    if "cp1252" in guesses:
-        return "cp1252"
-    # Guesses among the other code pages are too often wrong to act on.
-    guess = f"; it may be {guesses[0]}" if guesses else ""
-    raise InvalidInputError(
-        f"{file} is not UTF-8, UTF-16 or windows-1252 text{guess}. Give --encoding, or save it as UTF-8."
-    )
+    if match is None:
+        raise InvalidInputError(
+            f"{file} is not UTF-8, UTF-16 or windows-1252 text. Give --encoding, or save it as UTF-8."
+        )
+    return codecs.lookup(match.encoding).name
 
 
 def _dialect(text: str, given: str | None) -> tuple[str, str]:

@@ -1,57 +1,25 @@
 """Small files and folders, local or on any Hadoop file system. The jobs' py4j calls are all here."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import SparkSession
 
 from spark_fair.batch.runtime import secrets
 from spark_fair.engine import jvm
 from spark_fair.errors import InvalidInputError
 
-
-class Location(Protocol):
-    """A file or folder. `str()` gives it to people, and `uri` to Spark."""
-
-    @property
-    def uri(self) -> str: ...
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def parent(self) -> "Location": ...
-
-    def __truediv__(self, name: str) -> "Location": ...
-
-    def exists(self) -> bool: ...
-
-    def is_folder(self) -> bool: ...
-
-    def names(self) -> list[str]:
-        """What a folder holds, sorted; nothing if there is no such folder."""
-
-    def make_folder(self) -> None: ...
-
-    def read_text(self) -> str: ...
-
-    def write_text(self, text: str) -> None:
-        """Replace the file. Readers never see a part of it."""
-
-    def create(self, text: str) -> bool:
-        """Write a whole file unless it exists. Of several writers at once, exactly one gets True."""
-
-    def move_to(self, target: "Location") -> None:
-        """Rename to a name that is free."""
-
-    def delete(self) -> None: ...
+Location: TypeAlias = "LocalLocation | HadoopLocation"
+"""A file or folder. `str()` gives it to people, and `uri` to Spark."""
 
 
 def locate(spark: SparkSession, path: str) -> Location:
@@ -64,9 +32,14 @@ def locate(spark: SparkSession, path: str) -> Location:
     return HadoopLocation(spark, location.toString())
 
 
+def locate_setting(spark: SparkSession, path: str) -> Location:
+    """A path as a user gave it, which may hold ${NAME}."""
+    return locate(spark, secrets.expand(path))
+
+
 def writable_folder(spark: SparkSession, path: str, setting: str) -> Location:
     """Make the folder now, so that a bad path costs seconds and not a whole run."""
-    folder = locate(spark, secrets.expand(path))
+    folder = locate_setting(spark, path)
     try:
         folder.make_folder()
         probe = _scratch(folder / "probe")
@@ -99,20 +72,14 @@ def _scratch(target: Location) -> Location:
 class LocalLocation:
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
+        self.name = self._path.name
+        self.uri = f"file:{self._path.as_posix()}"  # Hadoop takes paths without percent-encoding
 
     def __str__(self) -> str:
         return str(self._path)
 
     def __truediv__(self, name: str) -> Location:
         return LocalLocation(self._path / name)
-
-    @property
-    def uri(self) -> str:
-        return f"file:{self._path.as_posix()}"  # Hadoop takes paths without percent-encoding
-
-    @property
-    def name(self) -> str:
-        return self._path.name
 
     @property
     def parent(self) -> Location:
@@ -125,6 +92,7 @@ class LocalLocation:
         return self._path.is_dir()
 
     def names(self) -> list[str]:
+        """What a folder holds, sorted; nothing if there is no such folder."""
         return sorted(os.listdir(self._path)) if self.is_folder() else []
 
     def make_folder(self) -> None:
@@ -134,12 +102,14 @@ class LocalLocation:
         return self._path.read_text(encoding="utf-8")
 
     def write_text(self, text: str) -> None:
+        """Replace the file. Readers never see a part of it."""
         with self._whole_copy(text) as copy:
             # A checksum left by Hadoop would no longer match, and Spark would refuse the file.
             self._path.with_name(f".{self.name}.crc").unlink(missing_ok=True)
             copy.replace(self._path)
 
     def create(self, text: str) -> bool:
+        """Write a whole file unless it exists. Of several writers at once, exactly one gets True."""
         with self._whole_copy(text) as copy, suppress(FileExistsError):
             try:
                 os.link(copy, self._path)
@@ -152,6 +122,7 @@ class LocalLocation:
         return False
 
     def move_to(self, target: Location) -> None:
+        """Rename to a name that is free."""
         self._path.rename(str(target))
 
     def delete(self) -> None:
@@ -175,9 +146,12 @@ class LocalLocation:
 
 
 class HadoopLocation:
+    """Makes the promises of LocalLocation's methods."""
+
     def __init__(self, spark: SparkSession, uri: str) -> None:
         self._spark = spark
         self._files, self._path = _hadoop_path(spark, uri)
+        self.name: str = self._path.getName()
         self.uri: str = self._path.toString()
 
     def __str__(self) -> str:
@@ -185,10 +159,6 @@ class HadoopLocation:
 
     def __truediv__(self, name: str) -> Location:
         return HadoopLocation(self._spark, f"{self.uri}/{name}")
-
-    @property
-    def name(self) -> str:
-        return self._path.getName()
 
     @property
     def parent(self) -> Location:
@@ -208,7 +178,7 @@ class HadoopLocation:
         self._files.mkdirs(self._path)
 
     def read_text(self) -> str:
-        with _closing(self._files.open(self._path)) as stream:
+        with closing(self._files.open(self._path)) as stream:
             return bytes(stream.readAllBytes()).decode()
 
     def write_text(self, text: str) -> None:
@@ -237,27 +207,30 @@ class HadoopLocation:
 
     def _whole_copy(self, text: str) -> Location:
         copy = HadoopLocation(self._spark, _scratch(self).uri)
-        with _closing(self._files.create(copy._path, False)) as stream:
+        with closing(self._files.create(copy._path, False)) as stream:
             stream.write(bytearray(text.encode()))
         return copy
 
 
-def data_files(spark: SparkSession, pattern: str) -> Iterator[str]:
+def literal_path(file: str) -> str:
+    """Spark takes every path as a glob."""
+    return re.sub(r"([\[\]{}*?\\])", r"\\\1", file)
+
+
+def as_glob(spark: SparkSession, pattern: str) -> str:
+    return literal_path(pattern) if locate(spark, pattern).exists() else pattern
+
+
+def data_files(spark: SparkSession, pattern: str) -> list[str]:
     """The files that Spark would read for a file, folder or glob."""
-    files, path = _hadoop_path(spark, pattern)
-
-    def walk(statuses: Any) -> Iterator[str]:
-        for location, status in sorted((status.getPath().toString(), status) for status in statuses):
-            if status.isDirectory():
-                children = files.listStatus(status.getPath())
-                yield from walk(c for c in children if not c.getPath().getName().startswith(("_", ".")))
-            else:
-                yield location
-
+    reader = spark.read.format("binaryFile").option("recursiveFileLookup", True)
     try:
-        yield from walk([files.getFileStatus(path)] if files.exists(path) else files.globStatus(path) or [])
+        listed = reader.load(as_glob(spark, pattern)).inputFiles()
+    except AnalysisException:  # there is no such path
+        return []
     except Py4JJavaError as error:
         raise InvalidInputError(f"{pattern} cannot be listed: {cause(error)}") from None
+    return sorted(unquote(uri).replace(":///", ":/", 1) for uri in listed)
 
 
 def first_bytes(spark: SparkSession, file: str, count: int) -> bytes:
@@ -266,7 +239,7 @@ def first_bytes(spark: SparkSession, file: str, count: int) -> bytes:
     java: Any = spark._jvm
     codec = java.org.apache.hadoop.io.compress.CompressionCodecFactory(files.getConf()).getCodec(path)
     try:
-        with _closing(files.open(path)) as stream:
+        with closing(files.open(path)) as stream:
             return bytes((codec.createInputStream(stream) if codec else stream).readNBytes(count))
     except Py4JJavaError as error:
         raise InvalidInputError(f"{file} cannot be read: {cause(error)}") from None
@@ -280,11 +253,3 @@ def _hadoop_path(spark: SparkSession, path: str) -> tuple[Any, Any]:
             f"{path} is not a location that Spark can reach: {cause(error)} "
             "Check the path, and that its file system's connector is on the class path."
         ) from None
-
-
-@contextmanager
-def _closing(stream: Any) -> Iterator[Any]:
-    try:
-        yield stream
-    finally:
-        stream.close()

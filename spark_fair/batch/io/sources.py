@@ -12,13 +12,14 @@ from pyspark.sql import types as T
 
 from spark_fair.batch.io import files
 from spark_fair.batch.io.addresses import FILE_FORMATS, Address, format_of_name, resolve
-from spark_fair.batch.io.csv_cells import literal_path
+from spark_fair.batch.io.csv_cells import unless_missing
 from spark_fair.batch.io.csv_table import ColumnKind, missing_values, read_csv, union
 from spark_fair.batch.io.spelling import name_key
 from spark_fair.batch.settings.groups import MISSING_VALUES, CsvSettings, InputSettings
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
 
+_SIGNATURES = {b"PAR1": "parquet", b"ORC": "orc", b"{": "json"}
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
@@ -102,7 +103,7 @@ def _format(spark: SparkSession, address: Address, setting: str) -> str:
     if address.format and address.format not in FILE_FORMATS:
         return address.format
     assert address.path is not None
-    first = next(files.data_files(spark, address.path), None)
+    first = min(files.data_files(spark, address.path), default=None)
     location = files.locate(spark, address.path)
     if first is None:
         state = "holds no data files" if location.exists() else "does not exist"
@@ -113,18 +114,11 @@ def _format(spark: SparkSession, address: Address, setting: str) -> str:
         return address.format
     if location.is_folder() and (location / "_delta_log").exists():
         return "delta"  # read as Parquet, it would bring back deleted rows
-    if named := format_of_name(first):
-        return named
-    start = files.first_bytes(spark, first, 4)
-    return (
-        "parquet"
-        if start == b"PAR1"
-        else "orc"
-        if start[:3] == b"ORC"
-        else "json"
-        if start[:1] == b"{"
-        else "csv"
-    )
+    return format_of_name(first) or _format_of_content(files.first_bytes(spark, first, 4))
+
+
+def _format_of_content(start: bytes) -> str:
+    return next((format for mark, format in _SIGNATURES.items() if start.startswith(mark)), "csv")
 
 
 def _without_placeholders(df: DataFrame, settings: CsvSettings, kinds: Mapping[str, ColumnKind]) -> DataFrame:
@@ -136,21 +130,16 @@ def _without_placeholders(df: DataFrame, settings: CsvSettings, kinds: Mapping[s
         value, words = column(field.name), missing_values(settings, kinds, field.name)
         numbers = [float(word) for word in words if _NUMBER.fullmatch(word)]
         if isinstance(field.dataType, T.StringType) and words:
-            cleaned[field.name] = F.when(
-                ~F.lower(F.trim(value)).isin([word.lower() for word in words]), value
-            )
+            cleaned[field.name] = unless_missing(value, words)
         elif isinstance(field.dataType, T.NumericType) and numbers:
             cleaned[field.name] = F.when(~value.isin(numbers), value)
     return df.select(*(cleaned.get(name, column(name)).alias(name) for name in df.columns))
 
 
 def _read(spark: SparkSession, address: Address, format: str) -> DataFrame:
-    reader = spark.read.options(**address.options)
+    strictly = {"mode": "FAILFAST"} if format == "json" else {}
+    reader = spark.read.options(**strictly | address.options)
     path = address.path
     if format == "table":
         return reader.table(str(path))
-    if path and format in FILE_FORMATS and files.locate(spark, path).exists():
-        path = literal_path(path)
-    if format == "json":
-        reader = spark.read.options(**{"mode": "FAILFAST", **address.options})
-    return reader.format(format).load(path)
+    return reader.format(format).load(files.as_glob(spark, path) if path and format in FILE_FORMATS else path)

@@ -4,7 +4,6 @@ import logging
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -19,7 +18,7 @@ from spark_fair.batch.settings.groups import Settings
 from spark_fair.batch.settings.jobs import DemoSettings
 from spark_fair.errors import InvalidInputError, SparkFairError
 
-_OLDEST_JAVA = 17
+_JAVA_FAULT = re.compile("JAVA_HOME|bin/java|UnsupportedClassVersion")
 _DRIVER_MEMORY = "2g"
 # PySpark 4 prints each SQL error here as JSON, with its trace, before raising it.
 _ECHOING_LOGGERS = ("SQLQueryContextLogger", "DataFrameQueryContextLogger")
@@ -48,35 +47,18 @@ def job_session(name: str, settings: Settings, java_options: str | None = None) 
         logging.getLogger(logger).setLevel(logging.CRITICAL)
     running = SparkSession.getActiveSession()
     spark = running or _start(name, settings, java_options)
-    before = {key: spark.conf.get(key, None) for key in _JOB_CONF}
+    added = {key: value for key, value in _JOB_CONF.items() if spark.conf.get(key, None) is None}
     try:
-        for key, value in _JOB_CONF.items():
-            if before[key] is None:
-                spark.conf.set(key, value)
+        for key, value in added.items():
+            spark.conf.set(key, value)
         with data_errors_explained():
             yield spark
     finally:
         if running is None:
             spark.stop()
         else:
-            for key in _JOB_CONF:
-                if before[key] is None:
-                    spark.conf.unset(key)
-
-
-def require_java() -> None:
-    home = os.environ.get("JAVA_HOME")
-    java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
-    fix = f"Install Java {_OLDEST_JAVA}, and put it on PATH or set JAVA_HOME."
-    if java is None:
-        place = f"in JAVA_HOME ({home})" if home else "on PATH"
-        raise InvalidInputError(f"Spark needs Java, and there is none {place}. {fix}")
-    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
-    version = re.search(r'version "(?:1\.)?(\d+)', answer.stderr)
-    if answer.returncode != 0:
-        raise InvalidInputError(f"Spark needs Java, and {java} does not run. {fix}")
-    if version and int(version[1]) < _OLDEST_JAVA:
-        raise InvalidInputError(f"Spark needs a newer Java than {java}, which is Java {version[1]}. {fix}")
+            for key in added:
+                spark.conf.unset(key)
 
 
 def _start(name: str, settings: Settings, java_options: str | None) -> SparkSession:
@@ -103,7 +85,6 @@ def _start(name: str, settings: Settings, java_options: str | None) -> SparkSess
 
 
 def _launch_jvm(settings: Settings, java_options: str | None) -> None:
-    require_java()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_DRIVER_MEMORY", _DRIVER_MEMORY)
     conf = SparkConf().setAll([("spark.driver.defaultJavaOptions", java_options)] if java_options else [])
@@ -114,23 +95,17 @@ def _launch_jvm(settings: Settings, java_options: str | None) -> None:
             gateway = launch_gateway(conf, popen_kwargs={"stdout": output, "stderr": output})
         except RuntimeError:
             chatter.seek(0)
-            raise SparkFairError(
-                f"Spark did not start.\n{chatter.read(2000).decode(errors='replace')}"
-            ) from None
+            said = chatter.read(2000).decode(errors="replace")
+            if _JAVA_FAULT.search(said) or not shutil.which("java"):
+                fix = "Install Java 17, and put it on PATH or set JAVA_HOME."
+                raise InvalidInputError(f"Spark cannot use Java ({' '.join(said.split())}). {fix}") from None
+            raise SparkFairError(f"Spark did not start.\n{said}") from None
     SparkContext._ensure_initialized(gateway=gateway)
 
 
 def _uses_catalog(settings: Settings) -> bool:
     given = settings.model_dump()
-    places = [
-        *given.get("input", []),
-        *given.get("validation", []),
-        given.get("sensitive_input"),
-        given.get("output"),
-    ]
-    formats = [
-        value
-        for name, value in given.items()
-        if name in ("input_format", "sensitive_input_format", "output_format")
-    ]
+    places = [*given.get("input", []), *given.get("validation", [])]
+    places += [given.get("sensitive_input"), given.get("output")]
+    formats = [value for name, value in given.items() if name.endswith("put_format")]
     return "table" in formats or any(place and place.startswith("table:") for place in places)
