@@ -1,5 +1,6 @@
 """Fits through Spark, against published optima, MLlib and `core` on its own."""
 
+import contextlib
 import logging
 
 import numpy as np
@@ -217,11 +218,9 @@ def test_a_fit_leaves_no_cache_and_changes_nothing(spark, rows, monkeypatch, cap
     monkeypatch.setattr(SparkData, "total", watched)
     context.setJobDescription("the caller's own")
     before = state()
-    with caplog.at_level(logging.INFO, "spark_fair"):
-        try:
-            FairLogisticRegression(sensitiveCols=["group"]).fit(rows)
-        except (RuntimeError, KeyboardInterrupt) as error:
-            assert type(error) is interruption
+    outcome = pytest.raises(interruption) if interruption else contextlib.nullcontext()
+    with caplog.at_level(logging.INFO, "spark_fair"), outcome:
+        FairLogisticRegression(sensitiveCols=["group"]).fit(rows)
     after = state()
     context.setJobDescription(None)
     assert after[0] <= before[0]
