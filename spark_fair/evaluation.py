@@ -12,11 +12,13 @@ from pyspark.sql import functions as F
 
 from spark_fair.audit import Audit, audit
 from spark_fair.audit.ranking import auc_by_key, is_finite, score_column
-from spark_fair.engine.columns import crossed_name, number_column
+from spark_fair.core.fairness.quality import LEAST_PROBABILITY, Confusion, share
+from spark_fair.engine.columns import number_column
 from spark_fair.engine.persistence import Savable
 from spark_fair.errors import InvalidInputError, SparkFairWarning
 from spark_fair.stages import param_checks as check
 from spark_fair.stages.declaration import param
+from spark_fair.stages.model import audit_arguments
 from spark_fair.stages.params import GroupParams, LabelParams
 
 QUALITY_METRICS = ("accuracy", "areaUnderROC", "logLoss", "precision")
@@ -26,12 +28,11 @@ FAIRNESS_METRICS = ("impactRatio", *_GAPS)
 # Far outside every metric's range, so that one bad fold sinks a candidate's average over all folds.
 _MISSED = 1e6
 _UNDEFINED = 1e9
-_LEAST_PROBABILITY = 1e-15
 
 
 def is_larger_better(metric: str) -> bool:
     """Whether a higher value of a quality or fairness metric is the better one."""
-    _check_choice("The metric", metric, FAIRNESS_METRICS + QUALITY_METRICS)
+    check.choice(*FAIRNESS_METRICS, *QUALITY_METRICS)("metric", metric)
     return metric != "logLoss" and metric not in _GAPS
 
 
@@ -50,8 +51,9 @@ def quality(
     `label` and `prediction` hold 0 or 1. `score`, a number or a two-element ML vector, rises with the chance
     of label 1, and for `logLoss` is that chance. Rows that lack a value are left out, with a warning.
     """
-    _check_choice("The quality metric", metric, QUALITY_METRICS)
-    _check_choice("favorable_label", favorable_label, (0, 1))
+    check.choice(*QUALITY_METRICS)("metric", metric)
+    if favorable_label not in (0, 1):
+        raise InvalidInputError(f"favorable_label is {favorable_label!r}. Use 0 or 1.")
     setting, name = ("score", score) if metric in ("areaUnderROC", "logLoss") else ("prediction", prediction)
     if name is None:
         raise InvalidInputError(f"{metric} needs a {setting}. Name its column, or choose another metric.")
@@ -71,17 +73,14 @@ def quality(
         f"The weight '{weight}' must be finite and 0 or more": ~is_finite(row_weight) | (row_weight < 0),
     }
     complete = truth.isNotNull() & output.isNotNull()
-    counted = complete & (output == float(favorable_label)) if metric == "precision" else complete
-    if metric == "logLoss":
-        value = -F.log(
-            F.greatest(F.when(truth == 1, output).otherwise(1 - output), F.lit(_LEAST_PROBABILITY))
-        )
-    else:
-        value = (truth == output).cast("double")
-    total, total_weight, incomplete, *fault_counts = rows.agg(
-        F.sum(F.when(counted, row_weight * value)),
-        F.sum(F.when(counted, row_weight)),
-        *(F.count(F.when(condition, 1)) for condition in (~complete, *faults.values())),
+    wanted, selected = truth == favorable_label, output == favorable_label
+    loss = -F.log(F.greatest(F.when(truth == 1, output).otherwise(1 - output), F.lit(LEAST_PROBABILITY)))
+    parts = [wanted, wanted & selected, ~wanted, ~wanted & selected, loss]
+    sums, (incomplete, *fault_counts) = rows.agg(
+        F.array(
+            *(F.sum(F.when(complete, row_weight * part.cast("double")).otherwise(0.0)) for part in parts)
+        ),
+        F.array(*(F.count(F.when(condition, 1)) for condition in (~complete, *faults.values()))),
     ).collect()[0]
     for message, count in zip(faults, fault_counts, strict=True):
         if count:
@@ -92,12 +91,13 @@ def quality(
     if metric == "areaUnderROC":
         ranked = rows.where(complete).withColumns({"key": F.lit(metric), "positive": truth == 1})
         return auc_by_key(ranked).get(metric)
-    return total / total_weight if total_weight else None
-
-
-def _check_choice(setting: str, value: Any, choices: Sequence[Any]) -> None:
-    if value not in choices:
-        raise InvalidInputError(f"{setting} is {value!r}. Use one of: {', '.join(map(str, choices))}.")
+    *weights, total_loss = (total or 0.0 for total in sums)
+    value = (
+        share(total_loss, weights[0] + weights[2])
+        if metric == "logLoss"
+        else Confusion(*weights).figures()[metric]
+    )
+    return None if math.isnan(value) else float(value)
 
 
 class FairnessEvaluator(Evaluator, GroupParams, LabelParams, Savable):
@@ -158,23 +158,30 @@ class FairnessEvaluator(Evaluator, GroupParams, LabelParams, Savable):
         if metric in QUALITY_METRICS and required is None:
             return self._or_last(self._quality(dataset), metric, None)
         report = self._audit(dataset)
-        self._warn_of_absent_groups(report)
-        attributes = list(report.attributes.attribute)
-        if self.getIntersectional() and len(self.getSensitiveCols()) > 1:
-            attributes = [crossed_name(self.getSensitiveCols()), *self.getGroupProbabilityCols()]
-        ratio = report.lowest_ratio(self.getParity(), attributes)
+        self._warn_of_groups_left_out(report)
+        ratio = report.impact_ratio
         if metric == "impactRatio" or required is not None:
             if ratio is None:
                 return self._or_last(None, "impactRatio", report)
             if required is not None and ratio < required:
                 return worse * _MISSED * (1 + required - ratio)
         if metric in _GAPS:
-            gaps = report.attributes.set_index("attribute").loc[attributes, _GAPS[metric]]
+            judged = report.attributes.set_index("attribute").loc[report.settings["judged"]]
+            gaps = judged[_GAPS[metric]][~judged.exempt | judged.exempt.all()]
             return self._or_last(gaps.max(skipna=False), metric, report)
         return self._or_last(ratio if metric == "impactRatio" else self._quality(dataset), metric, None)
 
-    def _warn_of_absent_groups(self, report: Audit) -> None:
+    def _warn_of_groups_left_out(self, report: Audit) -> None:
         """A fold is measured on the groups that it has, which only other folds can show to be too few."""
+        judged = report.compared()
+        exempt = [
+            f"{name} '{group}'" for (name, _), each in judged.items() for group in each.names(each.exempt)
+        ]
+        if exempt and not all(each.is_exempt for each in judged.values()):
+            message = (
+                f"Under minGroupSize, and exempt from the ratio: {', '.join(dict.fromkeys(exempt[:8]))}."
+            )
+            warnings.warn(message, SparkFairWarning, stacklevel=4)
         present = report.groups[report.groups["count"] > 0]
         for attribute, table in present.groupby("attribute"):
             groups = frozenset(table.group)
@@ -205,20 +212,9 @@ class FairnessEvaluator(Evaluator, GroupParams, LabelParams, Savable):
                 "There are no groups to compare. Set sensitiveCols or groupProbabilityCols."
             )
         needs_label = self.getParity() != "selection" or self.getMetricName() in ("opportunityGap", "oddsGap")
-        required = self.getMinImpactRatio()
+        label, weight = self.getLabelCol() if needs_label else None, self.getWeightCol() or None
         return audit(
-            dataset,
-            sensitive=self.getSensitiveCols(),
-            decision=self.getPredictionCol(),
-            favorable_decision=self.getFavorableLabel(),
-            label=self.getLabelCol() if needs_label else None,
-            favorable_label=self.getFavorableLabel(),
-            weight=self.getWeightCol() or None,
-            min_impact_ratio=0.8 if required is None else required,
-            reference_groups=self.getReferenceGroups(),
-            min_group_size=self.getMinGroupSize(),
-            intersectional=self.getIntersectional(),
-            group_probabilities=self.getGroupProbabilityCols(),
+            dataset, decision=self.getPredictionCol(), label=label, weight=weight, **audit_arguments(self)
         )
 
     def _quality(self, dataset: DataFrame) -> float | None:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.engine.columns import group_name, number_column
+from spark_fair.engine.columns import group_name, in_precision_of, number_column
 from spark_fair.errors import InvalidInputError
 
 
@@ -22,7 +22,7 @@ def band_column(df: DataFrame, name: str, edges: Sequence[float]) -> Column:
     names = [f"under {texts[0]}", *(f"{low} to under {high}" for low, high in pairwise(texts))]
     band = F.when(value.isNull() | F.isnan(value), F.lit(None).cast("string"))
     for cut, band_name in zip(cuts, names, strict=True):
-        band = band.when(value < cut, band_name)
+        band = band.when(value < in_precision_of(df, name, cut), band_name)
     return band.otherwise(f"{texts[-1]} and over")
 
 

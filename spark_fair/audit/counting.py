@@ -12,11 +12,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.audit.bands import band_column
-from spark_fair.audit.outcomes import Outcomes
 from spark_fair.audit.ranking import auc_by_key, is_finite, score_column
 from spark_fair.audit.settings import AuditRequest
 from spark_fair.core.settings import MAX_PROBABILITY_SUM
-from spark_fair.engine.columns import column, group_column, number_column
+from spark_fair.engine.columns import column, crossed_column, group_column, in_precision_of, number_column
 from spark_fair.errors import InvalidInputError
 
 MAX_CELLS = 100_000
@@ -24,8 +23,6 @@ MAX_CELLS = 100_000
 
 EVERYONE = "everyone"
 """The AUC's key for all rows together."""
-
-_SEPARATOR = "\x1f"
 
 
 def select_rows(df: DataFrame, settings: AuditRequest) -> DataFrame:
@@ -47,6 +44,8 @@ def select_rows(df: DataFrame, settings: AuditRequest) -> DataFrame:
         columns["label"] = category(settings.label, "label")
     if settings.score is not None:
         columns["score"] = score_column(df, settings.score, "score")
+        if settings.cutoff is not None:
+            columns["cutoff"] = F.lit(in_precision_of(df, settings.score, settings.cutoff))
     columns["weight"] = (
         F.lit(1.0) if settings.weight is None else number_column(df, settings.weight, "weight")
     )
@@ -70,10 +69,11 @@ def count_cells(rows: DataFrame, settings: AuditRequest, median: float | None) -
         middle = F.lit(median).cast("double")
         keys["beats_median"] = score > middle if high else score < middle
         if settings.cutoff is not None:
-            cutoff = float(settings.cutoff)
-            keys["decision"] = score > cutoff if high else score <= cutoff
+            keys["decision"] = score > F.col("cutoff") if high else score <= F.col("cutoff")
         elif settings.decision is None:
             keys["decision"] = keys["beats_median"]
+    if settings.weight is not None:
+        keys["has_weight"] = F.col("weight") > 0
     faults = _faults(settings)
     keys |= {f"fault{i}": fault for i, fault in enumerate(faults.values())}
     sums = _sums("", None, settings, median)
@@ -167,27 +167,24 @@ def _too_many_cells(cells: pd.DataFrame, settings: AuditRequest) -> InvalidInput
     )
 
 
-def auc_key(attribute: str, *parts: str) -> str:
-    return _SEPARATOR.join((attribute, *parts))
+def auc_key(attribute: str, group: str) -> str:
+    return f"{attribute}\x1f{group}"
 
 
-def group_aucs(rows: DataFrame, settings: AuditRequest, labels: Outcomes) -> dict[str, float]:
+def group_aucs(rows: DataFrame, settings: AuditRequest, favorable_labels: list[str]) -> dict[str, float]:
     """The AUC of the score for the favorable label, by `auc_key` and for `EVERYONE`, in one pass."""
-    groups = [group_column(rows, f"group{i}", "sensitive") for i in range(len(settings.sensitive))]
 
-    def member(attribute: str, parts: list[Column], share: Column | None = None) -> Column:
-        # An unknown part makes the key null.
-        key = F.concat(F.lit(attribute), *(piece for part in parts for piece in (F.lit(_SEPARATOR), part)))
+    def member(key: Column, share: Column | None = None) -> Column:
         return F.struct(key.alias("key"), (F.lit(1.0) if share is None else share).alias("share"))
 
-    members = [member(EVERYONE, [])]
-    members += [member(name, [group]) for name, group in zip(settings.sensitive, groups, strict=True)]
-    if settings.crossing:
-        members.append(member(settings.crossing, groups))
+    members = [member(F.lit(EVERYONE))]
+    for attribute, parts in settings.categories.items():
+        group = crossed_column([group_column(rows, part, "sensitive") for part in parts])
+        members.append(member(F.concat(F.lit(auc_key(attribute, "")), group)))
     shares = _shares(settings)
     for i, (attribute, names) in enumerate(settings.group_probabilities.items()):
         members += [
-            member(attribute, [F.lit(name)], shares[share_name(i, j)]) for j, name in enumerate(names)
+            member(F.lit(auc_key(attribute, name)), shares[share_name(i, j)]) for j, name in enumerate(names)
         ]
 
     label = group_column(rows, "label", "label")
@@ -197,7 +194,7 @@ def group_aucs(rows: DataFrame, settings: AuditRequest, labels: Outcomes) -> dic
     memberships = rows.where(usable).select(
         F.inline(F.array(*members)),
         (F.col("score") if settings.favorable_score == "high" else -F.col("score")).alias("score"),
-        label.isin(labels.favorable).alias("positive"),
+        label.isin(favorable_labels).alias("positive"),
         "weight",
     )
     weighted = memberships.withColumn("weight", F.col("weight") * F.col("share"))

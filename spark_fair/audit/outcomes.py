@@ -1,30 +1,22 @@
 """Telling favorable from unfavorable values of a decision or label column, after aggregation."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from spark_fair.audit.settings import as_list
-from spark_fair.engine.columns import group_name
+from spark_fair.engine.columns import group_name, value_key
 from spark_fair.errors import InvalidInputError
 
 
-@dataclass(frozen=True)
-class Outcomes:
-    """The values found in a column, by name."""
+def code_outcomes(cells: pd.DataFrame, key: str, name: str | None, favorable: Any) -> dict[bool, list[str]]:
+    """Replace the cells' decision or label by 1, 0 or NaN, and return its favorable and other values.
 
-    favorable: list[str]
-    unfavorable: list[str]
-
-    def code(self, values: pd.Series) -> pd.Series:
-        """1 for favorable, 0 for unfavorable and NaN for missing."""
-        codes = dict.fromkeys(self.favorable, 1.0) | dict.fromkeys(self.unfavorable, 0.0)
-        return values.map(codes).astype(float)
-
-
-def find_outcomes(values: pd.Series, counts: pd.Series, name: str, favorable: Any, setting: str) -> Outcomes:
-    """Split the values of column `name`, refusing what looks like a mistake in the column or the setting."""
+    Refuses what looks like a mistake in column `name` or in the setting.
+    """
+    if name is None:
+        return {}
+    values, counts, setting = cells[key], cells["count"], f"favorable_{key}"
     rows = counts.groupby(values).sum().sort_values(ascending=False, kind="stable")
     wanted = {_meaning(group_name(value)) for value in as_list(favorable)}
     meanings = {_meaning(value) for value in rows.index}
@@ -41,18 +33,15 @@ def find_outcomes(values: pd.Series, counts: pd.Series, name: str, favorable: An
             f"Column '{name}' must hold two values, but holds {len(meanings):,}: {found}. Filter out the "
             f"other rows, or give {setting} as a list, and every value not in it counts as unfavorable."
         )
-    return Outcomes(
-        favorable=[value for value in rows.index if _meaning(value) in wanted],
-        unfavorable=[value for value in rows.index if _meaning(value) not in wanted],
-    )
+    codes = {value: float(_meaning(value) in wanted) for value in rows.index}
+    cells[key] = values.map(codes).astype(float)
+    return {side: [value for value in codes if codes[value] == side] for side in (True, False)}
 
 
 def _meaning(text: str) -> float | str:
-    """One value for 1, 1.0, "1" and true, so that a setting matches whatever type the column has."""
-    text = text.strip()
-    if text.lower() in ("true", "false"):
-        return float(text.lower() == "true")
+    """`value_key`, with true as 1 and numbers by value, so that a setting matches a column of any type."""
+    key = value_key(text)
     try:
-        return float(text)
+        return float({"true": "1", "false": "0"}.get(key, key))
     except ValueError:
-        return text
+        return key

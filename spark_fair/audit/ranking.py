@@ -1,12 +1,15 @@
 """Figures that need scores in order: the exact median and the AUC. Neither sorts on one machine."""
 
+from collections import defaultdict
 from itertools import accumulate
 
+import numpy as np
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame, Row, Window
 from pyspark.sql import functions as F
 
+from spark_fair.core.fairness.quality import auc
 from spark_fair.engine.columns import column, column_type, number_column
 
 _BUCKETS = 4096
@@ -92,9 +95,8 @@ def auc_by_key(rows: DataFrame) -> dict[str, float]:
         .agg(*(F.sum(name).alias(name) for name in ("wins", "positives", "negatives")))
         .collect()
     )
-    totals: dict[str, tuple[float, float, float]] = {}
+    by_key = defaultdict(list)
     for part in sorted(parts, key=lambda part: part.range):
-        wins, positives, negatives = totals.get(part.key, (0.0, 0.0, 0.0))
-        wins += part.wins + part.positives * negatives
-        totals[part.key] = (wins, positives + part.positives, negatives + part.negatives)
-    return {key: wins / (p * n) for key, (wins, p, n) in totals.items() if p > 0 and n > 0}
+        by_key[part.key].append((part.negatives, part.positives, part.wins))
+    aucs = {key: float(auc(*np.transpose(sums))) for key, sums in by_key.items()}
+    return {key: value for key, value in aucs.items() if not np.isnan(value)}

@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.audit import wording
-from spark_fair.audit.findings import gravest
-from spark_fair.audit.settings import as_list
+from spark_fair.audit.settings import as_list, compared_labels
 from spark_fair.audit.tables import attribute_tables, ratio_chart
+from spark_fair.core.fairness.ratios import GroupRatios, gravest, lowest_ratio, verdict
 from spark_fair.errors import InvalidInputError
 from spark_fair.report import formats
 from spark_fair.report.page import Part, ReportSection, notebook_frame, render_page
@@ -18,12 +18,6 @@ from spark_fair.report.tables import printable
 
 SCHEMA_VERSION = 1
 """Of `to_json`. It rises when a key is removed or changes its meaning, not when one is added."""
-
-_PARITY_RATIOS = {
-    "selection": ["impact_ratio"],
-    "opportunity": ["true_positive_ratio"],
-    "odds": ["true_positive_ratio", "false_positive_ratio"],
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +30,7 @@ class Audit:
         overall: figures of all rows together.
         rule: who counted as selected, in words.
         warnings: what to know before trusting the figures.
+        ratios: the judged counts behind the tables, by attribute and label (see `compared_labels`).
     """
 
     groups: pd.DataFrame
@@ -45,6 +40,7 @@ class Audit:
     warnings: list[str]
     settings: dict[str, Any]
     provenance: dict[str, Any]
+    ratios: dict[tuple[str, int | None], GroupRatios]
     sections: tuple[ReportSection, ...] = ()
     title: str = "Fairness audit"
 
@@ -60,26 +56,31 @@ class Audit:
 
     @property
     def impact_ratio(self) -> float | None:
-        """The lowest impact ratio of any attribute or crossing. See `lowest_ratio`."""
-        return self.lowest_ratio()
+        """What a fit and the gate go by: `lowest_ratio` under the audit's `parity` and `judged`."""
+        return lowest_ratio(self.compared().values())
+
+    @property
+    def verdict(self) -> str:
+        """The finding that goes with `impact_ratio`. Unlike `finding`, it leaves exempt groups out."""
+        return verdict(self.compared().values())
 
     def lowest_ratio(
         self, parity: str = "selection", attributes: Sequence[str] | None = None
     ) -> float | None:
-        """The lowest ratio over `attributes` (all by default), or None if that of any is undefined.
+        """The lowest ratio of a held group of `attributes` (all by default); None if any is undefined."""
+        known = list(self.attributes.attribute)
+        names = known if attributes is None else as_list(attributes)
+        if not names or not set(names) <= set(known):
+            raise InvalidInputError(f"attributes is {attributes!r}. Choose from: {', '.join(known)}.")
+        return lowest_ratio(self.compared(parity, names).values())
 
-        `parity` is as on the estimators. Small groups are left out while two larger ones remain.
-        """
-        if parity not in _PARITY_RATIOS:
-            raise InvalidInputError(f"parity is {parity!r}. Use one of: {', '.join(_PARITY_RATIOS)}.")
-        if parity != "selection" and self.settings["label"] is None:
-            raise InvalidInputError(f"parity='{parity}' compares rows by their label. Audit with label set.")
-        table = self.attributes.set_index("attribute")
-        names = list(table.index) if attributes is None else as_list(attributes)
-        if not names or not set(names) <= set(table.index):
-            raise InvalidInputError(f"attributes is {attributes!r}. Choose from: {', '.join(table.index)}.")
-        ratios = table.loc[names, _PARITY_RATIOS[parity]]
-        return None if ratios.isna().any(axis=None) else float(ratios.min(axis=None))
+    def compared(
+        self, parity: str | None = None, attributes: Sequence[str] = ()
+    ) -> dict[tuple[str, int | None], GroupRatios]:
+        """The part of `ratios` that a verdict rests on; by default, `verdict`."""
+        labels = compared_labels(parity or self.settings["parity"], self.settings["label"])
+        names = attributes or self.settings["judged"] or self.attributes.attribute
+        return {(name, label): self.ratios[name, label] for label in labels for name in names}
 
     def with_title(self, title: str) -> "Audit":
         """A copy whose reports have this title."""
@@ -104,6 +105,7 @@ class Audit:
                 "finding": self.finding,
                 "headline": self.headline,
                 "impact_ratio": self.impact_ratio,
+                "verdict": self.verdict,
                 "rule": self.rule,
                 "warnings": self.warnings,
                 "overall": self.overall,

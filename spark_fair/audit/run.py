@@ -1,8 +1,9 @@
 """The `audit` function: settings to cells to figures."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, fields
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,13 +13,15 @@ from pyspark.sql import DataFrame
 
 from spark_fair import __version__
 from spark_fair.audit import counting, figures, wording
-from spark_fair.audit.outcomes import Outcomes, find_outcomes
+from spark_fair.audit.outcomes import code_outcomes
 from spark_fair.audit.ranking import exact_median
 from spark_fair.audit.result import Audit
-from spark_fair.audit.settings import AuditRequest, as_dict, as_list
-from spark_fair.audit.sums import cell_sums, sum_attributes
-from spark_fair.engine.columns import group_name
+from spark_fair.audit.settings import AuditRequest
+from spark_fair.audit.sums import LABELS, cell_sums, sum_attributes
+from spark_fair.core.fairness.ratios import GroupRatios
 from spark_fair.errors import InvalidInputError
+
+_ARGUMENTS = {field.name for field in fields(AuditRequest)}
 
 
 def audit(
@@ -42,6 +45,9 @@ def audit(
     exclude_below: float | None = None,
     confidence: float = 0.95,
     expected_groups: Mapping[str, Sequence[Any]] | None = None,
+    parity: str = "selection",
+    judged: Sequence[str] = (),
+    held_in_training: Sequence[tuple[str, str, int | None]] = (),
 ) -> Audit:
     """Compare how often each group receives the favorable decision, in any table of decisions or scores.
 
@@ -69,46 +75,21 @@ def audit(
         exclude_below: groups under this share of the rows, such as 0.02, get a rate but no ratio.
         confidence: of the intervals. Tests are at the level 1 − confidence.
         expected_groups: {"race": [...]} reports any of these groups that the data lacks.
+        parity, judged: the rows that `impact_ratio` and `verdict` compare, as on the estimators, and the
+            attributes that they cover (all, by default).
+        held_in_training: (attribute, group, label) of groups that are never exempt. The label is None for
+            the selection rate, 1 among the favorable label, and 0 among the other.
     """
     if not hasattr(df, "sparkSession"):
         raise InvalidInputError(
             f"audit needs a Spark DataFrame, not a {type(df).__name__}. Use spark.createDataFrame."
         )
-    if score is not None and decision == "prediction":
-        has_predictions = "prediction" in (name.lower() for name in df.columns)
-        decision = decision if cutoff is None and has_predictions else None
-    settings = AuditRequest(
-        sensitive=as_list(sensitive),
-        decision=decision,
-        favorable_decision=None if decision is None else favorable_decision,
-        label=label,
-        favorable_label=None if label is None else favorable_label,
-        score=score,
-        favorable_score=favorable_score,
-        cutoff=cutoff,
-        weight=weight,
-        min_impact_ratio=min_impact_ratio,
-        reference_groups={
-            name: group_name(group) for name, group in as_dict(reference_groups, "reference_groups").items()
-        },
-        min_group_size=min_group_size,
-        intersectional=intersectional,
-        group_probabilities={
-            name: as_list(columns)
-            for name, columns in as_dict(group_probabilities, "group_probabilities").items()
-        },
-        bands=as_dict(bands, "bands"),
-        exclude_below=exclude_below,
-        confidence=confidence,
-        expected_groups={
-            name: [group_name(group) for group in as_list(groups)]
-            for name, groups in as_dict(expected_groups, "expected_groups").items()
-        },
-    )
+    has_predictions = "prediction" in (name.lower() for name in df.columns)
+    if score is not None and decision == "prediction" and (cutoff is not None or not has_predictions):
+        decision = None
+    settings = AuditRequest(**{name: value for name, value in locals().items() if name in _ARGUMENTS})
     rows = counting.select_rows(df, settings)
-    if score is None:
-        return _audit_rows(rows, settings)
-    with _held(rows):
+    with nullcontext() if score is None else _held(rows):
         return _audit_rows(rows, settings)
 
 
@@ -133,50 +114,52 @@ def _audit_rows(rows: DataFrame, settings: AuditRequest) -> Audit:
         raise InvalidInputError(
             "The data has no rows, so there is nothing to audit. Check the input and filters."
         )
-    decisions = _code_outcomes(cells, "decision", settings.decision, settings.favorable_decision)
-    labels = _code_outcomes(cells, "label", settings.label, settings.favorable_label)
-    decided = cells[cells.decision.notna()]
-    if decided.empty:
+    decisions = code_outcomes(cells, "decision", settings.decision, settings.favorable_decision)
+    labels = code_outcomes(cells, "label", settings.label, settings.favorable_label)
+    if cells.decision.isna().all():
         raise InvalidInputError(
             f"Column '{settings.decision or settings.score}' has no usable value in any of the "
             f"{cells['count'].sum():,} rows, so there is nothing to audit. Check the column."
         )
-    tallies = list(sum_attributes(decided, settings))
+    aucs = counting.group_aucs(rows, settings, labels[True]) if labels and settings.score else {}
+    rule = wording.decision_rule(settings, decisions.get(False), median)
+    return audit_cells(cells, settings, rule, median, aucs).with_provenance(
+        spark_version=rows.sparkSession.version
+    )
+
+
+def audit_cells(
+    cells: pd.DataFrame, settings: AuditRequest, rule: str, median: float | None, aucs: Mapping[str, float]
+) -> Audit:
+    """The part that needs no Spark. The cells' `decision` and `label` are coded 1, 0 or NaN."""
+    decided = cells[cells.decision.notna()]
     total = cell_sums(decided).sum()
     overall = figures.overall_figures(total, settings, median)
     overall["undecided"] = int(cells["count"].sum() - decided["count"].sum())
-    aucs: dict[str, float] = {}
     if settings.score is not None:
-        overall["median_score"] = float("nan") if median is None else median
-        if labels is not None:
-            aucs = counting.group_aucs(rows, settings, labels)
-            overall["auc"] = aucs.get(counting.EVERYONE, float("nan"))
-
-    tables = [figures.group_figures(tally, settings, median, aucs) for tally in tallies]
+        overall["median_score"] = math.nan if median is None else median
+        if settings.label is not None:
+            overall["auc"] = aucs.get(counting.EVERYONE, math.nan)
+    tables, records, doubts = [], [], []
+    ratios: dict[tuple[str, int | None], GroupRatios] = {}
+    for sums in sum_attributes(decided, settings):
+        ratios |= {(sums.name, label): sums.judge(settings, among) for among, label in LABELS.items()}
+        tables.append(figures.group_figures(sums, settings, median, aucs))
+        records.append(figures.attribute_figures(sums, tables[-1], total, settings))
+        if sums.name != settings.crossing:
+            doubts += [f"In '{sums.name}', {caution}" for caution in ratios[sums.name, None].cautions()]
     groups = pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
-    attributes = pd.DataFrame(
-        figures.attribute_figures(tally, table, total, settings)
-        for tally, table in zip(tallies, tables, strict=True)
-    )
+    attributes = pd.DataFrame(records)
     return Audit(
         groups=groups,
         attributes=attributes,
         overall=overall,
-        rule=wording.decision_rule(settings, decisions, median),
-        warnings=wording.cautions(groups, attributes, overall, settings),
+        rule=rule,
+        warnings=[*doubts, *wording.cautions(groups, attributes, overall, settings)],
         settings=asdict(settings),
         provenance={
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "spark_fair_version": __version__,
-            "spark_version": rows.sparkSession.version,
         },
+        ratios=ratios,
     )
-
-
-def _code_outcomes(cells: pd.DataFrame, key: str, name: str | None, favorable: Any) -> Outcomes | None:
-    """Replace the values of the cells' decision or label by 1, 0 or NaN."""
-    if name is None:
-        return None
-    outcomes = find_outcomes(cells[key], cells["count"], name, favorable, f"favorable_{key}")
-    cells[key] = outcomes.code(cells[key])
-    return outcomes

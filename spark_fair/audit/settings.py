@@ -1,18 +1,24 @@
 """What an audit was asked to do, checked before any data is read."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from spark_fair.engine.columns import crossed_name
+from spark_fair.engine.columns import crossed_name, crossings, group_name
 from spark_fair.errors import InvalidInputError
 
+_COMPARED_LABELS: dict[str, tuple[int | None, ...]] = {
+    "selection": (None,),
+    "opportunity": (1,),
+    "odds": (1, 0),
+}
 
-@dataclass(frozen=True)
+
+@dataclass
 class AuditRequest:
-    """The arguments of `audit`. `decision` is None when the decisions come from the score."""
+    """The arguments of `audit`, tidied. `decision` is None when the decisions come from the score."""
 
     sensitive: list[str]
     decision: str | None
@@ -32,10 +38,22 @@ class AuditRequest:
     exclude_below: float | None
     confidence: float
     expected_groups: dict[str, list[str]]
+    parity: str
+    judged: list[str]
+    held_in_training: list[tuple[str, str, int | None]]
 
     def __post_init__(self) -> None:
+        self.sensitive, self.judged = as_list(self.sensitive), as_list(self.judged)
+        self.favorable_decision = None if self.decision is None else self.favorable_decision
+        self.favorable_label = None if self.label is None else self.favorable_label
+        for setting, tidy in _BY_ATTRIBUTE.items():
+            given = getattr(self, setting)
+            if given is not None and not isinstance(given, Mapping):
+                raise InvalidInputError(f"{setting} is {given!r}. Give a dict whose keys are attributes.")
+            setattr(self, setting, {name: tidy(value) for name, value in (given or {}).items()})
         self._check_attributes()
         self._check_score()
+        compared_labels(self.parity, self.label)
         _check_number("min_impact_ratio", self.min_impact_ratio, 0, 1, "above 0 and at most 1, such as 0.8")
         _check_number("confidence", self.confidence, 0, 1 - 1e-12, "between 0 and 1, such as 0.95")
         if self.min_group_size != 0:
@@ -47,6 +65,12 @@ class AuditRequest:
     def crossing(self) -> str | None:
         """The name of the crossing of the sensitive columns, if there is one."""
         return crossed_name(self.sensitive) if self.intersectional and len(self.sensitive) > 1 else None
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        """Each sensitive column and the crossing, with the cells' columns that hold its parts."""
+        parts = crossings(self.sensitive, False) | crossings(self.sensitive, self.intersectional)
+        return {name: [f"group{self.sensitive.index(part)}" for part in parts[name]] for name in parts}
 
     @property
     def attributes(self) -> list[str]:
@@ -62,12 +86,9 @@ class AuditRequest:
         for name in names:
             if names.count(name) > 1:
                 raise InvalidInputError(f"The attribute '{name}' is named twice. Name it once.")
-        for setting, keys, known in (
-            ("reference_groups", self.reference_groups, names),
-            ("expected_groups", self.expected_groups, names),
-            ("bands", self.bands, self.sensitive),
-        ):
-            for key in keys:
+        for setting in ("reference_groups", "expected_groups", "judged", "bands"):
+            known = self.sensitive if setting == "bands" else names
+            for key in getattr(self, setting):
                 if key not in known:
                     raise InvalidInputError(
                         f"{setting} names '{key}', which is not audited. "
@@ -101,6 +122,15 @@ class AuditRequest:
                 )
 
 
+def compared_labels(parity: str, label: str | None) -> tuple[int | None, ...]:
+    """The labels within which `parity` compares groups: 1 is the favorable one, and None all rows."""
+    if parity not in _COMPARED_LABELS:
+        raise InvalidInputError(f"parity is {parity!r}. Use one of: {', '.join(_COMPARED_LABELS)}.")
+    if parity != "selection" and label is None:
+        raise InvalidInputError(f"parity='{parity}' compares rows by their label. Audit with label set.")
+    return _COMPARED_LABELS[parity]
+
+
 def as_list(value: Any) -> list[Any]:
     """One value or several, as a list."""
     if value is None:
@@ -108,10 +138,12 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
 
 
-def as_dict(value: Any, setting: str) -> dict[str, Any]:
-    if value is not None and not isinstance(value, Mapping):
-        raise InvalidInputError(f"{setting} is {value!r}. Give a dict whose keys are attributes.")
-    return dict(value or {})
+_BY_ATTRIBUTE: dict[str, Callable[[Any], Any]] = {
+    "reference_groups": group_name,
+    "group_probabilities": as_list,
+    "bands": lambda edges: edges,
+    "expected_groups": lambda groups: [*map(group_name, as_list(groups))],
+}
 
 
 def _check_number(setting: str, value: Any, above: float, at_most: float, rule: str) -> None:

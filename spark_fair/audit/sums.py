@@ -8,13 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from spark_fair.audit.counting import auc_key, share_name
+from spark_fair.audit.counting import share_name
 from spark_fair.audit.settings import AuditRequest
+from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
 from spark_fair.engine.columns import crossed_name
 from spark_fair.errors import InvalidInputError
 
 MAX_AUDIT_GROUPS = 2_000
 """Groups per attribute, or per crossing."""
+
+LABELS = {"all": None, "positive": 1, "negative": 0}
 
 _LEADING_NUMBER = re.compile(r"(under )?(-?\d+(?:\.\d+)?)(?: |$)")
 
@@ -23,16 +26,38 @@ _LEADING_NUMBER = re.compile(r"(under )?(-?\d+(?:\.\d+)?)(?: |$)")
 class AttributeSums:
     """One attribute: a row of `cell_sums` for each group, indexed by its name."""
 
-    attribute: str
+    name: str
     sums: pd.DataFrame
-    auc_keys: list[str]
     reference: str | None
+
+    def __post_init__(self) -> None:
+        if self.reference is not None and self.reference not in self.sums.index:
+            raise InvalidInputError(
+                f"The reference group of '{self.name}' is '{self.reference}', which the data does not "
+                f"have. Its groups are: {', '.join(self.sums.index[:30])}."
+            )
+
+    def judge(self, settings: AuditRequest, among: str = "all") -> GroupRatios:
+        """The selection rates of "all" rows, or of "positive" or "negative" ones; or the "scored" rate."""
+        names = [f"{among}_{name}" for name in ("count", "weight", "selected", "squares")]
+        rows, weight, selected, squares, all_rows = self.sums[[*names, "all_count"]].to_numpy(float).T
+        place = (self.name, LABELS.get(among))
+        held = [group for attribute, group, label in settings.held_in_training if (attribute, label) == place]
+        return GroupRatios(
+            GroupCounts(list(self.sums.index), rows, weight, selected, squares, all_rows),
+            min_ratio=settings.min_impact_ratio,
+            min_group_size=settings.min_group_size,
+            named_reference=self.reference,
+            confidence=settings.confidence,
+            exclude_below=settings.exclude_below or 0.0,
+            held_in_training=held or None,
+        )
 
 
 def cell_sums(cells: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
     """Every sum that a figure needs, for each cell. `decision` and `label` are coded 1, 0 or NaN.
 
-    "Positive" is the favorable label. All are sums of weights but `selected` and those that end in `count`.
+    "Positive" is the favorable label. Sums that begin with a set of rows are weighted, but for its `count`.
     """
 
     def values(name: str, default: np.ndarray) -> np.ndarray:
@@ -46,60 +71,59 @@ def cell_sums(cells: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
     sums = {
         "count": count,
         "selected": count * selected,
-        "weight": weight,
-        "squares": squares,
-        "selected_weight": weight * selected,
-        "correct": weight * (label == selected),
-        "beats_median": weight * (beats_median == 1),
         "score_sum": np.nan_to_num(values(prefix + "score_sum", missing)),
         "score_squares": np.nan_to_num(values(prefix + "score_squares", missing)),
     }
-    for name, member in (("positive", label == 1), ("negative", label == 0), ("scored", beats_median >= 0)):
-        sums[f"{name}_count"] = count * member
+    members = {"all": count >= 0, "positive": label == 1, "negative": label == 0, "scored": beats_median >= 0}
+    # As in a fit, a row without weight does not make its group large enough to be held.
+    counted = count * (values("has_weight", count) > 0)
+    sums |= {"unlabeled": count * np.isnan(label), "unscored": count * np.isnan(beats_median)}
+    for name, member in members.items():
+        sums[f"{name}_count"] = counted * member
         sums[f"{name}_weight"] = weight * member
         sums[f"{name}_squares"] = squares * member
-        sums[f"{name}_selected"] = weight * (member & selected)
+        sums[f"{name}_selected"] = weight * (member & (beats_median == 1 if name == "scored" else selected))
     return pd.DataFrame(sums, index=cells.index)
 
 
 def sum_attributes(cells: pd.DataFrame, settings: AuditRequest) -> Iterator[AttributeSums]:
-    """A tally for each of `settings.attributes`. Rows of unknown group are in none of its sums."""
-    sums = cell_sums(cells)
-    groups = [cells[f"group{i}"] for i in range(len(settings.sensitive))]
-    for attribute, group in zip(settings.sensitive, groups, strict=True):
-        yield _by_category(attribute, sums, [group], settings)
-    for i, (attribute, names) in enumerate(settings.group_probabilities.items()):
-        table = pd.DataFrame(
-            [cell_sums(cells, share_name(i, j)).sum() for j in range(len(names))], index=names
-        )
-        keys = [auc_key(attribute, name) for name in names]
-        yield AttributeSums(attribute, table, keys, settings.reference_groups.get(attribute))
-    if settings.crossing:
-        yield _by_category(settings.crossing, sums, groups, settings)
+    """The sums of each of `settings.attributes`. Rows of unknown group are in none of them."""
+    sums, references = cell_sums(cells), settings.reference_groups
+    for attribute in settings.attributes:
+        reference = references.get(attribute)
+        if names := settings.group_probabilities.get(attribute):
+            i = list(settings.group_probabilities).index(attribute)
+            table = pd.DataFrame([cell_sums(cells, share_name(i, j)).sum() for j in range(len(names))], names)
+        else:
+            table = _by_category(attribute, sums, cells[settings.categories[attribute]].dropna(), settings)
+        if (
+            attribute == settings.crossing
+            and reference is None
+            and references.keys() >= {*settings.sensitive}
+        ):
+            crossed = crossed_name(references[name] for name in settings.sensitive)
+            reference = crossed if crossed in table.index else None
+        yield AttributeSums(attribute, table, reference)
 
 
 def _by_category(
-    attribute: str, sums: pd.DataFrame, groups: list[pd.Series], settings: AuditRequest
-) -> AttributeSums:
-    table = sums.groupby(groups).sum()
+    attribute: str, sums: pd.DataFrame, parts: pd.DataFrame, settings: AuditRequest
+) -> pd.DataFrame:
+    names = [crossed_name(cell) for cell in parts.to_numpy()]
+    table = sums.loc[parts.index].groupby(np.array(names, dtype=object)).sum()
     if len(table) > MAX_AUDIT_GROUPS:
-        fix = "Cut it into bands or broader categories" if len(groups) == 1 else "Turn intersectional off"
+        fix = (
+            "Turn intersectional off"
+            if attribute == settings.crossing
+            else "Cut it into bands or broader categories"
+        )
         raise InvalidInputError(
             f"'{attribute}' has {len(table):,} groups, and the limit is {MAX_AUDIT_GROUPS:,}. {fix}."
         )
-    parts = [key if isinstance(key, tuple) else (key,) for key in table.index]
-    order = sorted(range(len(parts)), key=lambda i: [_reading_order(part) for part in parts[i]])
-    names = [crossed_name(parts[i]) for i in order]
-    keys = [auc_key(attribute, *parts[i]) for i in order]
-    absent = [name for name in settings.expected_groups.get(attribute, []) if name not in names]
-    values = np.vstack([table.to_numpy()[order], np.zeros((len(absent), sums.shape[1]))])
-
-    reference = settings.reference_groups.get(attribute)
-    if reference is None and all(name in settings.reference_groups for name in settings.sensitive):
-        crossed = crossed_name(settings.reference_groups[name] for name in settings.sensitive)
-        reference = crossed if crossed in names else None
-    table = pd.DataFrame(values, index=names + absent, columns=sums.columns)
-    return AttributeSums(attribute, table, keys + [""] * len(absent), reference)
+    present = sorted(table.index, key=lambda name: [*map(_reading_order, name.split(crossed_name(["", ""])))])
+    held = [group for name, group, _ in settings.held_in_training if name == attribute]
+    groups = dict.fromkeys([*present, *held, *settings.expected_groups.get(attribute, [])])
+    return table.reindex(list(groups), fill_value=0.0)
 
 
 def _reading_order(name: str) -> tuple[float, bool, str, str]:

@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from spark_fair.audit.outcomes import Outcomes
 from spark_fair.audit.settings import AuditRequest, as_list
 from spark_fair.engine.columns import group_name
 from spark_fair.report import formats
@@ -15,16 +14,12 @@ _MANY_UNKNOWN = 0.05
 _LISTED = 6
 
 
-def decision_rule(settings: AuditRequest, decisions: Outcomes | None, median: float | None) -> str:
+def decision_rule(settings: AuditRequest, unfavorable: list[str] | None, median: float | None) -> str:
     """Who counts as selected."""
     high = settings.favorable_score == "high"
-    if decisions is not None:
+    if unfavorable is not None:
         wanted = " or ".join(group_name(value) for value in as_list(settings.favorable_decision))
-        others = (
-            f", and not when it is {formats.listed(decisions.unfavorable, 'or')}"
-            if decisions.unfavorable
-            else ""
-        )
+        others = f", and not when it is {formats.listed(unfavorable, 'or')}" if unfavorable else ""
         return f"A row is selected when '{settings.decision}' is {wanted}{others}."
     if settings.cutoff is not None:
         side = "strictly above" if high else "at or below"
@@ -128,10 +123,12 @@ def _group_cautions(attribute: str, groups: pd.DataFrame, settings: AuditRequest
     small = groups.small & present & ~groups.excluded
     named = set(settings.sensitive if attribute == settings.crossing else [attribute])
     is_named = attribute in settings.reference_groups or named <= set(settings.reference_groups)
-    outranks = small & (groups.impact_ratio > 1) & (not is_named)
+    rough = f"estimates are rough for {{}}, with fewer than {settings.min_group_size:g} rows"
+    outranks = groups.exempt & (groups.impact_ratio > 1) & (not is_named)
     cases = {
         "the data has no rows of {}.": ~present,
-        f"estimates are rough for {{}}, with fewer than {settings.min_group_size:g} rows.": small,
+        f"{rough}.": small & ~groups.exempt,
+        f"{rough}: exempt from the overall ratio, unless no larger groups can be compared.": groups.exempt,
         "the rate of {} is above the reference's, but rests on too few rows to be the reference.": outranks,
     }
     if settings.score is not None and (settings.decision is not None or settings.cutoff is not None):

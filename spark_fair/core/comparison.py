@@ -10,12 +10,13 @@ from spark_fair.core.data.moments import Moments
 from spark_fair.core.data.passes import Request, Sums
 from spark_fair.core.data.subgroups import Subgroups
 from spark_fair.core.decisions import Rule
+from spark_fair.core.fairness.quality import LEAST_PROBABILITY
 from spark_fair.core.settings import Attribute
 
 AUC_BINS = 8192
 # Bins are even in asinh(margin), so they are fine near the mean and still reach far outliers.
 _LINEAR_PART, _REACH = 0.01, 12.0
-_LARGEST_LOG_LOSS = -np.log(1e-15)
+_LARGEST_LOG_LOSS = -np.log(LEAST_PROBABILITY)
 
 
 @dataclass(frozen=True)
@@ -43,14 +44,6 @@ def covariances(members: Totals, known: Totals) -> Array:
     if not known.weight > 0:
         return np.full(len(known.margin), np.nan)
     return (members.margin - members.weight * known.margin / known.weight) / known.weight
-
-
-def binned_auc(histograms: Array) -> Array:
-    """From weights by (model, label, bin). Rows that share a bin count as tied. NaN without both labels."""
-    negatives, positives = histograms[:, 0], histograms[:, 1]
-    wins = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
-    pairs = positives.sum(axis=1) * negatives.sum(axis=1)
-    return wins / np.where(pairs > 0, pairs, np.nan)
 
 
 class Comparison:

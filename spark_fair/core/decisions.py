@@ -8,6 +8,7 @@ from scipy import special
 from spark_fair.core.data.blocks import Array, Block
 from spark_fair.core.data.passes import Request, Steps, Sums
 from spark_fair.core.data.subgroups import Subgroups, SubgroupSizes, divide
+from spark_fair.core.fairness.quality import Confusion
 from spark_fair.core.problem.coordinates import Linear
 from spark_fair.core.problem.losses import Loss
 from spark_fair.core.problem.objective import RowWeights
@@ -72,7 +73,7 @@ class DecisionCounts:
         by_label = values[:-1].reshape(2, -1)
         if labels == (None,):
             return by_label.sum(axis=0)
-        return np.append(by_label[np.array(labels)], values[-1])
+        return np.append(by_label[np.array(labels, dtype=int)], values[-1])
 
     def rates(self, labels: tuple[int | None, ...], which: str = "favorable") -> Array:
         return divide(self.merged(self.weights[which], labels), self.merged(self.sizes.weights, labels))
@@ -80,21 +81,11 @@ class DecisionCounts:
     def share(self, which: str = "favorable") -> float:
         return float(self.weights[which][-1] / self.sizes.weights[-1])
 
-    def accuracy(self, favorable_label: int, which: str = "favorable") -> float:
-        wanted, other = self.subgroups.total_of(favorable_label), self.subgroups.total_of(1 - favorable_label)
-        right = self.weights[which][wanted] + self.sizes.weights[other] - self.weights[which][other]
-        return float(right / self.sizes.weights[-1])
-
-    def balanced_accuracy(self, favorable_label: int) -> float:
-        rates = divide(self.weights["favorable"], self.sizes.weights)
-        return (
-            float(
-                1
-                + rates[self.subgroups.total_of(favorable_label)]
-                - rates[self.subgroups.total_of(1 - favorable_label)]
-            )
-            / 2
-        )
+    def quality(self, favorable_label: int, which: str = "favorable") -> dict[str, float]:
+        """`Confusion.figures` of all rows."""
+        totals = map(self.subgroups.total_of, (favorable_label, 1 - favorable_label))
+        sums = [values[total] for total in totals for values in (self.sizes.weights, self.weights[which])]
+        return {name: float(value) for name, value in Confusion(*sums).figures().items()}
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,40 @@
 """Judging a finished fit by its counted decisions: whether the goal is met, and what its user must know."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
-from spark_fair.core.data.subgroups import Section
+from spark_fair.core.data.subgroups import Section, Subgroups
+from spark_fair.core.fairness.ratios import FOUR_FIFTHS, GroupCounts, GroupRatios, lowest_ratio
 from spark_fair.core.fit import Fit
 from spark_fair.core.ratio.cutoff import SHARE_TOLERANCE
-from spark_fair.core.ratio.goal import is_degenerate
+from spark_fair.core.ratio.goal import is_degenerate, judge
 from spark_fair.errors import UnmetGoalError
 
-_FOUR_FIFTHS = 0.8
 _ONE_SIDED = 0.99
 # With fewer rows than this in a group for each feature, a model can meet a goal by fitting those rows.
 _ROWS_PER_FEATURE = 10
+
+
+def judge_sections(
+    fit: Fit, labels: tuple[int | None, ...], which: str = "favorable"
+) -> dict[Section, GroupRatios]:
+    """The counted decisions of each categorical attribute, within each of `labels`."""
+    counts, sizes = fit.decisions.counts, fit.decisions.counts.sizes
+    sums = [sizes.rows, sizes.weights, counts.weights[which], sizes.squared_weights]
+    by_label = np.array([counts.merged(values, labels) for values in sums]).clip(0)
+    any_label = counts.merged(sizes.rows, (None,))
+    whole = {s.attribute: s.members for s in Subgroups(counts.subgroups.attributes, (None,)).sections()}
+    judged = {}
+    for section in Subgroups(counts.subgroups.attributes, labels).sections():
+        if (attribute := section.attribute).is_categorical:
+            rows, weight, selected, squares = by_label[:, section.members]
+            groups = GroupCounts(
+                attribute.groups, rows, weight, selected, squares, any_label[whole[attribute]]
+            )
+            judged[section] = judge(fit.goal, attribute.name, groups)
+    return judged
 
 
 class Diagnostics:
@@ -22,12 +43,15 @@ class Diagnostics:
         self._counts = fit.decisions.counts
         self._rates = self._counts.rates(fit.goal.compared_labels)
         self._share = self._counts.share()
+        self._quality = self._counts.quality(fit.goal.favorable_label)
         self._is_bounded = bool(np.isfinite(fit.covariance_limits).any())
-        self.ratio = fit.ratio.lowest_ratio(self._rates)
+        self._judged = judge_sections(fit, fit.goal.compared_labels)
+        self.ratio = lowest_ratio(self._judged.values())
         self._collapse = self._find_collapse()
         self.degenerate = self._collapse is not None
         self.failure = self._find_failure()
-        self.goal_met = self.failure is None and not self.degenerate
+        is_undefined = fit.goal.min_impact_ratio is not None and self.ratio is None
+        self.goal_met = self.failure is None and not self.degenerate and not is_undefined
 
     def goal_sentence(self) -> str:
         goal, attributes = self._goal, self._fit.moments.counts.attributes
@@ -152,7 +176,7 @@ class Diagnostics:
         )
 
     def _outcome_warnings(self) -> Iterator[str]:
-        goal, counts, share = self._goal, self._counts, self._share
+        goal, share = self._goal, self._share
         if goal.selection_rate is not None:
             if abs(share - goal.selection_rate) > SHARE_TOLERANCE:
                 yield (
@@ -168,18 +192,18 @@ class Diagnostics:
         elif self._hardly_beats_majority():
             yield (
                 "The model hardly beats the majority class: its accuracy is "
-                f"{counts.accuracy(goal.favorable_label):.1%}, and one decision for everyone scores "
+                f"{self._quality['accuracy']:.1%}, and one decision for everyone scores "
                 f"{self._majority():.1%}."
             )
         if (
             goal.min_impact_ratio is None
             and self._is_bounded
             and self.ratio is not None
-            and self.ratio < _FOUR_FIFTHS
+            and self.ratio < FOUR_FIFTHS
         ):
             yield (
                 "The covariance bound holds, but the impact ratio of the real decisions is "
-                f"{self.ratio:.2f}, under {_FOUR_FIFTHS}. Set minImpactRatio to hold the ratio itself."
+                f"{self.ratio:.2f}, under {FOUR_FIFTHS}. Set minImpactRatio to hold the ratio itself."
             )
         if self._rows_needed():
             yield f"{self._rows_needed()}The model makes up for it by favoring more rows."
@@ -192,10 +216,8 @@ class Diagnostics:
     def _hardly_beats_majority(self) -> bool:
         """Whether it mends under a twentieth of the majority rule's errors, by the costs it was given."""
         if self._fit.learner.positive_class_weight != 1 or self._goal.cut != 0:
-            return self._counts.balanced_accuracy(self._goal.favorable_label) < 0.525
-        return self._counts.accuracy(self._goal.favorable_label) - self._majority() < 0.05 * (
-            1 - self._majority()
-        )
+            return self._quality["true_positive_rate"] - self._quality["false_positive_rate"] < 0.05
+        return self._quality["accuracy"] - self._majority() < 0.05 * (1 - self._majority())
 
     def _overfitting_warnings(self) -> Iterator[str]:
         fit, ratio = self._fit, self._fit.ratio
@@ -211,21 +233,23 @@ class Diagnostics:
                 )
 
     def _group_warnings(self) -> Iterator[str]:
-        goal, ratio = self._goal, self._fit.ratio
-        empty = [subgroup for subgroup in ratio.too_small if ratio.sizes.rows[subgroup] == 0]
-        small = [subgroup for subgroup in ratio.too_small if subgroup not in empty]
+        goal, judged = self._goal, self._judged
+        empty = [
+            i for s, ratios in judged.items() for i in compress(s.members, ~ratios.has_rate & ~ratios.exempt)
+        ]
+        small = [i for s, ratios in judged.items() for i in compress(s.members, ratios.exempt)]
         if empty:
             yield f"The goal is undefined, for want of any row, for {self._subgroup_names(empty)}."
-        if goal.min_impact_ratio is not None and small:
+        if small and any(not ratios.is_exempt for ratios in judged.values()):
             yield (
-                f"Under minGroupSize={goal.min_group_size:g}, and not held to the ratio: "
+                f"Under minGroupSize={goal.min_group_size:g}, and exempt, so not held to the ratio: "
                 f"{self._subgroup_names(small)}."
             )
-        if goal.min_impact_ratio is not None and ratio.uncompared:
-            names = ", ".join(f"'{section.attribute.name}'{_among(section)}" for section in ratio.uncompared)
-            yield (
-                f"The ratio is not held for {names}, which lacks two groups that are large enough to compare."
-            )
+        for section, ratios in judged.items():
+            name = f"'{section.attribute.name}'{_among(section)}"
+            if goal.min_impact_ratio is not None and ratios.is_exempt:
+                yield f"The ratio is not held for {name}, which lacks two groups large enough to compare."
+            yield from (f"In {name}, {caution}" for caution in ratios.cautions())
         if isinstance(goal.covariance_bound, Mapping):
             for attribute in self._fit.moments.counts.attributes:
                 is_held = attribute.is_categorical and goal.min_impact_ratio is not None

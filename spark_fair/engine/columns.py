@@ -1,8 +1,12 @@
 """Finding users' columns, and the one policy on what counts as a group."""
 
 import difflib
-from collections.abc import Iterable
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import reduce
 
+import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -44,6 +48,11 @@ def number_column(df: DataFrame, name: str, setting: str) -> Column:
     return column(name).cast("double")
 
 
+def in_precision_of(df: DataFrame, name: str, number: float) -> float:
+    """A number as column `name` would store it: in 32 bits, 0.8 is a little above the double 0.8."""
+    return float(np.float32(number) if isinstance(column_type(df, name, name), T.FloatType) else number)
+
+
 def group_column(df: DataFrame, name: str, setting: str) -> Column:
     """A categorical attribute as group names. Unknown (null, NaN or blank) is null; 1.0 is "1"."""
     kind = column_type(df, name, setting)
@@ -75,6 +84,23 @@ def group_name(value: object) -> str:
     return str(value)
 
 
+def value_key(value: str) -> str:
+    """Equal for ">50K", " >50k" and ">50K.", and for "1" and "1.0"."""
+    text = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text.removesuffix(".") or text)
+
+
 def crossed_name(parts: Iterable[str]) -> str:
     """The name of a crossing, or of one of its cells: "sex & race", "Female & Black"."""
     return " & ".join(parts)
+
+
+def crossings(sensitive: Sequence[str], intersectional: bool) -> dict[str, tuple[str, ...]]:
+    """The attributes that a model is held to, with their columns: the crossing, or each on its own."""
+    parts = [tuple(sensitive)] if intersectional and sensitive else [(name,) for name in sensitive]
+    return {crossed_name(names): names for names in parts}
+
+
+def crossed_column(parts: Sequence[Column]) -> Column:
+    """Each row's cell of a crossing: null, so unknown, if any part is."""
+    return reduce(lambda left, right: F.concat(left, F.lit(crossed_name(["", ""])), right), parts)

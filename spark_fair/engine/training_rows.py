@@ -8,7 +8,15 @@ from pyspark.sql import functions as F
 
 from spark_fair.core.settings import Attribute
 from spark_fair.engine.arrow import DENSE, NULL_VECTOR, RowLayout
-from spark_fair.engine.columns import column, column_type, crossed_name, group_column, number_column
+from spark_fair.engine.columns import (
+    column,
+    column_type,
+    crossed_column,
+    crossed_name,
+    crossings,
+    group_column,
+    number_column,
+)
 from spark_fair.errors import InvalidInputError
 
 
@@ -32,9 +40,7 @@ class Source:
     @property
     def crossings(self) -> list[tuple[str, ...]]:
         """The columns of each attribute of kind "groups"."""
-        if self.intersectional and self.sensitive:
-            return [self.sensitive]
-        return [(name,) for name in self.sensitive]
+        return list(crossings(self.sensitive, self.intersectional).values())
 
     @property
     def attributes(self) -> tuple[Attribute, ...]:
@@ -77,19 +83,14 @@ def flatten(df: DataFrame, source: Source) -> DataFrame:
         columns["weight"] = number_column(df, source.weight, "weightCol")
     for index, attribute in enumerate(source.attributes):
         if attribute.kind == "groups":
-            columns[f"z{index}"] = _crossing(df, source.crossings[index])
+            columns[f"z{index}"] = crossed_column(
+                [group_column(df, name, "sensitiveCols") for name in source.crossings[index]]
+            )
         elif attribute.kind == "continuous":
             columns[f"z{index}"] = number_column(df, attribute.name, "continuousSensitiveCols")
         for position, name in enumerate(attribute.groups):
             columns[f"z{index}_{position}"] = number_column(df, name, "groupProbabilityCols")
     return df.select(*(value.alias(name) for name, value in columns.items()))
-
-
-def _crossing(df: DataFrame, names: tuple[str, ...]) -> Column:
-    """Null, so unknown, if any part is."""
-    first, *others = (group_column(df, name, "sensitiveCols") for name in names)
-    separator = F.lit(crossed_name(["", ""]))
-    return F.concat(first, *(piece for other in others for piece in (separator, other))) if others else first
 
 
 def vector_metadata(df: DataFrame, name: str) -> tuple[int | None, list[str] | None]:

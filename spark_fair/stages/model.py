@@ -10,13 +10,31 @@ from pyspark.sql import DataFrame, SparkSession
 from scipy import special
 
 from spark_fair.audit import Audit, audit
+from spark_fair.audit.settings import as_list
+from spark_fair.core.fairness.ratios import FOUR_FIFTHS
+from spark_fair.engine.columns import crossings
 from spark_fair.engine.mllib_export import export_to_mllib
 from spark_fair.engine.persistence import Savable
 from spark_fair.engine.scoring import Scoring
 from spark_fair.errors import InvalidInputError, SparkFairWarning
-from spark_fair.stages.params import FitParams, ProbabilityParams
-from spark_fair.stages.request import DEFAULT_IMPACT_RATIO
+from spark_fair.stages.params import FitParams, GroupParams, ProbabilityParams
 from spark_fair.stages.summary import FairTrainingSummary
+
+
+def audit_arguments(params: GroupParams) -> dict[str, Any]:
+    """What makes an audit compare the groups that a fit with these Params would."""
+    sensitive, probabilities = params.getSensitiveCols(), params.getGroupProbabilityCols()
+    return {
+        "sensitive": sensitive,
+        "group_probabilities": probabilities,
+        "intersectional": params.getIntersectional(),
+        "judged": [*crossings(sensitive, params.getIntersectional()), *probabilities],
+        "parity": params.getParity(),
+        "favorable_decision": params.getFavorableLabel(),
+        "favorable_label": params.getFavorableLabel(),
+        "reference_groups": params.getReferenceGroups(),
+        "min_group_size": params.getMinGroupSize(),
+    }
 
 
 class FairModel(Model, FitParams, Savable):
@@ -96,25 +114,22 @@ class FairModel(Model, FitParams, Savable):
             outputs |= {"rawPredictionCol": "", "probabilityCol": score}
         present = {name.lower() for name in dataset.columns}
         label, weight, favorable = self.getLabelCol(), self.getWeightCol(), self.getFavorableLabel()
-        settings: dict[str, Any] = {
-            "sensitive": list(dict.fromkeys([*self.getSensitiveCols(), *(options.get("bands") or ())])),
-            "group_probabilities": self.getGroupProbabilityCols() or None,
-            "intersectional": self.getIntersectional(),
-            "favorable_decision": favorable,
+        bands = options.get("bands") or {}
+        settings: dict[str, Any] = audit_arguments(self) | {
+            "sensitive": list(dict.fromkeys([*self.getSensitiveCols(), *bands])),
             "label": label if label.lower() in present else None,
-            "favorable_label": favorable,
             "favorable_score": "high" if favorable == 1 else "low",
             "weight": weight if weight and weight.lower() in present else None,
-            "min_impact_ratio": self.getMinImpactRatio() or DEFAULT_IMPACT_RATIO,
-            "reference_groups": self.getReferenceGroups() or None,
-            "min_group_size": self.getMinGroupSize(),
-            "expected_groups": {
-                name: list(table.group)
-                for name, table in self.summary.groups.groupby("attribute")
-                if name in options.get("sensitive", self.getSensitiveCols())
-                and name not in (options.get("bands") or ())
-            },
+            "min_impact_ratio": self.getMinImpactRatio() or FOUR_FIFTHS,
         }
+        if options.keys() & {"sensitive", "bands", "intersectional", "group_probabilities"}:
+            settings["judged"] = ()
+        if (settings | options)["label"] is None and settings.pop("parity") != "selection":
+            message = f"Without '{label}', impact_ratio is of selection rates, not of the model's parity."
+            warnings.warn(message, SparkFairWarning, stacklevel=2)
+        audited = {*settings["judged"], *as_list((settings | options)["sensitive"])} - set(bands)
+        trained = self.summary.groups.dropna(subset="group").groupby("attribute")
+        settings["expected_groups"] = {name: list(table.group) for name, table in trained if name in audited}
         scored = self.copy().setParams(**outputs).transform(dataset.drop(decision, score))
         return audit(scored, decision=decision, score=score, **(settings | options))
 

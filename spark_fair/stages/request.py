@@ -9,14 +9,12 @@ from pydantic.alias_generators import to_snake
 from scipy import special
 
 from spark_fair.core.data.counts import too_many_groups
+from spark_fair.core.fairness.ratios import FOUR_FIFTHS
 from spark_fair.core.settings import MAX_GROUPS, Goal, Learner
 from spark_fair.engine.columns import crossed_name
 from spark_fair.engine.training_rows import Source
 from spark_fair.errors import InvalidInputError
 from spark_fair.stages.params import FitParams
-
-DEFAULT_IMPACT_RATIO = 0.8
-
 
 Settings = TypeVar("Settings", Learner, Goal)
 
@@ -104,7 +102,7 @@ def _ratio(params: FitParams, source: Source) -> float | None:
             "minImpactRatio compares groups, so it has nothing to constrain in a continuous attribute. "
             "Cut the attribute into bands for sensitiveCols, or use covarianceBound."
         )
-    return DEFAULT_IMPACT_RATIO if ratio is None and not goals and has_groups else ratio
+    return FOUR_FIFTHS if ratio is None and not goals and has_groups else ratio
 
 
 def _bound(bound: float | dict[str, float] | None, source: Source) -> float | dict[str, float] | None:

@@ -9,34 +9,18 @@ import pandas as pd
 
 from spark_fair.audit.findings import group_table
 from spark_fair.core.data.subgroups import Section, Subgroups
-from spark_fair.core.diagnostics import Diagnostics
+from spark_fair.core.diagnostics import Diagnostics, judge_sections
+from spark_fair.core.fairness.quality import share
+from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
 from spark_fair.core.fit import Fit
-from spark_fair.stages.request import DEFAULT_IMPACT_RATIO
+from spark_fair.report.formats import json_safe
 
 _TABLES = ("constraints", "groups", "parityGroups")
+_RATES = ["count", "rate", "impact_ratio", "finding", "unconstrained_rate"]
 _SHOWN = {
     "constraints": ["attribute", "group", "label", "covariance", "bound", "unconstrained_covariance"],
-    "groups": [
-        "attribute",
-        "group",
-        "count",
-        "rate",
-        "impact_ratio",
-        "finding",
-        "unconstrained_rate",
-        "gained",
-        "lost",
-    ],
-    "parityGroups": [
-        "attribute",
-        "group",
-        "label",
-        "count",
-        "rate",
-        "impact_ratio",
-        "finding",
-        "unconstrained_rate",
-    ],
+    "groups": ["attribute", "group", *_RATES, "gained", "lost"],
+    "parityGroups": ["attribute", "group", "label", *_RATES],
 }
 
 
@@ -78,6 +62,16 @@ class FairTrainingSummary:
         vars(self).update(copy.deepcopy(record))
         for name in _TABLES:
             setattr(self, name, _from_record(record[name]))
+
+    @property
+    def heldGroups(self) -> list[tuple[str, str, int | None]]:
+        """The attribute, group and label (None: all rows) of each rate that was not exempt."""
+        rows = [*self.groups.to_dict("records"), *self.parityGroups.to_dict("records")]
+        return [
+            (row["attribute"], row["group"], row.get("label"))
+            for row in rows
+            if not row.get("exempt", row["small"])  # release 1.0.0 saved only `small`
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values. A table is its `columns` and `rows`; None is undefined, or no bound."""
@@ -140,12 +134,14 @@ def summarize(fit: Fit, diagnostics: Diagnostics, skipped_rows: int, threshold: 
             ],
             "impactRatio": diagnostics.ratio,
             "threshold": threshold,
-            "accuracy": counts.accuracy(favorable),
+            "accuracy": counts.quality(favorable)["accuracy"],
             "selectionRate": counts.share(),
             "objective": float(fit.objective),
             "objectiveHistory": [*map(float, fit.history), float(fit.objective)],
-            "unconstrainedImpactRatio": fit.ratio.lowest_ratio(counts.rates(labels, "favorable_before")),
-            "unconstrainedAccuracy": counts.accuracy(favorable, "favorable_before"),
+            "unconstrainedImpactRatio": lowest_ratio(
+                judge_sections(fit, labels, "favorable_before").values()
+            ),
+            "unconstrainedAccuracy": counts.quality(favorable, "favorable_before")["accuracy"],
             "unconstrainedSelectionRate": counts.share("favorable_before"),
             "unconstrainedObjective": float(fit.unconstrained_objective),
             "covarianceFactor": fit.covariance_factor,
@@ -177,10 +173,7 @@ def _constraints(fit: Fit) -> pd.DataFrame:
 
 
 def _groups(fit: Fit, labels: tuple[int | None, ...]) -> pd.DataFrame:
-    sections = Subgroups(fit.decisions.counts.subgroups.attributes, labels).sections()
-    tables = [
-        _section_table(fit, section, labels) for section in sections if section.attribute.is_categorical
-    ]
+    tables = [_section_table(fit, *item, labels) for item in judge_sections(fit, labels).items()]
     if not tables:
         return pd.DataFrame(
             columns=list(dict.fromkeys([*_SHOWN["parityGroups"], *_SHOWN["groups"], "selected"]))
@@ -188,32 +181,21 @@ def _groups(fit: Fit, labels: tuple[int | None, ...]) -> pd.DataFrame:
     return pd.DataFrame([row for table in tables for row in table.to_dict("records")])
 
 
-def _section_table(fit: Fit, section: Section, labels: tuple[int | None, ...]) -> pd.DataFrame:
-    counts, goal, attribute = fit.decisions.counts, fit.goal, section.attribute
+def _section_table(
+    fit: Fit, section: Section, judged: GroupRatios, labels: tuple[int | None, ...]
+) -> pd.DataFrame:
+    counts, attribute = fit.decisions.counts, section.attribute
 
     def of_members(values: np.ndarray) -> np.ndarray:
         return np.maximum(counts.merged(values, labels)[section.members], 0.0)
 
-    weights = of_members(counts.sizes.weights)
     selected, before, gained = (
         of_members(counts.rows[key]) for key in ("favorable", "favorable_before", "gained")
     )
-    table = group_table(
-        attribute.name,
-        attribute.groups,
-        of_members(counts.sizes.rows),
-        selected,
-        weights=weights,
-        selected_weights=of_members(counts.weights["favorable"]),
-        squared_weights=of_members(counts.sizes.squared_weights),
-        min_impact_ratio=goal.min_impact_ratio or DEFAULT_IMPACT_RATIO,
-        reference=goal.reference_groups.get(attribute.name),
-        min_group_size=goal.min_group_size,
-    )
+    table = group_table(attribute.name, judged, judged.counts.rows, selected)
     kind = int if attribute.kind == "groups" else float
     return table.assign(
-        unconstrained_rate=of_members(counts.weights["favorable_before"])
-        / np.where(weights > 0, weights, np.nan),
+        unconstrained_rate=share(of_members(counts.weights["favorable_before"]), judged.counts.weight),
         gained=gained.astype(kind),
         lost=(before + gained - selected).astype(kind),
         label=section.label,
@@ -221,11 +203,7 @@ def _section_table(fit: Fit, section: Section, labels: tuple[int | None, ...]) -
 
 
 def _to_record(table: pd.DataFrame) -> dict[str, Any]:
-    def plain(value: Any) -> Any:
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    split = table.to_dict("split")
-    return {"columns": split["columns"], "rows": [[plain(value) for value in row] for row in split["data"]]}
+    return {"columns": list(table.columns), "rows": json_safe(table.to_dict("split")["data"])}
 
 
 def _from_record(record: dict[str, Any]) -> pd.DataFrame:

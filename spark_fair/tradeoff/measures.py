@@ -1,17 +1,21 @@
 """From the sums of one pass to every model's figures on one set of rows."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from spark_fair.audit.findings import group_table
-from spark_fair.core.comparison import Totals, binned_auc, covariances
+from spark_fair.core.comparison import Totals, covariances
 from spark_fair.core.data.passes import Sums
+from spark_fair.core.fairness.quality import Confusion, auc
+from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios, lowest_ratio
 from spark_fair.core.fit import Fit
+from spark_fair.core.ratio.goal import judge
 from spark_fair.core.settings import Attribute
-from spark_fair.stages.request import DEFAULT_IMPACT_RATIO
 
 METRIC_COLUMNS = {
     "accuracy": "accuracy",
@@ -37,28 +41,24 @@ class Measures:
         self.name, self.skipped_rows = name, skipped_rows
         everyone = Totals.of(sums["everyone"])
         self.rows = round(everyone.rows.sum())
-        places = [fit.ratio.places[subgroup] for subgroup in fit.ratio.held]
-        held = {(section.attribute.name, section.label, group) for section, group in places}
-        records = [
-            record
-            for attribute in fit.moments.counts.attributes
-            for label in fit.goal.compared_labels
-            for record in _group_records(attribute, label, sums["attributes"][attribute.name], fit)
-        ]
-        self.left_out = [
-            place_name(record["attribute"], record["group"], record["label"])
-            for record in records
-            if record["point"] == 0
-            and (record["attribute"], record["label"], record["group"]) in held
-            and not (record["count"] > 0 and (record["compared"] or _is_reference(record, fit)))
-        ]
-        """Groups that the fit compared, but that have too few of these rows."""
-        self.groups = pd.DataFrame(records, columns=_GROUP_COLUMNS).assign(rows=name)
-        self.groups = self.groups.sort_values("point", kind="stable", ignore_index=True)
         self.overall = _quality(sums, everyone, fit)
-        sections = {(attribute, label) for attribute, label, _ in held}
-        ratios = [_lowest_ratio(records, point, sections) for point in self.overall.index]
-        self.overall.insert(0, "impact_ratio", ratios)
+        places = [fit.ratio.places[subgroup] for subgroup in fit.ratio.held]
+        held = {place_name(section.attribute.name, group, section.label) for section, group in places}
+        tables, judged = [], defaultdict(list)
+        for attribute, label in product(fit.moments.counts.attributes, fit.goal.compared_labels):
+            for point, table, ratios in _by_point(attribute, label, sums["attributes"][attribute.name], fit):
+                tables.append(table.assign(point=point, rows=name, attribute=attribute.name, label=label))
+                if ratios is not None:
+                    judged[point].append(ratios)
+                    present = ratios.names(ratios.has_rate & ~ratios.exempt)
+                    held -= {place_name(attribute.name, group, label) for group in present}
+        self.left_out = sorted(held)
+        """Groups that the fit compared, but that have too few of these rows."""
+        records = [record for table in tables for record in table.to_dict("records")]
+        self.groups = pd.DataFrame(records, columns=_GROUP_COLUMNS)
+        self.groups = self.groups.sort_values("point", kind="stable", ignore_index=True)
+        lowest = [lowest_ratio(judged[point]) for point in self.overall.index]
+        self.overall.insert(0, "impact_ratio", np.array(lowest, dtype=float))
 
     def by_point(self) -> pd.DataFrame:
         """Every figure as a column, such as `train_accuracy` and `train_rate[sex=Female]`."""
@@ -81,61 +81,39 @@ def place_name(attribute: str, group: Any, label: Any) -> str:
 def _quality(sums: Sums, everyone: Totals, fit: Fit) -> pd.DataFrame:
     favorable = fit.goal.favorable_label
     wanted, other, both = (everyone.within(label) for label in (favorable, 1 - favorable, None))
+    figures = Confusion(wanted.weight, wanted.favored_weight, other.weight, other.favored_weight).figures()
     return pd.DataFrame(
         {
-            "accuracy": (wanted.favored_weight + other.weight - other.favored_weight) / both.weight,
-            "auc": binned_auc(sums["histograms"]),
+            "accuracy": figures["accuracy"],
+            "auc": auc(sums["histograms"][:, 0], sums["histograms"][:, 1]),
             "log_loss": sums["log_loss"] / both.weight if fit.learner.loss == "logistic" else np.nan,
-            "precision": wanted.favored_weight / np.where(both.favored_rows > 0, both.favored_weight, np.nan),
+            "precision": figures["precision"],
             "selection_rate": both.favored_weight / both.weight,
         }
     )
 
 
-def _group_records(attribute: Attribute, label: int | None, sums: Sums, fit: Fit) -> Iterator[dict[str, Any]]:
+def _by_point(
+    attribute: Attribute, label: int | None, sums: Sums, fit: Fit
+) -> Iterator[tuple[int, pd.DataFrame, GroupRatios | None]]:
     """Of the groups that training had, even if these rows lack them, and then of any new ones."""
     names = [*attribute.groups, *sorted(set(sums["members"]) - set(attribute.groups))]
     known, nothing = Totals.of(sums["known"]).within(label), np.zeros_like(sums["known"])
-    members = [Totals.of(sums["members"].get(name, nothing)).within(label) for name in names]
-    by_point = np.array([covariances(group, known) for group in members]).T
-    for point, values in enumerate(by_point):
-        rates = _rates(attribute, names, members, point, fit) if attribute.is_categorical else [{}]
-        for name, figures, covariance in zip(names, rates, values, strict=True):
-            place = {"point": point, "attribute": attribute.name, "group": name, "label": label}
-            yield {"compared": False} | figures | place | {"covariance": covariance}
-
-
-def _rates(
-    attribute: Attribute, names: list[str], members: list[Totals], point: int, fit: Fit
-) -> list[dict[str, Any]]:
-    goal = fit.goal
-    table = group_table(
-        attribute.name,
-        names,
-        [float(group.rows) for group in members],
-        [group.favored_rows[point] for group in members],
-        weights=[float(group.weight) for group in members],
-        selected_weights=[group.favored_weight[point] for group in members],
-        squared_weights=[float(group.squared_weight) for group in members],
-        min_impact_ratio=goal.min_impact_ratio or DEFAULT_IMPACT_RATIO,
-        reference=goal.reference_groups.get(attribute.name),
-        min_group_size=goal.min_group_size,
-    )
-    # As in the fit: small groups are not held, and a named reference is only divided by.
-    reference = goal.reference_groups.get(attribute.name)
-    compared = (table["count"] >= goal.min_group_size) & (table["count"] > 0) & (table.group != reference)
-    if reference is None and compared.sum() < 2:
-        compared[:] = False
-    return list(table[_RATE_COLUMNS].assign(compared=compared).to_dict("records"))
-
-
-def _is_reference(record: dict[str, Any], fit: Fit) -> bool:
-    return bool(fit.goal.reference_groups.get(record["attribute"]) == record["group"])
-
-
-def _lowest_ratio(records: list[dict[str, Any]], point: int, sections: set[tuple[str, int | None]]) -> float:
-    """NaN if any attribute that the fit compared has no ratio here."""
-    compared = [record for record in records if record["point"] == point and record["compared"]]
-    if not compared or not sections <= {(record["attribute"], record["label"]) for record in compared}:
-        return np.nan
-    return float(np.min([record["impact_ratio"] for record in compared]))
+    totals = [Totals.of(sums["members"].get(name, nothing)) for name in names]
+    members = [group.within(label) for group in totals]
+    rows, weight, squares = np.array(
+        [(group.rows, group.weight, group.squared_weight) for group in members]
+    ).T
+    any_label = np.array([group.rows.sum() for group in totals])
+    for point, covariance in enumerate(np.array([covariances(group, known) for group in members]).T):
+        table, ratios = pd.DataFrame({"group": names, "compared": False}), None
+        if attribute.is_categorical:
+            selected, favored = np.array(
+                [(g.favored_rows[point], g.favored_weight[point]) for g in members]
+            ).T
+            ratios = judge(
+                fit.goal, attribute.name, GroupCounts(names, rows, weight, favored, squares, any_label)
+            )
+            table = group_table(attribute.name, ratios, rows, selected)
+            table["compared"] = ratios.deciding & (not ratios.is_exempt)
+        yield point, table.assign(covariance=covariance), ratios

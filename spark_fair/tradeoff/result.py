@@ -77,8 +77,7 @@ class Tradeoff:
         qualified = usable
         if min_impact_ratio is not None:
             check.number(0, 1)("min_impact_ratio", min_impact_ratio)
-            # Exactly 0.8 meets 0.8, whatever sums of fractional weights round to.
-            qualified = usable & (ratios >= min_impact_ratio - 1e-12)
+            qualified = usable & (ratios >= min_impact_ratio)
         if not qualified.any():
             raise self._none_qualifies(ratios[usable].dropna(), min_impact_ratio, metric)
         ranking = pd.DataFrame(

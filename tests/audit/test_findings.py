@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from statsmodels.stats import proportion
 
 from spark_fair.audit.findings import group_table
-from spark_fair.audit.inference import Proportion, p_value
-from spark_fair.errors import InvalidInputError
+from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
 
 # The worked example of New York City's rule under Local Law 144: selected, applicants, published ratio.
 NYC_BY_SEX = [(667, 1390, 1.0), (555, 1181, 0.979)]
@@ -23,11 +23,14 @@ NYC_CROSSED = [
 ]
 
 
-def table(*groups, **options):
+def table(*groups, weights=None, selected_weights=None, squared_weights=None, **options):
     """Groups a, b, c... from (selected, count)."""
-    names = "abcdefghijklmnop"[: len(groups)]
-    counts, selected = [group[1] for group in groups], [group[0] for group in groups]
-    return group_table("attribute", names, counts, selected, **options).set_index("group")
+    names = list("abcdefghijklmnop"[: len(groups)])
+    selected, rows = np.array([group[:2] for group in groups], float).T
+    counts = GroupCounts.unweighted(names, rows, selected)
+    if weights is not None:
+        counts = GroupCounts(names, rows, *map(np.array, (weights, selected_weights, squared_weights)), rows)
+    return group_table("attribute", GroupRatios(counts, **options), rows, selected).set_index("group")
 
 
 def test_a_ratio_of_exactly_four_fifths_is_not_below_the_threshold():
@@ -46,7 +49,13 @@ def test_rounding_in_sums_of_weights_does_not_cross_the_threshold():
     def total(rows):
         return float(np.cumsum([0.1] * rows)[-1])
 
-    result = table((75, 100), (60, 100), weights=[total(100)] * 2, selected_weights=[total(75), total(60)])
+    result = table(
+        (75, 100),
+        (60, 100),
+        weights=[total(100)] * 2,
+        selected_weights=[total(75), total(60)],
+        squared_weights=[1, 1],
+    )
     assert (result.impact_ratio.b, result.finding.b) == (0.8, "none")
 
 
@@ -58,9 +67,7 @@ def test_new_york_citys_example_tables_are_reproduced(example, places):
 def test_seven_of_seventeen_is_inconclusive():
     result = table(*NYC_CROSSED)
     assert result.finding[result.finding != "none"].to_dict() == {"m": "inconclusive"}
-    assert list(result.loc["m", ["p_value", "ratio_low", "ratio_high"]]) == pytest.approx(
-        [0.46, 0.44, 1.40], abs=0.005
-    )
+    assert result.ratio_low.m < 0.8 < 1 < result.ratio_high.m
 
 
 def test_a_category_under_two_percent_can_be_left_out_but_keeps_its_count_and_rate():
@@ -77,27 +84,59 @@ def test_a_category_of_exactly_two_percent_stays_in_and_an_excluded_one_is_never
 
 
 @given(st.integers(1, 199), st.integers(1, 299), st.sampled_from([0.9, 0.95, 0.99]))
-def test_intervals_tests_and_odds_agree_with_scipy(selected, reference_selected, confidence):
-    row = table((selected, 200), (reference_selected, 300), reference="b", confidence=confidence).loc["a"]
-    risk = stats.contingency.relative_risk(selected, 200, reference_selected, 300)
-    denials = stats.fisher_exact([[200 - selected, selected], [300 - reference_selected, reference_selected]])
-    assert (row.ratio_low, row.ratio_high) == pytest.approx(tuple(risk.confidence_interval(confidence)))
-    assert (row.denial_odds_ratio, row.p_value) == pytest.approx((denials.statistic, denials.pvalue))
+def test_intervals_tests_and_odds_agree_with_scipy_and_statsmodels(selected, reference_selected, confidence):
+    row = table((selected, 200), (reference_selected, 300), named_reference="b", confidence=confidence).loc[
+        "a"
+    ]
+    counts = [[200 - selected, selected], [300 - reference_selected, reference_selected]]
+    for end in (row.ratio_low, row.ratio_high):
+        score = proportion.score_test_proportions_2indep(
+            selected, 200, reference_selected, 300, value=end, compare="ratio", correction=False
+        )
+        assert score.pvalue == pytest.approx(1 - confidence)
+    assert row.ratio_low < row.impact_ratio < row.ratio_high
+    assert row.denial_odds_ratio == pytest.approx(stats.fisher_exact(counts).statistic)
+    assert row.p_value == pytest.approx(stats.chi2_contingency(counts, correction=False).pvalue)
     exact = stats.binomtest(selected, 200).proportion_ci(confidence)
     assert (row.rate_low, row.rate_high) == pytest.approx(tuple(exact))
 
 
-def test_the_test_for_large_counts_agrees_with_fishers():
-    fisher = stats.fisher_exact([[1000, 2000], [1075, 1925]]).pvalue
-    assert p_value(Proportion(1000, 3000), Proportion(1075, 3000)) == pytest.approx(fisher, rel=0.01)
+def test_koopmans_own_example_is_reproduced():
+    row = table((36, 40), (16, 80), named_reference="b").loc["a"]  # Biometrics 40 (1984), 513-517
+    assert (row.ratio_low, row.ratio_high) == pytest.approx((2.94, 7.15), abs=0.005)
+
+
+@pytest.mark.parametrize(("size", "base_size"), [(5, 40), (17, 60), (30, 30)])
+def test_small_samples_are_covered_and_the_test_agrees_with_the_interval(size, base_size):
+    hits, base_hits = np.arange(size + 1), np.arange(1, base_size + 1)
+    ends = []
+    for base in base_hits:
+        counts = GroupCounts.unweighted(
+            [*map(str, hits), "base"], [size] * len(hits) + [base_size], [*hits, base]
+        )
+        judged = GroupRatios(counts, named_reference="base")
+        low, high, p_value = judged.tests[:, :-1]
+        assert list(p_value < 0.05) == list((high < 1) | (low > 1))
+        ends.append((low, high))
+    low, high = np.transpose(ends, (1, 0, 2))
+    coverage = [
+        stats.binom.pmf(base_hits, base_size, base)
+        @ ((low <= rate / base) & (rate / base <= high))
+        @ stats.binom.pmf(hits, size, rate)
+        for rate in np.linspace(0.1, 0.9, 9)
+        for base in np.linspace(0.3, 0.9, 7)
+    ]
+    assert min(coverage) > 0.91
+    assert np.mean(coverage) == pytest.approx(0.95, abs=0.01)
 
 
 def test_intervals_stay_wide_when_none_or_all_are_selected():
-    none = table((50, 100), (0, 5)).loc["b"]
+    none = table((30, 100), (0, 5)).loc["b"]
     assert (none.impact_ratio, none.ratio_low, none.finding) == (0, 0, "inconclusive")
     assert none.ratio_high > 1
     everyone = table((5, 5), (4, 4)).loc["b"]
-    assert everyone.ratio_low < 0.5 < 2 < everyone.ratio_high
+    assert everyone.p_value == 1
+    assert everyone.ratio_low < 0.55 < 1.7 < everyone.ratio_high
 
 
 def test_weighted_intervals_cover_the_true_ratio_about_as_often_as_stated():
@@ -107,7 +146,7 @@ def test_weighted_intervals_cover_the_true_ratio_about_as_often_as_stated():
         chosen = random.random((2, 400)) < [[0.5], [0.35]]
         sums = {"weights": weights, "selected_weights": weights * chosen, "squared_weights": weights**2}
         sums = {name: values.sum(axis=1) for name, values in sums.items()}
-        row = group_table("g", "ab", [400, 400], chosen.sum(axis=1), reference="a", **sums).iloc[1]
+        row = table(*zip(chosen.sum(axis=1), [400, 400], strict=True), named_reference="a", **sums).iloc[1]
         covered += row.ratio_low < 0.7 < row.ratio_high
     assert 182 <= covered <= 198
 
@@ -124,7 +163,7 @@ def test_a_small_group_is_the_reference_only_when_all_are_small():
 
 
 def test_a_named_reference_and_a_stricter_threshold_are_used():
-    result = table((500, 1000), (600, 1000), (425, 1000), reference="a", min_impact_ratio=0.9)
+    result = table((500, 1000), (600, 1000), (425, 1000), named_reference="a", min_ratio=0.9)
     assert list(result.impact_ratio) == [1, 1.2, 0.85]
     assert list(result.finding) == ["none", "none", "adverse"]
 
@@ -133,7 +172,7 @@ def test_a_named_reference_and_a_stricter_threshold_are_used():
     ("groups", "options", "reason"),
     [
         ([(0, 50), (0, 50)], {}, "no one received"),
-        ([(0, 50), (9, 50)], {"reference": "a"}, "no one in the reference group"),
+        ([(0, 50), (9, 50)], {"named_reference": "a"}, "no one in the reference group"),
         ([(20, 50)], {}, "no other group"),
         ([(20, 50), (0, 0)], {}, "no other group"),
     ],
@@ -143,17 +182,3 @@ def test_a_ratio_with_nothing_to_divide_by_is_undefined_and_says_why(groups, opt
     assert set(result.finding) == {"undefined"}
     assert result.impact_ratio.isna().all()
     assert reason in result.reason.a
-
-
-@pytest.mark.parametrize(
-    ("groups", "options", "message"),
-    [
-        ([(1, 2), (1, 2)], {"reference": "z"}, "'z'.*groups are: a, b"),
-        ([(3, 2), (1, 2)], {}, "more selected"),
-        ([(1, math.nan), (1, 2)], {}, "counts is"),
-        ([(1, 2), (1, 2)], {"weights": [1, 1]}, "go together"),
-    ],
-)
-def test_impossible_counts_are_refused(groups, options, message):
-    with pytest.raises(InvalidInputError, match=message):
-        table(*groups, **options)

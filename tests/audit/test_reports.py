@@ -99,7 +99,7 @@ def test_the_terminal_table_shows_findings_and_unknowns_but_no_control_character
         "20",
         "20.0%",
         "0.250",
-        "0.17",
+        "0.16",
         "to",
         "0.37",
         "<0.001",

@@ -146,7 +146,22 @@ def test_approving_nearly_everyone_brings_a_warning_that_points_to_selection_rat
 
 def test_small_groups_get_a_finding_but_do_not_set_the_overall_ratio(spark):
     report = audit(from_counts(spark, {"a": (80, 100), "b": (72, 100), "c": (1, 10)}), sensitive="group")
-    assert (report.impact_ratio, report.finding) == (0.9, "adverse")
+    assert (report.impact_ratio, report.verdict, report.finding) == (0.9, "none", "adverse")
+    assert list(report.groups.exempt) == [False, False, True]
+    assert by_group(report).impact_ratio.c == 0.125
+
+
+def test_groups_that_should_not_be_compared_as_they_are_bring_a_warning(spark):
+    df = from_counts(spark, {"a": (20, 50), "b": (30, 50), "Prefer not to say": (45, 50)})
+    unknown, lowest = audit(df, sensitive="group", reference_groups={"group": "a"}).warnings
+    assert "'Prefer not to say'" in unknown and "--missing-value" in unknown
+    assert "'a' has the lowest rate" in lowest
+
+
+def test_a_cutoff_and_an_edge_are_compared_in_the_columns_own_precision(spark):
+    df = frame(spark, [(0.1,), (0.3,), (0.7,)], "p float")  # 0.3f is above 0.3, and 0.7f is under 0.7
+    report = audit(df, sensitive="p", bands={"p": [0.7]}, score="p", favorable_score="high", cutoff=0.3)
+    assert report.groups[["count", "selected"]].to_numpy().tolist() == [[2, 0], [1, 1]]
 
 
 def test_named_references_carry_over_to_the_crossing(spark):

@@ -6,9 +6,9 @@ from pyspark.sql import Column, DataFrame
 
 from spark_fair.audit import band_column
 from spark_fair.batch.dataset.values import Values, numbers, respelled
-from spark_fair.batch.io.spelling import find_column, matching_names, value_key
+from spark_fair.batch.io.spelling import find_column, matching_names
 from spark_fair.batch.settings.groups import AttributeSettings
-from spark_fair.engine.columns import crossed_name
+from spark_fair.engine.columns import crossings, value_key
 from spark_fair.errors import InvalidInputError
 
 
@@ -50,8 +50,7 @@ class Attributes:
 
     def compared(self, intersectional: bool) -> list[str]:
         """The tables of an audit that a model is held to."""
-        is_crossed = intersectional and len(self.categorical) > 1
-        return [*([crossed_name(self.categorical)] if is_crossed else self.categorical), *self.probabilities]
+        return [*crossings(self.categorical, intersectional), *self.probabilities]
 
     def tidied(self, df: DataFrame, values: dict[str, Values]) -> dict[str, Column]:
         """What replaces each of `columns`: bands, groups with one spelling, and numbers."""

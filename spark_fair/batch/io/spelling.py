@@ -7,19 +7,13 @@ from collections.abc import Iterable
 
 from pyspark.sql import DataFrame
 
-from spark_fair.engine.columns import column_type
+from spark_fair.engine.columns import column_type, value_key
 from spark_fair.errors import InvalidInputError
 
 
 def name_key(name: str) -> str:
     """Equal for "Debt Ratio", "debt_ratio" and "debt-ratio "."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold().strip())
-
-
-def value_key(value: str) -> str:
-    """Equal for ">50K", " >50k" and ">50K.", and for "1" and "1.0"."""
-    text = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", text.removesuffix(".") or text)
 
 
 def matching_names(name: str, names: Iterable[str]) -> list[str]:

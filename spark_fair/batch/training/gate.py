@@ -1,19 +1,25 @@
-"""Whether a new model may go into service unattended. Works on an audit's tables, with no Spark session."""
+"""Whether a new model may go into service unattended. Works on counts, with no Spark session."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
-import pandas as pd
+import numpy as np
 
-from spark_fair.audit.findings import group_table
+from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio, verdict
 from spark_fair.evaluation import is_larger_better
 from spark_fair.report import formats
 
 Verdict = Literal["pass", "inconclusive", "fail"]
 
 _GRAVEST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+_AMONG = {None: "", 1: ", among favorable labels", 0: ", among unfavorable labels"}
+_STANDINGS: dict[str, tuple[Verdict, str]] = {
+    "none": ("pass", "meets {:g}"),
+    "inconclusive": ("inconclusive", "is under {:g}, but the gap may be chance"),
+    "adverse": ("fail", "is under {:g}, and the gap is significant"),
+}
 _AIM_ABOVE_GATE = Fraction(5, 100)
 _HIGHEST_AIM = 0.99  # counted rates are hardly ever exactly equal
 
@@ -37,58 +43,36 @@ def verdict_of(checks: Iterable[Check]) -> Verdict:
     return min((check.verdict for check in checks), key=_GRAVEST_FIRST.index)
 
 
-def check_ratio(
-    name: str,
-    groups: pd.DataFrame,
-    held_in_training: Collection[str],
-    required: float,
-    reference_is_named: bool = False,
-) -> Check:
-    """Judge one attribute's rows of an audit whose threshold was `required`.
+def check_ratios(compared: Mapping[tuple[str, int | None], GroupRatios]) -> list[Check]:
+    """A check for each attribute and label, as `Audit.compared` gives them."""
+    is_any_held = not all(ratios.is_exempt for ratios in compared.values())
+    return [
+        _check_ratio(f"ratio by {attribute}{_AMONG[label]}", ratios, is_any_held)
+        for (attribute, label), ratios in compared.items()
+    ]
 
-    A group counts if it was large enough in training or is in the held-out rows. Going by the held-out rows
-    alone would let a model pass because the group that it harms is scarce among them.
-    """
-    present = groups[groups["count"] > 0]
-    if absent := sorted(set(held_in_training) - set(present.group)):
-        return Check(name, "fail", None, f"Undefined: the held-out rows have no one in '{absent[0]}'.")
-    is_held = present.group.isin(list(held_in_training)) | ~present.small.astype(bool)
-    held, exempt = present[is_held], present[~is_held]
-    if len(held) < 2:
-        return Check(name, "fail", None, "Undefined: fewer than two groups reach --min-group-size.")
-    if not reference_is_named and held.rate.max() > held.rate[held.reference.astype(bool)].max():
-        # The audit never divides by a small group, but one that is held can be the most favored.
-        size = held.effective_count
-        held = group_table(
-            name,
-            held.group,
-            held["count"],
-            held.selected,
-            weights=size,
-            selected_weights=size * held.rate.fillna(0),
-            squared_weights=size,
-            min_impact_ratio=required,
-            min_group_size=0,
+
+def _check_ratio(name: str, ratios: GroupRatios, is_any_held: bool) -> Check:
+    exempt = ", ".join(ratios.names(ratios.exempt))
+    note = f" Too small to be held to it, and exempt: {exempt}." if exempt else ""
+    if ratios.is_exempt or not ratios.deciding.any():
+        is_waived = is_any_held and ratios.is_exempt
+        detail = (
+            f"{'Not judged' if is_waived else 'Undefined'}: fewer than two groups reach --min-group-size."
         )
-    if (undefined := held[held.finding == "undefined"]).size:
+        return Check(name, "pass" if is_waived else "fail", None, detail + note)
+    figure = lowest_ratio([ratios])
+    if figure is None:
+        undefined = np.flatnonzero(ratios.deciding & np.isnan(ratios.ratios))
+        group = int(undefined[ratios.has_rate[undefined].argmin()])
         return Check(
-            name, "fail", None, f"Undefined for '{undefined.group.iloc[0]}': {undefined.reason.iloc[0]}."
+            name, "fail", None, f"Undefined for '{ratios.counts.names[group]}': {ratios.reason(group)}."
         )
-    verdict: Verdict = "pass"
-    judged, standing = held, f"meets {required:g}"
-    if (adverse := held[held.finding == "adverse"]).size:
-        verdict, judged, standing = "fail", adverse, f"is under {required:g}, and the gap is significant"
-    elif (doubtful := held[held.finding == "inconclusive"]).size:
-        verdict, judged, standing = (
-            "inconclusive",
-            doubtful,
-            f"is under {required:g}, but the gap may be chance",
-        )
-    worst = judged.loc[judged.impact_ratio.idxmin()]
-    detail = f"The ratio of '{worst.group}', {formats.ratio(worst.impact_ratio, required)}, {standing}."
-    if len(exempt):
-        detail += f" Too small to be held to it: {', '.join(exempt.group)}."
-    return Check(name, verdict, min(float(held.impact_ratio.min()), 1.0), detail)
+    finding = verdict([ratios])
+    worst = int(np.where(ratios.deciding & (ratios.findings == finding), ratios.ratios, np.inf).argmin())
+    (outcome, standing), required = _STANDINGS[finding], ratios.min_ratio
+    detail = f"The ratio of '{ratios.counts.names[worst]}', {formats.ratio(ratios.ratios[worst], required)}"
+    return Check(name, outcome, figure, f"{detail}, {standing.format(required)}.{note}")
 
 
 def check_model(selection_rate: float, is_degenerate: bool, goal_met: bool) -> Check:

@@ -16,15 +16,12 @@ from spark_fair.batch.training import gate
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
 from spark_fair.evaluation import quality
+from spark_fair.report.formats import json_safe
+from spark_fair.stages.summary import FairTrainingSummary
 
 log = logging.getLogger(__name__)
 
 _MOST_CELLS_SHOWN = 200
-_COMPARED_LABELS: dict[str, dict[int | None, str]] = {
-    "selection": {None: ""},
-    "opportunity": {1: ", among favorable labels"},
-    "odds": {1: ", among favorable labels", 0: ", among unfavorable labels"},
-}
 
 
 @dataclass(frozen=True)
@@ -44,14 +41,12 @@ def evaluate_holdout(candidate: Scorer, data: Dataset, settings: TrainSettings) 
     decided = decided.select(*map(column, kept)).persist()
     try:
         summary = candidate.classifier.summary
-        cells = math.prod(summary.groups.attribute.value_counts().tolist())
-        report = _audit(_in_words(decided, data), data, settings, show_crossing=cells <= _MOST_CELLS_SHOWN)
+        report = _audit(_in_words(decided, data), data, settings, summary)
         checks = [gate.check_model(report.overall["rate"], summary.degenerate, summary.goalMet)]
-        for label, among in _COMPARED_LABELS[settings.parity].items():
-            checks += _check_ratios(report, decided, label, among, candidate, data, settings)
-        _warn_of_ungated_findings(report, data, settings)
+        checks += gate.check_ratios(report.compared())
+        _warn_of_ungated_findings(report)
         known = {"accuracy": "accuracy", "areaUnderROC": "auc", "precision": "precision"}
-        metrics = {metric: _defined(report.overall[name]) for metric, name in known.items()}
+        metrics = {metric: json_safe(report.overall[name]) for metric, name in known.items()}
         if settings.classifier == "logistic":
             metrics["logLoss"] = _quality(decided, data, "logLoss")
     finally:
@@ -81,9 +76,9 @@ def compare_with(
     )
 
 
-def _warn_of_ungated_findings(report: Audit, data: Dataset, settings: TrainSettings) -> None:
+def _warn_of_ungated_findings(report: Audit) -> None:
     findings = report.attributes
-    gated = findings.attribute.isin(data.attributes.compared(settings.intersectional))
+    gated = findings.attribute.isin(report.settings["judged"])
     for name in findings.attribute[(findings.finding == "adverse") & ~gated]:
         log.warning(
             "The finding by %s is adverse, but the gate does not judge it. See --intersectional.", name
@@ -92,10 +87,6 @@ def _warn_of_ungated_findings(report: Audit, data: Dataset, settings: TrainSetti
 
 def _quality(decided: DataFrame, data: Dataset, metric: str) -> float | None:
     return quality(decided, metric, label=LABEL, prediction=DECISION, score=SCORE, weight=data.weight)
-
-
-def _defined(value: float) -> float | None:
-    return None if value != value else float(value)
 
 
 def _names(data: Dataset) -> tuple[str, str]:
@@ -116,28 +107,16 @@ def _in_words(decided: DataFrame, data: Dataset) -> DataFrame:
     return decided.withColumns({**words, score: F.col(SCORE)})
 
 
-def _audit(
-    rows: DataFrame,
-    data: Dataset,
-    settings: TrainSettings,
-    *,
-    rates_only: bool = False,
-    show_crossing: bool = False,
-) -> Audit:
+def _audit(rows: DataFrame, data: Dataset, settings: TrainSettings, summary: FairTrainingSummary) -> Audit:
     decision, score = _names(data)
     favorable = data.outcomes.favorable[0]
-    details = {
-        "label": data.outcomes.column,
-        "favorable_label": favorable,
-        "score": score,
-        "favorable_score": "high",
-    }
+    cells = math.prod(summary.groups.attribute.value_counts().tolist())
     return audit(
         rows,
         sensitive=data.attributes.categorical,
         bands=data.attributes.bands,
         group_probabilities=data.attributes.probabilities,
-        intersectional=settings.intersectional or show_crossing,
+        intersectional=settings.intersectional or cells <= _MOST_CELLS_SHOWN,
         decision=decision,
         favorable_decision=favorable,
         weight=data.weight,
@@ -146,38 +125,11 @@ def _audit(
         # So that a hold-out without the reference group is an undefined ratio, not a bad setting.
         expected_groups={name: [group] for name, group in data.reference_groups.items()},
         min_group_size=settings.min_group_size,
-        **({} if rates_only else details),  # type: ignore[arg-type]
+        label=data.outcomes.column,
+        favorable_label=favorable,
+        score=score,
+        favorable_score="high",
+        parity=settings.parity,
+        judged=data.attributes.compared(settings.intersectional),
+        held_in_training=summary.heldGroups,
     )
-
-
-def _check_ratios(
-    report: Audit,
-    decided: DataFrame,
-    label: int | None,
-    among: str,
-    candidate: Scorer,
-    data: Dataset,
-    settings: TrainSettings,
-) -> list[gate.Check]:
-    names = {name: f"ratio by {name}{among}" for name in data.attributes.compared(settings.intersectional)}
-    if label is not None:
-        decided = decided.where(F.col(LABEL) == label)
-        if decided.isEmpty():
-            return [
-                gate.Check(name, "fail", None, "Undefined: no held-out row has that label.")
-                for name in names.values()
-            ]
-        report = _audit(_in_words(decided, data), data, settings, rates_only=True)
-    summary = candidate.classifier.summary
-    trained = summary.groups if label is None else summary.parityGroups[summary.parityGroups.label == label]
-    held = trained[trained["count"] >= max(settings.min_group_size, 1)]
-    return [
-        gate.check_ratio(
-            name,
-            report.groups[report.groups.attribute == attribute],
-            list(held.group[held.attribute == attribute]),
-            settings.gate_ratio,
-            attribute in data.reference_groups,
-        )
-        for attribute, name in names.items()
-    ]

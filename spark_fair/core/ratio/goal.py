@@ -6,6 +6,7 @@ from scipy import special
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.moments import SubgroupMoments
 from spark_fair.core.data.subgroups import Section
+from spark_fair.core.fairness.ratios import FOUR_FIFTHS, GroupCounts, GroupRatios
 from spark_fair.core.settings import Goal
 
 DEGENERATE_BELOW = 0.25
@@ -18,15 +19,21 @@ def is_degenerate(share: float, share_without_goal: float) -> bool:
     )
 
 
+def judge(goal: Goal, attribute: str, counts: GroupCounts) -> GroupRatios:
+    """One attribute's counts under a fit's settings."""
+    return GroupRatios(
+        counts,
+        goal.min_impact_ratio or FOUR_FIFTHS,
+        goal.min_group_size,
+        goal.reference_groups.get(attribute),
+    )
+
+
 class RatioGoal:
     def __init__(self, goal: Goal, subgroup_moments: SubgroupMoments) -> None:
         self.ratio = goal.min_impact_ratio or 0.0
         self.subgroups, self.sizes = subgroup_moments.subgroups, subgroup_moments.sizes
         self.places: dict[int, tuple[Section, str]] = {}
-        self.too_small: list[int] = []
-        """Subgroups under the minimum size, which are not held to the ratio."""
-        self.uncompared: list[Section] = []
-        """Sections left with no pair to compare."""
         pairs = []
         for section in self.subgroups.sections():
             if section.attribute.is_categorical:
@@ -38,22 +45,14 @@ class RatioGoal:
         self.z = max(float(-special.ndtri(doubt)), 0.0)
 
     def _pairs(self, section: Section, goal: Goal) -> list[tuple[int, int]]:
-        rows, groups = self.sizes.rows, section.attribute.groups
-        self.places |= {
-            subgroup: (section, group) for subgroup, group in zip(section.members, groups, strict=True)
-        }
-        held = [
-            subgroup
-            for subgroup in section.members
-            if rows[subgroup] >= goal.min_group_size and rows[subgroup] > 0
+        sizes, members, groups = self.sizes, section.members, section.attribute.groups
+        self.places |= {subgroup: (section, group) for subgroup, group in zip(members, groups, strict=True)}
+        rows, weights = sizes.rows[members], sizes.weights[members]
+        # Who is compared with whom does not depend on who is selected.
+        counts = GroupCounts(groups, rows, weights, 0 * weights, sizes.squared_weights[members], rows)
+        return [
+            (members[low], members[high]) for low, high in judge(goal, section.attribute.name, counts).pairs
         ]
-        self.too_small += [subgroup for subgroup in section.members if subgroup not in held]
-        reference = goal.reference_groups.get(section.attribute.name)
-        highs = held if reference is None else [section.members[groups.index(reference)]]
-        pairs = [(low, high) for low in held for high in highs if low != high and rows[high] > 0]
-        if not pairs:
-            self.uncompared.append(section)
-        return pairs
 
     def mix(self) -> Array:
         """(pairs, k): r_low − ρ·r_high for each pair."""
@@ -75,23 +74,14 @@ class RatioGoal:
             slack -= np.maximum(optimism[self.low] - self.ratio * optimism[self.high], 0.0)
         return slack
 
-    def lowest_ratio(self, rates: Array) -> float | None:
-        """None if some attribute has no favorable decision to divide by."""
-        highest = np.zeros(len(rates))
-        np.maximum.at(highest, self.low, np.maximum(rates[self.high], rates[self.low] * self._is_mutual))
-        lows = np.unique(self.low)
-        if not len(lows) or highest[lows].min() <= 0:
-            return None
-        return float((rates[lows] / highest[lows]).min())
-
-    @property
-    def _is_mutual(self) -> Array:
-        """False for the pairs of an attribute with a reference group."""
-        return np.isin(self.low, self.high)
+    def is_defined(self, rates: Array) -> bool:
+        """Whether every attribute has a favorable decision to divide by."""
+        divisors = np.bincount(self.low, rates[self.high] + rates[self.low] * np.isin(self.low, self.high))
+        return bool(len(self.low) and divisors[self.low].min() > 0)
 
     def holds(self, rates: Array, optimism: Array | None = None) -> bool:
         # Exactly 0.8 meets 0.8, though (60/100)/(75/100) is less in floating point.
-        return self.lowest_ratio(rates) is not None and bool(self.slack(rates, optimism).min() >= -1e-15)
+        return self.is_defined(rates) and bool(self.slack(rates, optimism).min() >= -1e-15)
 
     def in_the_way(self, rates: Array) -> list[int]:
         """The subgroups that fall short, or else come closest to it, worst first."""

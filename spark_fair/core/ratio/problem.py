@@ -177,7 +177,7 @@ class RatioProblem:
         """How far the worst pair's ratio is from the goal. Negative if the candidate complies."""
         rates, wanted = candidate.rates, self.goal.selection_rate
         share = rates[self.everyone]
-        if is_degenerate(share, self.share_without_goal) or self.ratio.lowest_ratio(rates) is None:
+        if is_degenerate(share, self.share_without_goal) or not self.ratio.is_defined(rates):
             return np.inf
         # Strictly inside, so that the ratio holds however a reader rounds it.
         larger = np.maximum(rates[self.ratio.low], rates[self.ratio.high])

@@ -1,14 +1,16 @@
 import pytest
 
-from spark_fair.audit.findings import group_table
 from spark_fair.batch.training import gate
 from spark_fair.batch.training.drift import drift_table
+from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
 
 
 def judged(selected_of, held=None):
     selected, counts = zip(*selected_of.values(), strict=True)
-    groups = group_table("race", selected_of, counts, selected, min_impact_ratio=0.8)
-    return gate.check_ratio("ratio", groups, held or list(selected_of), 0.8)
+    ratios = GroupRatios(
+        GroupCounts.unweighted(selected_of, counts, selected), held_in_training=held or selected_of
+    )
+    return gate.check_ratios({("race", None): ratios})[0]
 
 
 @pytest.mark.parametrize(
@@ -18,7 +20,7 @@ def judged(selected_of, held=None):
         ({"a": (215, 412), "b": (7, 17)}, "inconclusive"),
         ({"a": (750, 1000), "b": (590, 1000)}, "fail"),
         ({"a": (750, 1000), "b": (590, 1000), "c": (1, 3)}, "fail"),
-        ({"a": (24, 25), "b": (300, 1000)}, "fail"),  # held, but too few to be the audit's reference
+        ({"a": (24, 25), "b": (300, 1000)}, "fail"),  # few here, but held in training
         ({"a": (0, 100), "b": (0, 100)}, "fail"),
         ({"a": (50, 100)}, "fail"),
     ],
@@ -28,7 +30,7 @@ def test_the_verdict_on_a_ratio(groups, verdict):
 
 
 def test_a_group_missing_from_the_held_out_rows_makes_the_ratio_undefined():
-    check = judged({"a": (50, 100), "b": (50, 100)}, held=["a", "b", "c"])
+    check = judged({"a": (50, 100), "b": (50, 100), "c": (0, 0)})
     assert (check.verdict, check.value) == ("fail", None) and "'c'" in check.detail
 
 
@@ -40,7 +42,12 @@ def test_only_a_group_too_small_on_both_sides_is_exempt():
     assert (exempt.verdict, exempt.value) == (
         "pass",
         1.0,
-    ) and "Too small to be held to it: c" in exempt.detail
+    ) and "exempt: c" in exempt.detail
+
+
+def test_an_exempt_group_is_never_the_reference():
+    check = judged({"a": (9, 27), "b": (9, 27), "c": (5, 5)}, held=["a", "b"])
+    assert (check.verdict, check.value) == ("pass", 1.0)
 
 
 @pytest.mark.parametrize(
