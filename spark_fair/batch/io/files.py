@@ -15,6 +15,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import SparkSession
 
 from spark_fair.batch.runtime import secrets
+from spark_fair.batch.runtime.storage_errors import is_out_of_room
 from spark_fair.engine import jvm
 from spark_fair.errors import InvalidInputError
 
@@ -42,12 +43,13 @@ def writable_folder(spark: SparkSession, path: str, setting: str) -> Location:
     folder = locate_setting(spark, path)
     try:
         folder.make_folder()
-        probe = _scratch(folder / "probe")
+        probe = scratch_beside(folder / "probe")
         probe.write_text("")
         probe.delete()
     except (OSError, Py4JJavaError) as error:
         raise InvalidInputError(
-            f"{setting} {path} is not a folder that can be written: {cause(error)}"
+            f"{setting} {path} is not a folder that can be written: {cause(error)} "
+            "Check the path, this user's access to it, and that its disk has room."
         ) from None
     return folder
 
@@ -65,7 +67,8 @@ def cause(error: BaseException) -> str:
     return first.split(" SQLSTATE")[0][:400].rstrip(".; ") + "."
 
 
-def _scratch(target: Location) -> Location:
+def scratch_beside(target: Location) -> Location:
+    """A hidden name that is free, on the same file system."""
     return target.parent / f".{target.name}.{uuid.uuid4().hex[:8]}.tmp"
 
 
@@ -113,11 +116,10 @@ class LocalLocation:
         with self._whole_copy(text) as copy, suppress(FileExistsError):
             try:
                 os.link(copy, self._path)
-            except FileExistsError:
-                raise
-            except OSError:  # a mounted object store has no links, but shows a file only once it is closed
-                with self._path.open("x", encoding="utf-8") as file:
-                    file.write(text)
+            except OSError as error:
+                if isinstance(error, FileExistsError) or is_out_of_room(error):
+                    raise
+                self._create_in_place(text)
             return True
         return False
 
@@ -131,18 +133,32 @@ class LocalLocation:
         else:
             self._path.unlink(missing_ok=True)
 
+    def _create_in_place(self, text: str) -> None:
+        """A mounted object store has no links, but shows a file only once it is closed."""
+        file = self._path.open("x", encoding="utf-8")
+        try:
+            with file:
+                file.write(text)
+        except OSError:
+            self._path.unlink(missing_ok=True)
+            raise
+
     @contextmanager
     def _whole_copy(self, text: str) -> Iterator[Path]:
         self.parent.make_folder()
-        copy = Path(str(_scratch(self)))
+        copy = Path(str(scratch_beside(self)))
         try:
             with copy.open("w", encoding="utf-8", newline="") as file:
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())
             yield copy
+        except OSError as error:
+            error.filename = error.filename2 = str(self)  # and not the copy, which means nothing to the user
+            raise
         finally:
-            copy.unlink(missing_ok=True)
+            with suppress(OSError):
+                copy.unlink()
 
 
 class HadoopLocation:
@@ -178,6 +194,8 @@ class HadoopLocation:
         self._files.mkdirs(self._path)
 
     def read_text(self) -> str:
+        if not self.exists():
+            raise FileNotFoundError(self.uri)
         with closing(self._files.open(self._path)) as stream:
             return bytes(stream.readAllBytes()).decode()
 
@@ -206,7 +224,7 @@ class HadoopLocation:
         self._files.delete(self._path, True)
 
     def _whole_copy(self, text: str) -> Location:
-        copy = HadoopLocation(self._spark, _scratch(self).uri)
+        copy = HadoopLocation(self._spark, scratch_beside(self).uri)
         with closing(self._files.create(copy._path, False)) as stream:
             stream.write(bytearray(text.encode()))
         return copy

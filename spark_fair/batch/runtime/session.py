@@ -14,6 +14,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from spark_fair.batch.runtime.data_errors import data_errors_explained
+from spark_fair.batch.runtime.storage_errors import storage_errors_explained
 from spark_fair.batch.settings.groups import Settings
 from spark_fair.batch.settings.jobs import DemoSettings
 from spark_fair.errors import InvalidInputError, SparkFairError
@@ -51,7 +52,7 @@ def job_session(name: str, settings: Settings, java_options: str | None = None) 
     try:
         for key, value in added.items():
             spark.conf.set(key, value)
-        with data_errors_explained():
+        with storage_errors_explained(), data_errors_explained():
             yield spark
     finally:
         if running is None:
