@@ -64,7 +64,9 @@ class Problem:
     def objective_of(self, fit):
         model, learner = fit.rule.model, fit.learner
         settings = (learner.loss, learner.reg_param, learner.positive_class_weight, learner.standardization)
-        return self.objective(model.coefficients, model.intercept, *settings)
+        scaled = model.coefficients * (self.deviations() if learner.standardization else 1.0)
+        lasso_less_ridge = learner.reg_param * learner.elastic_net * (np.abs(scaled) - scaled**2 / 2).sum()
+        return self.objective(model.coefficients, model.intercept, *settings) + lasso_less_ridge
 
     def favored_by(self, fit):
         model = fit.rule.model

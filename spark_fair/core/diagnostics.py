@@ -5,7 +5,8 @@ from itertools import compress
 
 import numpy as np
 
-from spark_fair.core.data.subgroups import Section, Subgroups
+from spark_fair.core.data.blocks import Array
+from spark_fair.core.data.subgroups import Section, Subgroups, divide
 from spark_fair.core.fairness.ratios import FOUR_FIFTHS, GroupCounts, GroupRatios, lowest_ratio
 from spark_fair.core.fit import Fit
 from spark_fair.core.ratio.cutoff import SHARE_TOLERANCE
@@ -101,14 +102,14 @@ class Diagnostics:
             if fit.learner.loss == "logistic":
                 fix = "Add features that tell the labels apart"
             fix += ", or loosen the bound" if self._is_bounded else ""
-            return f"its optimum is constant, with one score for every row. {fix}."
+            return f"its optimum is constant, with one score for every row. {fix}.{self._held_features()}"
         wanted = self._goal.selection_rate
         if wanted is not None and is_degenerate(share, wanted):
             return (
                 f"tied scores let it favor {share:.1%} of rows, not {wanted:.1%}. Add features that break "
                 "the ties."
             )
-        fix = "Set selectionRate or positiveClassWeight, or loosen the goal."
+        fix = f"Set selectionRate or positiveClassWeight, or loosen the goal.{self._held_features()}"
         unconstrained = self._counts.share("favorable_before")
         without_ratio = share if fit.share_without_ratio is None else fit.share_without_ratio
         for after, before in ((without_ratio, unconstrained), (share, without_ratio)):
@@ -120,6 +121,8 @@ class Diagnostics:
 
     def _find_failure(self) -> UnmetGoalError | None:
         goal, ratio = self._goal, self._fit.ratio
+        if self._fit.bounds_contradict_goal:
+            return self._contradiction()
         if goal.min_impact_ratio is None:
             if goal.selection_rate is None or not self._collapse:
                 return None
@@ -150,10 +153,38 @@ class Diagnostics:
         return UnmetGoalError(
             f"{opening}{confidence}. The best ratio reached is {reached}. In the way: {blocking}. "
             f"{self._rows_needed()}Lower the goal, merge small groups or raise minGroupSize, set "
-            "selectionRate, add features, or set onUnmetGoal='warn' to inspect the nearest model.",
+            "selectionRate, add features, or set onUnmetGoal='warn' to inspect the nearest model."
+            f"{self._held_features()}",
             self.ratio,
             self._groups(subgroups),
         )
+
+    def _contradiction(self) -> UnmetGoalError:
+        fit = self._fit
+        excess = np.abs(fit.covariance_values) - fit.covariance_limits
+        worst = int(divide(excess, fit.covariances.deviations).argmax())
+        section, group = fit.covariances.places[worst]
+        name = section.attribute.name
+        return UnmetGoalError(
+            f"The bounds on the coefficients contradict the goal: within them, the nearest model has a "
+            f"covariance of {abs(fit.covariance_values[worst]):.3g} with '{name}', where the goal allows "
+            f"{fit.covariance_limits[worst]:.3g}. Loosen the goal or the bounds.{self._held_features()}",
+            self.ratio,
+            [] if group is None else [(name, group)],
+        )
+
+    def _held_features(self) -> str:
+        """A sentence on the features whose bounds may be what stands in the way."""
+        fit = self._fit
+        owners = np.arange(fit.moments.counts.width)
+        for run in fit.learner.runs:
+            owners[run.features] = run.start
+        held = np.unique(owners[fit.held_features])
+        return f" Held by a bound or a direction: {self._feature_names(held)}." if len(held) else ""
+
+    def _feature_names(self, features: Sequence[int] | Array) -> str:
+        more = f" and {len(features) - 8:,} more" if len(features) > 8 else ""
+        return ", ".join(self._names[i] if self._names else f"feature {i}" for i in features[:8]) + more
 
     def _groups(self, subgroups: Iterable[int]) -> list[tuple[str, str]]:
         places = (self._fit.ratio.places[subgroup] for subgroup in subgroups)
@@ -268,7 +299,7 @@ class Diagnostics:
             return
         one_sided = fit.moments.counts.one_sided_features
         if one_sided or fit.decisions.drifting_rows or fit.objective < 1e-4:
-            names = ", ".join(self._names[i] if self._names else f"feature {i}" for i in one_sided[:5])
+            names = self._feature_names(one_sided)
             yield (
                 f"The features separate the labels of some rows{f' ({names})' * bool(names)}, so without a "
                 "penalty the optimum is not attained, or not unique. The coefficients are finite but some "

@@ -1,5 +1,7 @@
 """Goals that the data gives nothing to work on are refused before any solver runs."""
 
+import numpy as np
+
 from spark_fair.core.data.counts import Counts
 from spark_fair.core.data.moments import Moments
 from spark_fair.core.ratio.goal import RatioGoal
@@ -32,6 +34,23 @@ def check_attributes(counts: Counts, learner: Learner, goal: Goal) -> None:
             raise InvalidInputError(
                 f"referenceGroups names '{reference}', which is not a group of '{name}'. "
                 f"Choose one of: {', '.join(groups)}."
+            )
+
+
+def check_coefficient_bounds(moments: Moments, learner: Learner) -> None:
+    width = moments.counts.width
+    for side, bounds, sign in (("lower", learner.lower_bounds, 1), ("upper", learner.upper_bounds, -1)):
+        if not bounds:
+            continue
+        if len(bounds) != width:
+            raise InvalidInputError(
+                f"{side}BoundsOnCoefficients has {len(bounds):,} values, and there are {width:,} features. "
+                f"Give one for each feature, with {-sign * np.inf} for no bound."
+            )
+        for feature in np.flatnonzero((moments.deviations == 0) & (sign * np.array(bounds) > 0)):
+            raise InvalidInputError(
+                f"Feature {feature} is the same in every row, so its coefficient is 0, but "
+                f"{side}BoundsOnCoefficients gives it {bounds[feature]:g}. Remove the feature or its bound."
             )
 
 

@@ -15,8 +15,10 @@ from spark_fair.core.data.passes import CountedData, Data, Steps, run, together
 from spark_fair.core.data.sample import SampleLimits
 from spark_fair.core.data.subgroups import Subgroups
 from spark_fair.core.decisions import Decisions, DecisionTask, Rule
-from spark_fair.core.feasibility import check_attributes, check_goal
+from spark_fair.core.feasibility import check_attributes, check_coefficient_bounds, check_goal
+from spark_fair.core.problem.coordinates import Linear
 from spark_fair.core.problem.objective import Objective
+from spark_fair.core.problem.trends import with_shown_directions
 from spark_fair.core.ratio.cutoff import Cuts, find_cut
 from spark_fair.core.ratio.goal import RatioGoal
 from spark_fair.core.ratio.starts import Decided, RatioFit, rates_of, spread_of
@@ -50,6 +52,11 @@ class Fit:
     covariance_factor: float | None
     unconstrained_covariances: Array
     unconstrained_objective: float
+    unconstrained: Linear
+    """The model without the goal. It keeps the learner's bounds and directions."""
+    held_features: Array
+    """Those whose coefficient, or step, is on a bound."""
+    bounds_contradict_goal: bool
     share_without_ratio: float | None
     """Of favorable decisions, if a ratio was searched for."""
     ratio_is_met: bool
@@ -57,6 +64,11 @@ class Fit:
     is_constant: bool
     """The hinge's optimum gives every row the same margin, so there is nothing to rank rows by."""
     passes: int = 0
+
+    @property
+    def directions(self) -> tuple[int, ...]:
+        """Of each run, as named or as the data showed."""
+        return tuple(run.direction or 0 for run in self.learner.runs)
 
 
 def train(
@@ -70,7 +82,8 @@ def train(
     for learner, goal in requests:
         check_attributes(counts, learner, goal)
     moments = run(data, measure_moments(counts, {goal.compared_labels for _, goal in requests}, limits))
-    for _, goal in requests:
+    for learner, goal in requests:
+        check_coefficient_bounds(moments, learner)
         check_goal(moments, goal)
     if moments.sample is not None and moments.sample.is_everything:
         data.source = moments.sample
@@ -110,14 +123,18 @@ class Fitter:
             for labels, subgroup_moments in moments.subgroup_moments.items()
         }
         self._is_remote = moments.sample is None or not moments.sample.is_everything
+        self._draft_slack = _DRAFT if self._is_remote else 1.0
 
     def fit(self, goals: list[Goal]) -> Steps[list[Fit]]:
-        covariances = next(iter(self.covariances.values()))
-        no_bounds = Bounds(covariances, np.full(len(covariances.places), np.inf))
+        no_bounds = self._bounds(goals[0], None)
+        if any(run.direction is None for run in self.learner.runs):
+            free = self.coordinates.linear((yield from self._solve(no_bounds, self._draft_slack)).theta)
+            directed = with_shown_directions(self.learner, self.moments, free.coefficients)
+            return (yield from Fitter(Objective.of(directed, self.moments), self.moments).fit(goals))
         given = {
             index: self._bounds(goal, self.covariances[goal.compared_labels].given_limits(goal))
             for index, goal in enumerate(goals)
-            if not goal.needs_unconstrained_fit
+            if not self._waits_for_unconstrained(goal)
         }
         binding = {index: bounds for index, bounds in given.items() if not bounds.is_empty}
         if len(given) < len(goals):
@@ -137,10 +154,20 @@ class Fitter:
 
     def _slack(self, goal: Goal, is_returned: bool = True) -> float:
         is_draft = not is_returned or goal.min_impact_ratio is not None
-        return _DRAFT if is_draft and self._is_remote else 1.0
+        return self._draft_slack if is_draft else 1.0
 
-    def _bounds(self, goal: Goal, limits: Array) -> Bounds:
-        return Bounds(self.covariances[goal.compared_labels], limits)
+    def _waits_for_unconstrained(self, goal: Goal) -> bool:
+        return goal.needs_unconstrained_fit or self.learner.keep_signs
+
+    def _bounds(self, goal: Goal, limits: Array | None, unconstrained: Solution | None = None) -> Bounds:
+        covariances, box = self.covariances[goal.compared_labels], self.objective.box
+        if unconstrained is not None and self.learner.keep_signs:
+            box = box.with_signs(
+                self.coordinates.padded(unconstrained.theta[: len(self.coordinates.varying)])
+            )
+        return Bounds(
+            covariances, np.full(len(covariances.places), np.inf) if limits is None else limits, box
+        )
 
     def _solve(self, bounds: Bounds, slack: float, near: Solution | None = None) -> Steps[Solution]:
         objective = replace(self.objective, learner=replace(self.learner, tol=self.learner.tol * slack))
@@ -163,11 +190,15 @@ class Fitter:
         covariances, factor = self.covariances[goal.compared_labels], goal.covariance_factor
         if goal.max_loss_increase is not None:
             factor, solution = yield from smallest_factor(
-                self.objective, covariances, unconstrained, goal.max_loss_increase
+                self.objective, self._bounds(goal, None, unconstrained), unconstrained, goal.max_loss_increase
             )
         if bounds is None:
-            assert factor is not None
-            bounds = self._bounds(goal, factor_limits(covariances, unconstrained, factor))
+            limits = (
+                covariances.given_limits(goal)
+                if factor is None
+                else factor_limits(covariances, unconstrained, factor)
+            )
+            bounds = self._bounds(goal, limits, unconstrained)
         if solution is None:
             solution = unconstrained
             if not bounds.allow(unconstrained.theta):
@@ -187,8 +218,9 @@ class Fitter:
                 before, unconstrained = decided, decided.solution
             search = RatioFit(self.objective, covariances, bounds, goal, ratio, self.moments.sample, spread)
             decided = yield from search.run(decided, rates)
+        theta = bounds.box.clipped(decided.solution.theta)
+        decided = replace(decided, solution=replace(decided.solution, theta=theta))
         rule, decisions = yield from self._count(goal, decided, before)
-        theta = decided.solution.theta
         return Fit(
             learner=self.learner,
             goal=goal,
@@ -197,7 +229,7 @@ class Fitter:
             objective=decisions.loss + self.objective.penalty_at(theta),
             history=decided.solution.history,
             converged=decided.solution.converged
-            and (unconstrained.converged or not goal.needs_unconstrained_fit),
+            and (unconstrained.converged or not self._waits_for_unconstrained(goal)),
             solver="newton" if self.objective.uses_hessian else "l-bfgs",
             decisions=decisions,
             ratio=ratio,
@@ -207,6 +239,9 @@ class Fitter:
             covariance_factor=factor,
             unconstrained_covariances=covariances.matrix @ unconstrained.theta,
             unconstrained_objective=unconstrained.value,
+            unconstrained=self.coordinates.model(unconstrained.theta),
+            held_features=self.coordinates.varying[np.flatnonzero(bounds.box.at_bound(theta))],
+            bounds_contradict_goal=bounds.is_contradictory,
             share_without_ratio=decided.share_without_ratio,
             ratio_is_met=decided.meets_ratio,
             is_constant=is_constant,

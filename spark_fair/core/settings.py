@@ -31,6 +31,23 @@ class Attribute:
 
 
 @dataclass(frozen=True)
+class Run:
+    """Features `start` to `stop` − 1 are one column's one-hot bins, in order.
+
+    The penalty and the direction apply to the steps between neighbours' coefficients.
+    """
+
+    start: int
+    stop: int
+    direction: int | None = 0
+    """1 if no step lowers the margin, −1 if none raises it, 0 for free, None for as the data shows."""
+
+    @property
+    def features(self) -> slice:
+        return slice(self.start, self.stop)
+
+
+@dataclass(frozen=True)
 class Learner:
     """The problem without its goal. Fits with equal learners share one unconstrained solution."""
 
@@ -42,6 +59,17 @@ class Learner:
     max_iter: int = 1000
     tol: float = 1e-6
     solver: Literal["auto", "newton", "l-bfgs"] = "auto"
+    elastic_net: float = 0.0
+    lower_bounds: tuple[float, ...] = ()
+    """One for each feature, or none at all. So too `upper_bounds` and `penalty_factors`."""
+    upper_bounds: tuple[float, ...] = ()
+    penalty_factors: tuple[float, ...] = ()
+    """Multiply `reg_param`. In a run, a feature's bounds and factor are those of the step up to its bin."""
+    keep_signs: bool = False
+    """A goal may not reverse a sign of the unconstrained fit."""
+    runs: tuple[Run, ...] = ()
+    left_out: tuple[int, ...] = ()
+    """Features whose coefficients are held at 0."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Two models of the objective's curvature H: the Hessian itself, and a limited-memory one for wide data."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -15,16 +16,31 @@ _MEMORY_FLOATS = 1 << 24
 class Hessian:
     def __init__(self, matrix: Array) -> None:
         self.matrix = matrix
+
+    @cached_property
+    def root(self) -> Array:
         # Collinear features leave H singular. The gradient and the constraints have no part in those
         # directions, so the least damping that lets H factorise moves nothing along them.
-        diagonal = np.abs(np.diag(matrix))
+        diagonal = np.abs(np.diag(self.matrix))
         damping = 1e-13 * diagonal + 1e-15 * diagonal.mean() + 1e-100
         while True:
             try:
-                self.root = linalg.cholesky(matrix + np.diag(damping), lower=True)
-                return
+                return linalg.cholesky(self.matrix + np.diag(damping), lower=True)
             except linalg.LinAlgError:
                 damping *= 30
+
+    @property
+    def typical(self) -> float:
+        return max(float(np.abs(np.diag(self.matrix)).mean()), 1e-12)
+
+    def explicit(self) -> "Hessian":
+        return self
+
+    def on(self, kept: Array, extra: int) -> "Hessian":
+        """H among the `kept` coordinates, followed by `extra` new ones of unit curvature."""
+        matrix = np.eye(len(kept) + extra)
+        matrix[: len(kept), : len(kept)] = self.matrix.take(kept, axis=0).take(kept, axis=1)
+        return Hessian(matrix)
 
     def solve(self, vector: Array) -> Array:
         return linalg.cho_solve((self.root, True), vector, check_finite=False)
@@ -84,10 +100,19 @@ class LimitedMemory:
         return _sketch(len(self.diagonal), most) / np.sqrt(self.diagonal)
 
     def span(self, rows: Array) -> tuple[Array, Array]:
-        """As `Hessian.span`."""
-        solved = self.solve(rows)
-        triangle = Hessian(rows @ solved.T).root
-        return triangle, linalg.solve_triangular(triangle, np.eye(len(rows)), lower=True) @ solved
+        return _span(rows, self.solve(rows))
+
+    def explicit(self) -> "Compact":
+        """The H that `solve` inverts, in the form of Byrd, Nocedal and Schnabel (1994)."""
+        if not self.moves:
+            return Compact(self.diagonal, np.zeros((len(self.diagonal), 0)), np.zeros((0, 0)))
+        moves, changes = np.array(self.moves), np.array(self.changes)
+        sizes = np.sqrt(np.einsum("ij,ij->i", moves, changes))[:, None]
+        moves, changes = moves / sizes, changes / sizes
+        diagonal = self.diagonal * (changes[-1] @ (changes[-1] / self.diagonal))
+        images, below = moves * diagonal, np.tril(moves @ changes.T, -1)
+        middle = np.block([[moves @ images.T, below], [below.T, -np.eye(len(moves))]])
+        return Compact(diagonal, np.ascontiguousarray(np.vstack([images, changes]).T), middle)
 
     def updated(self, move: Array, change: Array) -> "LimitedMemory":
         if move @ change <= 1e-10 * np.linalg.norm(move) * np.linalg.norm(change):
@@ -96,7 +121,49 @@ class LimitedMemory:
         return LimitedMemory(self.diagonal, (*self.moves, move)[-kept:], (*self.changes, change)[-kept:])
 
 
+@dataclass(frozen=True)
+class Compact:
+    """H = diagonal − W·middle⁻¹·Wᵀ. Unlike its inverse, it can be cut down to some coordinates."""
+
+    diagonal: Array
+    columns: Array
+    """W, of shape (d, 2 × moves)."""
+    middle: Array
+
+    @property
+    def typical(self) -> float:
+        return float(self.diagonal.mean())
+
+    def times(self, vector: Array) -> Array:
+        return self.diagonal * vector - self.columns @ np.linalg.solve(self.middle, vector @ self.columns)
+
+    def on(self, kept: Array, extra: int) -> "Compact":
+        """As `Hessian.on`."""
+        columns = np.vstack([self.columns[kept], np.zeros((extra, len(self.middle)))])
+        return Compact(np.append(self.diagonal[kept], np.ones(extra)), columns, self.middle)
+
+    @cached_property
+    def _inverse_middle(self) -> Array:
+        scaled = self.columns / np.sqrt(self.diagonal)[:, None]
+        return self.middle - scaled.T @ scaled
+
+    def solve(self, vectors: Array) -> Array:
+        """By Woodbury's identity."""
+        plain = vectors / self.diagonal
+        amounts = np.linalg.solve(self._inverse_middle, (plain @ self.columns).T)
+        return plain + (self.columns @ amounts).T / self.diagonal
+
+    def span(self, rows: Array) -> tuple[Array, Array]:
+        return _span(rows, self.solve(rows))
+
+
 Curvature: TypeAlias = Hessian | LimitedMemory
+
+
+def _span(rows: Array, solved: Array) -> tuple[Array, Array]:
+    """As `Hessian.span`, from rows·H⁻¹."""
+    triangle = Hessian(rows @ solved.T).root
+    return triangle, linalg.solve_triangular(triangle, np.eye(len(rows)), lower=True) @ solved
 
 
 def _sketch(size: int, most: int) -> Array:

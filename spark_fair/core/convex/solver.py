@@ -1,4 +1,4 @@
-"""Minimising the objective under covariance bounds: one quadratic model, and one SLSQP step, a pass.
+"""Minimising the objective within its bounds: one quadratic model, and one constrained step, a pass.
 
 The hinge is smoothed, and the smoothing is cut each time its own optimum is near.
 """
@@ -10,7 +10,8 @@ import numpy as np
 from spark_fair.core.convex.covariance import Bounds
 from spark_fair.core.convex.curvature import Curvature, first_curvature, next_curvature
 from spark_fair.core.convex.loss_pass import Evaluation, anchored, evaluate
-from spark_fair.core.convex.step import Step, constrained_step
+from spark_fair.core.convex.slsqp import Step
+from spark_fair.core.convex.step import constrained_step
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.passes import Steps
 from spark_fair.core.problem.objective import Objective
@@ -96,7 +97,15 @@ def minimize(objective: Objective, bounds: Bounds, start: Solution) -> Steps[Sol
     last_move = step.direction if converged and step is not None and not is_hinge else np.zeros(len(theta))
     # The last step is taken unseen, so only if it is short enough for its model to be right.
     taken = last_move * (objective.coordinates.reach(last_move) < 2)
-    theta, value = point.theta + taken, point.exact_value + float(point.gradient @ taken) / 2
+    theta = bounds.box.clipped(point.theta + taken)
+    if converged and step is not None and not taken.any():
+        theta = _onto_face(bounds, curvature, theta, step)
+    slope = (
+        point.gradient @ taken
+        + bounds.box.penalty_at(point.theta + taken)
+        - bounds.box.penalty_at(point.theta)
+    )
+    value = point.exact_value + float(slope) / 2
     return Solution(theta, smoothing, value, converged, tuple(history), curvature, last_move)
 
 
@@ -105,6 +114,17 @@ def _step(curvature: Curvature, gradient: Array, bounds: Bounds, theta: Array) -
     if step is None:
         return None
     return replace(step, direction=bounds.nearest(theta + step.direction, curvature) - theta)
+
+
+def _onto_face(bounds: Bounds, curvature: Curvature, theta: Array, step: Step) -> Array:
+    """θ moved just enough to rest where the step would. Short steps near a bound, but never reach it."""
+    box = bounds.box
+    end = box.clipped(theta + step.direction)
+    rests = box.at_rest(end)
+    if (end == theta)[rests].all():
+        return theta
+    face = replace(box, lower=np.where(rests, end, box.lower), upper=np.where(rests, end, box.upper))
+    return Bounds(bounds.covariances, bounds.limits, face).nearest(theta, curvature)
 
 
 def _remaining(objective: Objective, step: Step, history: list[float]) -> float:

@@ -1,6 +1,7 @@
 """The solvers' coordinates θ: coefficients of centred, scaled features, then the intercept.
 
-Centring and scaling are applied to the coefficients and the sums, so sparse blocks stay sparse.
+In a run of ordered bins, the coordinates are the steps from each bin's coefficient to the next one's.
+Centring, scaling and steps are applied to the coefficients and the sums, so sparse blocks stay sparse.
 """
 
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 
 from spark_fair.core.data.blocks import Array, Block
 from spark_fair.core.data.moments import Moments
+from spark_fair.core.settings import Learner
 
 # Beyond this many deviations from zero, centring the sums loses too many digits; blocks are shifted.
 _LARGEST_ALGEBRAIC_OFFSET = 30.0
@@ -27,36 +29,58 @@ class Linear:
 
 
 class Coordinates:
-    def __init__(self, moments: Moments, fit_intercept: bool) -> None:
-        pivot = moments.counts.pivot
-        self.width = len(pivot)
-        self.fit_intercept = fit_intercept
-        self.varying = np.flatnonzero(moments.deviations > 0)
-        self.scales = moments.deviations[self.varying]
-        self.size = len(self.varying) + fit_intercept
-        self._rarities = np.sqrt(moments.counts.rows / moments.counts.present[self.varying].sum(axis=1))
+    """Coordinate i belongs to feature `varying[i]`: its coefficient or, in a run, the step up to its bin."""
+
+    def __init__(self, moments: Moments, learner: Learner) -> None:
+        counts, pivot = moments.counts, moments.counts.pivot
+        self.width, self.fit_intercept = len(pivot), learner.fit_intercept
+        self._bounds = [bounds for bounds in (learner.lower_bounds, learner.upper_bounds) if bounds]
+        deviations, rows = moments.deviations.copy(), counts.present.sum(axis=1)
+        self._runs: list[tuple[slice, Array]] = []
+        for run in learner.runs:
+            bins = run.features
+            weights = np.where(rows[bins] > 0, moments.means[bins], 0.0)
+            shares = weights / (weights.sum() or 1.0)
+            self._runs.append((bins, shares))
+            deviations[bins] = np.sqrt(weights.sum() * np.prod(_below_and_above(shares), axis=0))
+            rows[bins] = np.min(_below_and_above(rows[bins]), axis=0)
+        deviations[list(learner.left_out)] = 0.0
+        self.varying = np.flatnonzero(deviations > 0)
+        self.scales = deviations[self.varying]
+        self.size = len(self.varying) + self.fit_intercept
+        self._rarities = np.sqrt(counts.rows / rows[self.varying])
         is_far = (np.abs(pivot) > _LARGEST_ALGEBRAIC_OFFSET * moments.deviations) & (moments.deviations > 0)
-        shift = np.where(is_far & fit_intercept, pivot, 0.0)
+        shift = np.where(is_far & self.fit_intercept, pivot, 0.0)
         self.shift = shift if shift.any() else None
-        self._centres = ((pivot - shift) + moments.mean_less_pivot)[self.varying] * fit_intercept
+        self._centres = self._of_features((pivot - shift) + moments.mean_less_pivot) * self.fit_intercept
 
     def linear(self, theta: Array) -> Linear:
-        slopes = theta[: len(self.varying)] / self.scales
+        slopes = theta[: len(self.varying)]
         coefficients = np.zeros(self.width)
-        coefficients[self.varying] = slopes
+        coefficients[self.varying] = slopes / self.scales
+        for bins, shares in self._runs:
+            # Centred, so that the ridge draws a bin outside the run towards the run's mean.
+            heights = np.cumsum(coefficients[bins])
+            coefficients[bins] = heights - shares @ heights
         intercept = theta[-1] - self._centres @ slopes if self.fit_intercept else 0.0
         return Linear(coefficients, float(intercept), self.shift)
 
     def model(self, theta: Array) -> Linear:
         """The model on the user's own features."""
         linear = self.linear(theta)
-        moved = 0.0 if self.shift is None else float(self.shift @ linear.coefficients)
-        return Linear(linear.coefficients, linear.intercept - moved)
+        coefficients = linear.coefficients
+        for bounds in self._bounds:
+            # Scaling a bound and back can change its last digit.
+            coefficients = np.where(
+                np.isclose(coefficients, bounds, rtol=1e-15, atol=0), bounds, coefficients
+            )
+        moved = 0.0 if self.shift is None else float(self.shift @ coefficients)
+        return Linear(coefficients, linear.intercept - moved)
 
     def gradient(self, feature_sums: Array, totals: Array | float) -> Array:
         """Σ r·∂m/∂θ, from Σ r·(x − shift) and Σ r. Leading axes are kept."""
         totals = np.asarray(totals)[..., None]
-        slopes = (feature_sums.take(self.varying, axis=-1) - totals * self._centres) / self.scales
+        slopes = self._of_features(feature_sums) - totals * self._centres
         return np.concatenate([slopes, totals], axis=-1) if self.fit_intercept else slopes
 
     def hessian(self, products: Array, feature_sums: Array, total: float) -> Array:
@@ -69,7 +93,20 @@ class Coordinates:
             np.linalg.norm(move) + np.abs(move[: len(self.varying)] * self._rarities).max(initial=0.0)
         )
 
-    def padded(self, per_feature: Array) -> Array:
-        """Values for the varying features, with zero for the intercept."""
-        padding = np.zeros((*per_feature.shape[:-1], int(self.fit_intercept)))
-        return np.concatenate([per_feature, padding], axis=-1)
+    def padded(self, per_coordinate: Array, for_intercept: float = 0.0) -> Array:
+        """Values for the varying features, and then one for the intercept."""
+        return np.append(per_coordinate, [for_intercept] * self.fit_intercept)
+
+    def _of_features(self, sums: Array) -> Array:
+        """The chain rule from the coefficients to the coordinates, along the last axis."""
+        if self._runs:
+            sums = sums.astype(float)
+        for bins, shares in self._runs:
+            centred = sums[..., bins] - shares * sums[..., bins].sum(axis=-1, keepdims=True)
+            sums[..., bins] = np.cumsum(centred[..., ::-1], axis=-1)[..., ::-1]
+        return sums.take(self.varying, axis=-1) / self.scales
+
+
+def _below_and_above(amounts: Array) -> tuple[Array, Array]:
+    """For the step up to each bin, the total in the bins before it, and in it and those after."""
+    return np.append(0, np.cumsum(amounts[:-1])), np.cumsum(amounts[::-1])[::-1]

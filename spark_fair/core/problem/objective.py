@@ -1,4 +1,4 @@
-"""The objective: Σ v·loss(y·m) / Σ v + ½ Σ penalty·θ², as sums over blocks and as values on the driver."""
+"""The objective: Σ v·loss(y·m) / Σ v + ½ Σ penalty·θ² + Σ lasso·|θ|, from sums over blocks."""
 
 from dataclasses import dataclass, replace
 
@@ -8,6 +8,7 @@ from spark_fair.core.data.blocks import Array, Block, Matrix, gram, transposed_t
 from spark_fair.core.data.moments import Moments
 from spark_fair.core.data.passes import Sums
 from spark_fair.core.data.sample import Sample
+from spark_fair.core.problem.box import Box
 from spark_fair.core.problem.coordinates import Coordinates
 from spark_fair.core.problem.losses import Hinge, Logistic, Loss
 from spark_fair.core.settings import MAX_NEWTON_FEATURES, Learner
@@ -30,6 +31,7 @@ class Derivatives:
     theta: Array
     value: float
     gradient: Array
+    """Without the lasso, which the step takes with its kinks."""
     hessian: Array | None
     """Without the penalty. None if it was not asked for."""
     mean_curvature: float
@@ -41,6 +43,7 @@ class Objective:
     coordinates: Coordinates
     row_weights: RowWeights
     penalty: Array
+    box: Box
     uses_hessian: bool
     origin: Array
     """The best model that gives every row one margin. It meets every covariance bound."""
@@ -49,10 +52,12 @@ class Objective:
 
     @staticmethod
     def of(learner: Learner, moments: Moments) -> "Objective":
-        coordinates = Coordinates(moments, learner.fit_intercept)
+        coordinates = Coordinates(moments, learner)
         negative, positive = moments.counts.label_weights * [1.0, learner.positive_class_weight]
         total = negative + positive
         units = np.ones_like(coordinates.scales) if learner.standardization else coordinates.scales
+        factors = np.array(learner.penalty_factors)[coordinates.varying] if learner.penalty_factors else 1.0
+        strengths = learner.reg_param * factors
         origin = np.zeros(coordinates.size)
         if learner.fit_intercept and learner.loss == "logistic":
             origin[-1] = np.log(positive / negative)
@@ -60,7 +65,8 @@ class Objective:
             learner,
             coordinates,
             RowWeights(1.0 / total, learner.positive_class_weight / total),
-            coordinates.padded(learner.reg_param / units**2),
+            coordinates.padded((1 - learner.elastic_net) * strengths / units**2),
+            Box.of(learner, coordinates, coordinates.padded(learner.elastic_net * strengths / units)),
             learner.solver != "l-bfgs" and coordinates.width <= MAX_NEWTON_FEATURES,
             origin,
         )
@@ -73,7 +79,7 @@ class Objective:
     @property
     def is_strongly_convex(self) -> bool:
         """Whether the penalty is enough to keep any slope from running on for long."""
-        return self.learner.reg_param >= 1e-5
+        return self.learner.reg_param * (1 - self.learner.elastic_net) >= 1e-5
 
     @property
     def tolerance(self) -> float:
@@ -89,7 +95,7 @@ class Objective:
         return Logistic() if self.learner.loss == "logistic" else Hinge(smoothing)
 
     def penalty_at(self, theta: Array) -> float:
-        return float(self.penalty @ theta**2) / 2
+        return float(self.penalty @ theta**2) / 2 + self.box.penalty_at(theta)
 
     def floats(self, with_hessian: bool) -> int:
         return self.coordinates.width ** (2 if with_hessian else 1)

@@ -209,7 +209,7 @@ class RatioProblem:
         used = np.flatnonzero(mix.any(axis=0))
         jacobian, radial = self._scale_free(point, curvature)
         gradient = (point.derivatives.gradient - jacobian[WORTH]) * improve
-        covariances = self.bounds.on_step_from(point.position.theta)
+        covariances = self.bounds.on_step_from(point.position.theta, with_lasso=improve)
         plan = None
         for part in (1.0, 0.5, 0.25, 0.1, 0.03):
             wanted = np.where(lower > 0, part * lower, lower)

@@ -130,7 +130,7 @@ class RatioFit:
         objective, coordinates = problem.objective, problem.objective.coordinates
         rough = replace(objective, learner=replace(objective.learner, tol=1e-3))
         held = np.array([section.attribute.is_categorical for section, _ in self.covariances.places])
-        parity = Bounds(self.covariances, np.where(held, 0.0, self.bounds.limits))
+        parity = self.bounds.with_limits(np.where(held, 0.0, self.bounds.limits))
         theta = (yield from minimize(rough, parity, Solution(objective.origin))).theta
         mean, spread = yield from spread_of(coordinates.linear(theta))
         if spread < 1e-3 * self.spread:

@@ -12,37 +12,10 @@ from spark_fair.core.diagnostics import Diagnostics
 from spark_fair.core.fit import train
 from spark_fair.core.settings import Goal, Learner
 from spark_fair.errors import InvalidInputError
+from tests.core.convex.optima import by_cvxpy, every_kind_of_attribute, limits_of
 from tests.problems import Problem, biased
 
 LOSSES = ["logistic", "hinge"]
-
-
-def by_cvxpy(problem, learner, limits, labels=(None,)):
-    import cvxpy as cp
-
-    beta, intercept = cp.Variable(problem.x.shape[1]), cp.Variable() if learner.fit_intercept else 0.0
-    t = cp.multiply(2 * problem.y - 1, problem.x @ beta + intercept)
-    losses = cp.logistic(-t) if learner.loss == "logistic" else cp.pos(1 - t)
-    v = problem.w * np.where(problem.y == 1, learner.positive_class_weight, 1.0)
-    scales = problem.deviations() if learner.standardization else 1.0
-    objective = v / v.sum() @ losses + learner.reg_param / 2 * cp.sum_squares(cp.multiply(scales, beta))
-    rows, _ = problem.covariance_rows(labels)
-    held = np.isfinite(limits)
-    constraints = [cp.abs(rows[held] @ beta) <= limits[held]] if held.any() else []
-    return cp.Problem(cp.Minimize(objective), constraints).solve(solver=cp.CLARABEL)
-
-
-def every_kind_of_attribute(seed):
-    rng = np.random.default_rng(seed)
-    problem = biased(seed, 300, 16, (0.5, 0.3, 0.2), weighted=seed % 2 == 1)
-    problem.x *= rng.uniform(0.2, 5, 16)
-    problem.sensitive["group"][rng.random(300) < 0.1] = None
-    problem.sensitive["age"] = np.where(
-        rng.random(300) < 0.1, np.nan, 40 + problem.x[:, 0] + rng.normal(size=300)
-    )
-    share = 1 / (1 + np.exp(problem.x[:, 1] / 3 + rng.normal(size=300)))
-    problem.sensitive["race"] = np.column_stack([share, 1 - share])
-    return problem
 
 
 @pytest.mark.parametrize("solver", ["newton", "l-bfgs"])
@@ -62,9 +35,7 @@ def test_random_problems_agree_with_cvxpy(seed, solver):
     fit = problem.fit(learner, blocks=3, covariance_bound=bounds, parity=parity)
 
     labels = {"selection": (None,), "opportunity": (1,), "odds": (0, 1)}[parity]
-    limits = np.concatenate(
-        [np.full(len(labels) * problem.indicators(name).shape[1], bound) for name, bound in bounds.items()]
-    )
+    limits = limits_of(problem, bounds, labels)
     tolerance = 1e-4 if (learner.loss, solver) == ("hinge", "l-bfgs") else 2e-6
     expected = by_cvxpy(problem, learner, limits, labels)
     assert problem.objective_of(fit) == pytest.approx(expected, rel=tolerance)

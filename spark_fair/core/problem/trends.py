@@ -1,0 +1,59 @@
+"""Whether the coefficients of a run of bins show a direction."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spark_fair.core.data.blocks import Array
+from spark_fair.core.data.moments import Moments
+from spark_fair.core.settings import Learner, Run
+
+# The part of a column's variation, beyond what chance explains, that a direction may flatten.
+_MOST_FLATTENED = 0.05
+
+
+def with_shown_directions(learner: Learner, moments: Moments, coefficients: Array) -> Learner:
+    """`learner` with a direction for each run that has none, from the `coefficients` of a free fit."""
+    counts = moments.counts
+    label_variance = counts.label_weights.prod() / counts.weight**2
+    information = moments.means * label_variance * counts.weight**2 / counts.squared_weight
+
+    def directed(run: Run) -> Run:
+        return replace(run, direction=shown_direction(coefficients[run.features], information[run.features]))
+
+    return replace(
+        learner, runs=tuple(directed(run) if run.direction is None else run for run in learner.runs)
+    )
+
+
+def shown_direction(heights: Array, information: Array) -> int:
+    """1 if `heights` rise, −1 if they fall, and 0 if they do both, or neither by more than chance.
+
+    `information` is the inverse of each height's variance, so that sums of squares are χ² statistics.
+    """
+    heights, information = heights[information > 0], information[information > 0]
+    steps = len(heights) - 1
+    if steps < 1:
+        return 0
+    variation = information @ (heights - np.average(heights, weights=information)) ** 2
+    flattened, direction = min(
+        (information @ (sign * heights - _isotonic(sign * heights, information)) ** 2, sign)
+        for sign in (1, -1)
+    )
+    # About the 99th percentiles, on pure noise, of what the best monotone curve explains and leaves.
+    trend_by_chance, wobble_by_chance = 6.6 + 2 * np.log(steps), steps + 3 * np.sqrt(2 * steps)
+    has_trend = variation - flattened > max(trend_by_chance, flattened)
+    return direction if has_trend and flattened - wobble_by_chance <= _MOST_FLATTENED * variation else 0
+
+
+def _isotonic(values: Array, weights: Array) -> Array:
+    """The nearest curve that never falls, by pooling adjacent violators. SciPy has it only from 1.12."""
+    pools: list[tuple[float, float, int]] = []
+    for mean, weight in zip(values, weights, strict=True):
+        size = 1
+        while pools and pools[-1][0] > mean:
+            other_mean, other_weight, other_size = pools.pop()
+            mean = (mean * weight + other_mean * other_weight) / (weight + other_weight)
+            weight, size = weight + other_weight, size + other_size
+        pools.append((mean, weight, size))
+    return np.repeat([mean for mean, _, _ in pools], [size for _, _, size in pools])
