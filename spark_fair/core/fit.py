@@ -268,6 +268,8 @@ class Fitter:
             self.learner.loss == "hinge"
             or goal.min_impact_ratio is not None
             or goal.selection_rate is not None
+            or self.learner.keep_signs
+            or not self.objective.box.is_open
         )
 
     def _spread(self, solution: Solution) -> Steps[tuple[float, float]]:

@@ -87,7 +87,9 @@ def minimize(objective: Objective, bounds: Bounds, start: Solution) -> Steps[Sol
         following, length = moved
         penalty = anchored(objective, smoothing).penalty + damping
         move, change = following.theta - point.theta, following.gradient - gradient
-        curvature = next_curvature(curvature, following, penalty, move, change)
+        # After a cut in the smoothing, a tiny move shows the error of the tangent, and not the curvature.
+        is_informative = np.isfinite(expected) or length > 1e-3
+        curvature = next_curvature(curvature, following, penalty, move, change * is_informative)
         if not 0.5 < (history[-1] - following.value) / max(step.gain, 1e-300) < 1.5:
             # If a sample's curvature misleads twice, all the rows give it from then on.
             misses += 1
