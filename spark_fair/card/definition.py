@@ -1,0 +1,167 @@
+"""The fitted scorecard. The fields of these classes are file format.
+
+Points are whole hundredths, and every engine adds them as integers, so no order of addition can move an
+applicant across the cut-off or swap two reasons.
+"""
+
+import math
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from spark_fair.card.binning import Binning, Intervals, Levels
+from spark_fair.errors import InvalidInputError
+
+TICKS_PER_POINT = 100
+MAX_POINTS = 1e6
+"""The most points, either way, of one bin or of the champion."""
+SUREST_PROBABILITY = 1e-9
+"""A champion's probability is held this far from 0 and 1, whose log-odds are infinite."""
+
+
+def ticks(points: float) -> int:
+    """Points as a whole number of hundredths."""
+    return round(points * TICKS_PER_POINT)
+
+
+def on_grid(points: ArrayLike) -> NDArray[np.float64]:
+    """The nearest points that a card can hold. Rounding keeps their order, and so any direction."""
+    return np.floor(np.asarray(points, dtype=float) * TICKS_PER_POINT + 0.5) / TICKS_PER_POINT
+
+
+def _check_on_grid(whose: str, points: tuple[float, ...]) -> None:
+    for value in points:
+        if not abs(value) <= MAX_POINTS or ticks(value) / TICKS_PER_POINT != value:
+            raise InvalidInputError(
+                f"{whose} has {value!r} points. A scorecard holds whole hundredths, up to {MAX_POINTS:,.0f}."
+            )
+
+
+@dataclass(frozen=True)
+class Scale:
+    """`anchor_points` stand for favorable odds of `anchor_odds` to 1."""
+
+    anchor_points: float = 600.0
+    anchor_odds: float = 50.0
+    points_to_double_odds: float = 20.0
+
+    @property
+    def points_per_log_odds(self) -> float:
+        return self.points_to_double_odds / math.log(2)
+
+    @property
+    def even_odds_points(self) -> float:
+        return self.anchor_points - self.points_per_log_odds * math.log(self.anchor_odds)
+
+
+@dataclass(frozen=True)
+class Characteristic:
+    """One column of the card. Each tuple has an entry for each of `binning.labels`."""
+
+    binning: Binning
+    points: tuple[float, ...]
+    unconstrained_points: tuple[float, ...]
+    counts: tuple[int, ...]
+    """Training rows."""
+    favorable_rates: tuple[float | None, ...]
+    """The share of favorable labels, and None for a bin with no rows."""
+    direction: int = 0
+    """1 if a higher interval never has fewer points, −1 if never more, and 0 if free."""
+    reason: str | None = None
+    """The words for a denial letter, if not the column's name."""
+
+    def __post_init__(self) -> None:
+        bins = self.binning.missing + 1
+        by_bin = (self.points, self.unconstrained_points, self.counts, self.favorable_rates)
+        if any(len(figures) != bins for figures in by_bin):
+            raise InvalidInputError(f"'{self.column}' has {bins} bins, and needs each figure for each.")
+        _check_on_grid(f"A bin of '{self.column}'", self.points)
+        if self.direction and not isinstance(self.binning, Intervals):
+            raise InvalidInputError(f"'{self.column}' is a category, and so can have no direction.")
+        if any((high - low) * self.direction < 0 for low, high in pairwise(self.ordered_points)):
+            raise InvalidInputError(f"The points of '{self.column}' run against its direction.")
+
+    @property
+    def column(self) -> str:
+        return self.binning.column
+
+    @property
+    def ordered_points(self) -> tuple[float, ...]:
+        """Of the bins that a direction orders: a number's intervals."""
+        return self.points[: self.binning.intervals] if isinstance(self.binning, Intervals) else ()
+
+
+@dataclass(frozen=True)
+class Champion:
+    """Another model's score, unbinned. It adds `slope` × (x − `center`) points, rounded to hundredths.
+
+    x is the log-odds of a probability, and otherwise the score itself. A row has no decision if its score is
+    missing, infinite, or a probability outside 0 to 1.
+    """
+
+    column: str
+    kind: Literal["probability", "margin", "points"]
+    slope: float
+    unconstrained_slope: float
+    center: float
+    """The mean of x in training, so that the average applicant gets no points from the champion."""
+    highest: float
+    """The highest x in training."""
+    reason: str | None = None
+
+    def points(self, scores: ArrayLike) -> NDArray[np.float64]:
+        x = np.asarray(scores, dtype=float)
+        if self.kind == "probability":
+            x = np.clip(x, SUREST_PROBABILITY, 1 - SUREST_PROBABILITY)
+            x = np.log(x / (1 - x))
+        return on_grid(np.clip(self.slope * (x - self.center), -MAX_POINTS, MAX_POINTS))
+
+
+@dataclass(frozen=True)
+class Card:
+    """A row's points are `base_points`, plus those of its bin in each column, plus the champion's.
+
+    The decision is favorable where they are at least `cutoff_points`.
+    """
+
+    characteristics: tuple[Characteristic, ...]
+    base_points: float
+    cutoff_points: float
+    unconstrained_base_points: float
+    scale: Scale = Scale()
+    favorable_label: int = 1
+    champion: Champion | None = None
+
+    def __post_init__(self) -> None:
+        _check_on_grid("The base or the cut-off", (self.base_points, self.cutoff_points))
+
+    @property
+    def terms(self) -> list[Characteristic | Champion]:
+        """All that adds points, in the order that breaks ties between reasons."""
+        return [*self.characteristics, *([self.champion] if self.champion else [])]
+
+    def to_json(self) -> dict[str, Any]:
+        """What `json.dumps` takes."""
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        parts = {
+            "characteristics": tuple(map(_characteristic, saved["characteristics"])),
+            "scale": Scale(**saved["scale"]),
+            "champion": saved["champion"] and Champion(**saved["champion"]),
+        }
+        return cls(**saved | parts)
+
+
+def _characteristic(saved: dict[str, Any]) -> Characteristic:
+    binning = _with_tuples(saved["binning"])
+    kind = Intervals if "edges" in binning else Levels
+    return Characteristic(**_with_tuples(saved) | {"binning": kind(**binning)})
+
+
+def _with_tuples(saved: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in saved.items()}

@@ -1,0 +1,68 @@
+"""A row's bin, as a Spark expression. Fitting and scoring share it, so they cannot disagree."""
+
+import json
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_fair.card.binning import Binning, Intervals, Levels, stored_forms
+from spark_fair.card.definition import SUREST_PROBABILITY
+from spark_fair.engine.columns import column_type, group_column, number_column
+
+IDLE_ENDING = r"(?<=\d)\.0+$|(?<=.)\.$"  # "12.0" is "12", and "Private." is "Private"
+_SETTING = "The scorecard"
+
+
+def bin_index(df: DataFrame, binning: Binning) -> Column:
+    """The position of each row's bin in `binning.labels`. Never null."""
+    if isinstance(binning, Intervals):
+        return _interval_index(number_value(df, binning.column), binning)
+    return _level_index(level_value(df, binning.column), binning)
+
+
+def number_value(df: DataFrame, name: str) -> Column:
+    """Doubles, and null where missing."""
+    if isinstance(column_type(df, name, _SETTING), T.NullType):
+        return F.lit(None).cast("double")
+    return F.nanvl(number_column(df, name, _SETTING), F.lit(None))
+
+
+def level_value(df: DataFrame, name: str) -> Column:
+    """Text, and null where missing."""
+    if isinstance(column_type(df, name, _SETTING), T.NullType):
+        return F.lit(None).cast("string")
+    return group_column(df, name, _SETTING)
+
+
+def folded(text: Column) -> Column:
+    """Text without its case, outer spaces and idle ending."""
+    return F.regexp_replace(F.lower(F.trim(text)), IDLE_ENDING, "")
+
+
+def champion_value(df: DataFrame, name: str, kind: str) -> Column:
+    """The x of `Champion`, and null where the score cannot be used."""
+    score = number_value(df, name)
+    if kind != "probability":
+        return F.when(F.abs(score) < float("inf"), score)
+    held = F.least(F.greatest(score, F.lit(SUREST_PROBABILITY)), F.lit(1 - SUREST_PROBABILITY))
+    return F.when(score.between(0, 1), F.log(held / (1 - held)))
+
+
+def _interval_index(value: Column, binning: Intervals) -> Column:
+    def search(low: int, high: int) -> Column:
+        if low == high:
+            return F.lit(low)
+        middle = (low + high) // 2
+        return F.when(value < binning.edges[middle], search(low, middle)).otherwise(search(middle + 1, high))
+
+    index = F.when(value.isNull(), binning.missing)
+    for position, code in enumerate(binning.specials, binning.intervals):
+        index = index.when(value.isin(stored_forms(code)), position)
+    return index.otherwise(search(0, len(binning.edges)))
+
+
+def _level_index(text: Column, binning: Levels) -> Column:
+    bins = F.from_json(F.lit(json.dumps(binning.bin_of_text)), "map<string,int>")
+    known = F.try_element_at(bins, folded(text) if binning.spellings else text)
+    return F.when(text.isNull(), binning.missing).otherwise(F.coalesce(known, F.lit(binning.other)))
