@@ -22,6 +22,7 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from spark_fair.card.reasons import with_reasons
 from spark_fair.engine.columns import column, column_type, number_column
 from spark_fair.errors import InvalidInputError
 from spark_fair.feature import KernelFeaturesModel
@@ -49,18 +50,21 @@ def add_reasons(
 ) -> DataFrame:
     """Add the input columns that count most against each unfavorable decision, worst first.
 
-    An input counts by coefficient × (value − training mean), summed over its slots, such as its one-hot
-    columns. Only inputs on which the row falls short of the average are listed, so there may be fewer than
-    `top`, or none. The column is null where the decision is favorable or missing.
+    Only inputs on which the row falls short of the average are listed, so there may be fewer than `top`. The
+    column is null where the decision is favorable or missing.
+
+    A scorecard's input counts by its points, and is given as "words: the applicant's value". A linear model's
+    counts by coefficient × (value − training mean), summed over its slots, and is given by its name.
 
     Args:
         model: a fitted fair model, or a `PipelineModel` or tuned model that ends in one.
         df: the output of `model.transform`.
-        inputs: the input column of each slot of the features. By default it is traced through the pipeline's
-            stages, or else taken from the slots' names, in which "job=clerk" belongs to "job".
+        inputs: for a linear model, the input column of each slot of the features. By default it is traced
+            through the pipeline's stages, or else taken from the slots' names: "job=clerk" belongs to "job".
     """
     *stages, fair = _stages(model)
-    if not hasattr(fair, "featureMeans"):
+    card = getattr(fair, "card", None)
+    if card is None and not hasattr(fair, "featureMeans"):
         raise InvalidInputError(
             f"Reasons need a fitted fair model, not a {type(fair).__name__}. "
             "Pass one, or a PipelineModel that ends in one."
@@ -69,8 +73,14 @@ def add_reasons(
         raise InvalidInputError(f"top is {top!r}. Give the number of reasons to list, 1 or more.")
     if output_col.lower() in (name.lower() for name in df.columns):
         raise InvalidInputError(f"The data already has a column '{output_col}'. Choose another output_col.")
-    features = fair.getFeaturesCol()
     prediction = number_column(df, fair.getPredictionCol(), "The model's predictionCol")
+    if card is not None:
+        if inputs is not None:
+            raise InvalidInputError(
+                "A scorecard knows its input columns. Drop inputs, or set its reasonText."
+            )
+        return with_reasons(card, df, prediction == 1 - card.favorable_label, top=int(top), output=output_col)
+    features = fair.getFeaturesCol()
     if not isinstance(column_type(df, features, "The model's featuresCol"), VectorUDT):
         raise InvalidInputError(
             f"Column '{features}' must hold ML vectors. Pass the output of model.transform."

@@ -11,6 +11,8 @@ from spark_fair.errors import InvalidInputError
 
 MISSING = "(missing)"
 OTHER = "(other)"
+IDLE_ENDING = "([0-9])[.]0+$|(.)[.]$"
+"""Replaced by its two groups: "12.0" is "12", and "Private." is "Private". Every engine reads it alike."""
 
 
 def number_text(value: float) -> str:

@@ -120,6 +120,9 @@ class Champion:
         return on_grid(np.clip(self.slope * (x - self.center), -MAX_POINTS, MAX_POINTS))
 
 
+Term = Characteristic | Champion
+
+
 @dataclass(frozen=True)
 class Card:
     """A row's points are `base_points`, plus those of its bin in each column, plus the champion's.
@@ -139,7 +142,7 @@ class Card:
         _check_on_grid("The base or the cut-off", (self.base_points, self.cutoff_points))
 
     @property
-    def terms(self) -> list[Characteristic | Champion]:
+    def terms(self) -> list[Term]:
         """All that adds points, in the order that breaks ties between reasons."""
         return [*self.characteristics, *([self.champion] if self.champion else [])]
 
@@ -149,7 +152,7 @@ class Card:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        parts = {
+        parts: dict[str, Any] = {
             "characteristics": tuple(map(_characteristic, saved["characteristics"])),
             "scale": Scale(**saved["scale"]),
             "champion": saved["champion"] and Champion(**saved["champion"]),
@@ -158,9 +161,9 @@ class Card:
 
 
 def _characteristic(saved: dict[str, Any]) -> Characteristic:
-    binning = _with_tuples(saved["binning"])
-    kind = Intervals if "edges" in binning else Levels
-    return Characteristic(**_with_tuples(saved) | {"binning": kind(**binning)})
+    fields = _with_tuples(saved)
+    binning = _with_tuples(fields.pop("binning"))
+    return Characteristic(Intervals(**binning) if "edges" in binning else Levels(**binning), **fields)
 
 
 def _with_tuples(saved: dict[str, Any]) -> dict[str, Any]:

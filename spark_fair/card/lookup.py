@@ -6,19 +6,26 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_fair.card.binning import Binning, Intervals, Levels, stored_forms
+from spark_fair.card.binning import IDLE_ENDING, Binning, Intervals, Levels, stored_forms
 from spark_fair.card.definition import SUREST_PROBABILITY
-from spark_fair.engine.columns import column_type, group_column, number_column
+from spark_fair.engine.columns import column_type, group_column, number_column, quoted
 
-IDLE_ENDING = r"(?<=\d)\.0+$|(?<=.)\.$"  # "12.0" is "12", and "Private." is "Private"
 _SETTING = "The scorecard"
 
 
 def bin_index(df: DataFrame, binning: Binning) -> Column:
     """The position of each row's bin in `binning.labels`. Never null."""
     if isinstance(binning, Intervals):
-        return _interval_index(number_value(df, binning.column), binning)
-    return _level_index(level_value(df, binning.column), binning)
+        return compiled_apart(_interval_index(number_value(df, binning.column), binning))
+    return compiled_apart(_level_index(level_value(df, binning.column), binning))
+
+
+def compiled_apart(value: Column) -> Column:
+    """The same value. Spark compiles an expression that it meets twice into a method of its own.
+
+    Otherwise all columns share one method, too long for the JVM to optimise, and run several times slower.
+    """
+    return F.greatest(value, value)
 
 
 def number_value(df: DataFrame, name: str) -> Column:
@@ -37,7 +44,7 @@ def level_value(df: DataFrame, name: str) -> Column:
 
 def folded(text: Column) -> Column:
     """Text without its case, outer spaces and idle ending."""
-    return F.regexp_replace(F.lower(F.trim(text)), IDLE_ENDING, "")
+    return F.regexp_replace(F.lower(F.trim(text)), IDLE_ENDING, "$1$2")
 
 
 def champion_value(df: DataFrame, name: str, kind: str) -> Column:
@@ -50,16 +57,21 @@ def champion_value(df: DataFrame, name: str, kind: str) -> Column:
 
 
 def _interval_index(value: Column, binning: Intervals) -> Column:
-    def search(low: int, high: int) -> Column:
+    # As SQL text: building so many nodes one call at a time takes seconds.
+    x = f"double({quoted(binning.column)})"
+
+    def search(low: int, high: int) -> str:
         if low == high:
-            return F.lit(low)
+            return str(low)
         middle = (low + high) // 2
-        return F.when(value < binning.edges[middle], search(low, middle)).otherwise(search(middle + 1, high))
+        return (
+            f"if({x} < {float(binning.edges[middle])!r}d, {search(low, middle)}, {search(middle + 1, high)})"
+        )
 
     index = F.when(value.isNull(), binning.missing)
     for position, code in enumerate(binning.specials, binning.intervals):
         index = index.when(value.isin(stored_forms(code)), position)
-    return index.otherwise(search(0, len(binning.edges)))
+    return index.otherwise(F.expr(search(0, len(binning.edges))))
 
 
 def _level_index(text: Column, binning: Levels) -> Column:

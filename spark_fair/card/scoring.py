@@ -1,4 +1,4 @@
-"""A card's output columns, as Spark expressions: no Python worker, and nothing that needs the JVM's handle."""
+"""A card's output columns, as plain Spark expressions: they need no Python worker, and run on Connect."""
 
 from dataclasses import astuple, dataclass
 
@@ -6,7 +6,15 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.card.definition import MAX_POINTS, TICKS_PER_POINT, Card, Champion, Characteristic, ticks
+from spark_fair.card.definition import (
+    MAX_POINTS,
+    TICKS_PER_POINT,
+    Card,
+    Champion,
+    Characteristic,
+    Term,
+    ticks,
+)
 from spark_fair.card.lookup import bin_index, champion_value
 from spark_fair.errors import InvalidInputError
 
@@ -50,7 +58,7 @@ def score(card: Card, df: DataFrame, names: OutputNames, *, skip_invalid: bool =
     return df.withColumn(_TOTAL, total).withColumns(outputs).drop(_TOTAL)
 
 
-def term_ticks(df: DataFrame, term: Characteristic | Champion) -> Column:
+def term_ticks(df: DataFrame, term: Term) -> Column:
     """The hundredths of a point that one term gives each row."""
     if isinstance(term, Characteristic):
         by_bin = F.expr(f"array({', '.join(str(ticks(points)) for points in term.points)})")

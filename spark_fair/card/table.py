@@ -1,10 +1,16 @@
 """The points table, for pandas and for a spreadsheet."""
 
+import csv
+from typing import Any
+
 import pandas as pd
 
-from spark_fair.card.definition import Card
+from spark_fair.card.binning import number_text
+from spark_fair.card.definition import TICKS_PER_POINT, Card
+from spark_fair.card.shortfalls import possible_reasons
 
 _COLUMNS = ["column", "bin", "count", "favorable_rate", "points", "unconstrained_points"]
+_FORMULA_START = r"^(?=\s*[-=+@]|[\t\r])"
 
 
 def points_table(card: Card) -> pd.DataFrame:
@@ -22,3 +28,32 @@ def points_table(card: Card) -> pd.DataFrame:
         )
     ]
     return pd.DataFrame(rows, columns=_COLUMNS).astype({"favorable_rate": float})
+
+
+def to_csv(card: Card, derivations: dict[str, str] | None = None) -> str:
+    """The points table with reasons and baselines, and rows for the base, the champion and the cut-off."""
+    terms = {
+        term.column: {"reason": reason.words, "baseline_points": baseline / TICKS_PER_POINT}
+        for reason in possible_reasons(card)
+        for term, baseline in reason.baselines
+    }
+    rows: list[dict[Any, Any]] = [
+        _row("(base)", "every applicant", card.base_points, card.unconstrained_base_points),
+        *points_table(card).to_dict("records"),
+    ]
+    if champion := card.champion:
+        x = "log-odds" if champion.kind == "probability" else "score"
+        rule = f"for each 1 of {x} above {number_text(champion.center)}"
+        rows.append(_row(champion.column, rule, champion.slope, champion.unconstrained_slope))
+    rows.append(_row("(cut-off)", "favorable at this total or more", card.cutoff_points, None))
+    rows += [{"column": "(derived)", "bin": f"{name} = {sql}"} for name, sql in (derivations or {}).items()]
+    table = pd.DataFrame(
+        [row | terms.get(row["column"], {}) for row in rows], columns=[*_COLUMNS, "reason", "baseline_points"]
+    ).astype({"count": "Int64"})
+    for name in ("column", "bin", "reason"):
+        table[name] = table[name].str.replace(_FORMULA_START, "'", regex=True)
+    return table.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+
+
+def _row(column: str, rule: str, points: float, unconstrained: float | None) -> dict[str, Any]:
+    return {"column": column, "bin": rule, "points": points, "unconstrained_points": unconstrained}

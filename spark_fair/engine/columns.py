@@ -14,12 +14,17 @@ from pyspark.sql import types as T
 from spark_fair.errors import InvalidInputError
 
 # What a missing value turns into on its way from pandas or a text file into a string column.
-_UNKNOWN_TEXT = ("", "nan", "NaN")
+UNKNOWN_TEXT = ("", "nan", "NaN")
 
 
 def column(name: str) -> Column:
     """The top-level column with exactly this name, dots and backticks included."""
-    return F.col("`" + name.replace("`", "``") + "`")
+    return F.col(quoted(name))
+
+
+def quoted(name: str) -> str:
+    """A column's name, as Spark SQL takes it."""
+    return "`" + name.replace("`", "``") + "`"
 
 
 def column_type(df: DataFrame, name: str, setting: str) -> T.DataType:
@@ -68,7 +73,7 @@ def group_column(df: DataFrame, name: str, setting: str) -> Column:
     if isinstance(kind, T.BooleanType | T.IntegralType):
         return value.cast("string")
     if isinstance(kind, T.StringType | T.VarcharType | T.CharType):
-        return F.when(~F.trim(value).isin(*_UNKNOWN_TEXT), value)
+        return F.when(~F.trim(value).isin(*UNKNOWN_TEXT), value)
     raise InvalidInputError(
         f"{setting} needs a string, boolean or whole-number column, but '{name}' is {kind.simpleString()}. "
         "Derive a category from it."
