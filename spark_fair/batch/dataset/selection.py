@@ -40,16 +40,21 @@ def select_rows(df: DataFrame, settings: InputSettings) -> DataFrame:
 def date_range(settings: InputSettings) -> tuple[datetime.date | None, datetime.date | None]:
     """The first and the last day to use, both included."""
     length = WINDOW.fullmatch(settings.window or "")
-    if length is None:
+    if length is None and settings.start_date is None:
         return None, settings.run_date
     last = settings.run_date or datetime.datetime.now(datetime.UTC).date()
+    if length is None:
+        return settings.start_date, last
+    day = datetime.timedelta(days=1)
     try:
-        before = last - pd.DateOffset(**{_UNITS[length[2][:1]]: int(length[1])})
+        span = pd.DateOffset(**{_UNITS[length[2][:1]]: int(length[1])})
+        # Months differ in length, so a window that ends with a month is counted from the next one's start.
+        first = last + day - span if (last + day).day == 1 else last - span + day
     except (ValueError, OverflowError):
         raise InvalidInputError(
             f"--window {settings.window} goes back too far. Shorten it, or drop it."
         ) from None
-    return before.date() + datetime.timedelta(days=1), last
+    return first.date(), last
 
 
 def no_rows(settings: InputSettings) -> InvalidInputError:

@@ -93,7 +93,10 @@ class InputSettings(CsvSettings):
         None, "PATTERN", "Spark's pattern for dates held as text, such as dd/MM/yyyy (default: ISO 8601)"
     )
     run_date: datetime.date | None = setting(
-        None, "YYYY-MM-DD", "the last day to use (default with --window: today, in UTC)"
+        None, "YYYY-MM-DD", "the last day to use (default with --window or --start-date: today, in UTC)"
+    )
+    start_date: datetime.date | None = setting(
+        None, "YYYY-MM-DD", "the first day to use, in place of --window"
     )
     window: kinds.Text | None = setting(
         None, "LENGTH", "how far back from the run date to go: 90d, 12w, 6m or 2y"
@@ -110,8 +113,11 @@ class InputSettings(CsvSettings):
     def _input_is_whole(self) -> Self:
         if not self.input:
             raise ValueError("--input is required.")
-        for field in ("run_date", "window", "date_format"):
+        for field in ("run_date", "start_date", "window", "date_format"):
             self._needs(field, "date_col")
+        self._at_most_one("start_date", "window")
+        if self.start_date and self.run_date and self.start_date > self.run_date:
+            raise ValueError(f"--start-date {self.start_date} is after --run-date {self.run_date}.")
         return self
 
 
