@@ -5,6 +5,7 @@ groups and checking values, is done on cells, so that the scan costs little more
 """
 
 import operator
+from collections.abc import Mapping
 from functools import reduce
 
 import pandas as pd
@@ -25,8 +26,11 @@ EVERYONE = "everyone"
 """The AUC's key for all rows together."""
 
 
-def select_rows(df: DataFrame, settings: AuditRequest) -> DataFrame:
-    """Only the audited columns, under fixed names, with their types checked."""
+def select_rows(df: DataFrame, settings: AuditRequest, also: Mapping[str, Column] | None = None) -> DataFrame:
+    """Only the audited columns, under fixed names, with their types checked.
+
+    Those of `also` whose names begin with "decision" split the cells further.
+    """
 
     def category(name: str, setting: str) -> Column:
         group_column(df, name, setting)
@@ -52,7 +56,7 @@ def select_rows(df: DataFrame, settings: AuditRequest) -> DataFrame:
     for i, names in enumerate(settings.group_probabilities.values()):
         for j, name in enumerate(names):
             columns[share_name(i, j)] = number_column(df, name, "group_probabilities")
-    return df.select(*(value.alias(name) for name, value in columns.items()))
+    return df.select(*(value.alias(name) for name, value in {**columns, **(also or {})}.items()))
 
 
 def share_name(attribute: int, group: int) -> str:

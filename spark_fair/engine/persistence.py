@@ -114,7 +114,18 @@ class _StageReader(MLReader):
         self._stage_class = stage_class
 
     def load(self, path: str) -> Any:
-        metadata = self._read_metadata(str(path))
+        try:
+            return self._load(str(path))
+        except SparkFairError:
+            raise
+        except (AnalysisException, AttributeError, LookupError, TypeError, ValueError):
+            raise InvalidInputError(
+                f"{path} holds no whole saved stage: its metadata folder is missing or damaged. "
+                "Check the path, or save the stage again."
+            ) from None
+
+    def _load(self, path: str) -> Any:
+        metadata = self._read_metadata(path)
         stage = self._stage_class._from_saved_state(metadata["sparkFair"]["state"])
         for name in metadata["defaultParamMap"] | metadata["paramMap"]:
             if not stage.hasParam(name):
@@ -130,15 +141,9 @@ class _StageReader(MLReader):
         return stage
 
     def _read_metadata(self, path: str) -> dict[str, Any]:
-        try:
-            lines = self.sparkSession.read.text(os.path.join(path, "metadata")).collect()
-            metadata: dict[str, Any] = json.loads(lines[0][0])
-            saved_class = metadata["class"]
-        except (AnalysisException, IndexError, KeyError, TypeError, ValueError):
-            raise InvalidInputError(
-                f"{path} holds no whole saved stage: its metadata folder is missing or damaged. "
-                "Check the path, or save the stage again."
-            ) from None
+        lines = self.sparkSession.read.text(os.path.join(path, "metadata")).collect()
+        metadata: dict[str, Any] = json.loads(lines[0][0])
+        saved_class = metadata["class"]
         if saved_class != _class_name(self._stage_class):
             raise InvalidInputError(
                 f"{path} holds a {saved_class}, not a {self._stage_class.__name__}. Load it with that class."

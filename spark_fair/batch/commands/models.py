@@ -1,8 +1,9 @@
-"""`models`: list, show, promote and roll back."""
+"""`models`: look at a store, and decide what is in service."""
 
+import datetime
 import json
 import logging
-from dataclasses import asdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,54 +12,83 @@ import pandas as pd
 from spark_fair.batch.io import files
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import is_submitted, job_session
+from spark_fair.batch.runtime.storage_errors import storage_errors_explained
 from spark_fair.batch.settings.jobs import ModelsSettings
-from spark_fair.batch.store.versions import ModelStore, ServiceEvent
+from spark_fair.batch.store.history import ServiceEvent
+from spark_fair.batch.store.scorer import Scorer
+from spark_fair.batch.store.versions import ModelStore, StoreHeldError
 from spark_fair.errors import InvalidInputError
 from spark_fair.report.tables import TextTable
 
 log = logging.getLogger(__name__)
 
+_OVERRIDE = "To promote it all the same, give --override and --reason."
+
 
 def run(settings: ModelsSettings) -> Result:
-    action = {"list": _list, "show": _show, "promote": _promote, "rollback": _roll_back}[settings.action]
-    # A rollback is urgent, and a store on this machine's disk needs no JVM.
+    actions: dict[str, Callable[[ModelStore, ModelsSettings], Result]] = {
+        "list": _list,
+        "show": _show,
+        "promote": _promote,
+        "rollback": _roll_back,
+        "hold": _set_hold,
+        "release": _set_hold,
+    }
+    action = actions[settings.action]
+    # A store on this machine's disk needs no JVM, until a pipeline is loaded.
     if not is_submitted() and Path(settings.store).is_dir():
-        return action(ModelStore(files.LocalLocation(Path(settings.store))), settings)
+        with storage_errors_explained():
+            return action(ModelStore(files.LocalLocation(Path(settings.store))), settings)
     with job_session("models", settings) as spark:
         return action(ModelStore(files.locate_setting(spark, settings.store)), settings)
 
 
 def _list(store: ModelStore, settings: ModelsSettings) -> Result:
-    history = store.history()
-    manifests = sorted(map(store.manifest, store.versions()), key=lambda manifest: manifest["created"])
-    versions = [
-        {
-            "version": manifest["version"],
-            "status": _status(manifest["version"], history),
-            "verdict": manifest["gate"]["verdict"],
-            "impact_ratio": manifest["metrics"]["impactRatio"],
-            "auc": manifest["metrics"]["areaUnderROC"],
-            "train_rows": manifest["rows"]["train"],
-            "run_id": manifest["run_id"],
-        }
-        for manifest in manifests
-    ]
+    history, in_service, hold = store.history(), store.in_service(), store.hold_in_force()
+    served = {event.version for event in history}
+    manifests = {
+        version: store.readable_manifest(version)
+        for version in sorted({*store.versions(), *filter(None, [in_service])})
+    }
+    # A name has the time to the second only.
+    order = sorted(manifests, key=lambda v: (v.split("-")[0], (manifests[v] or {}).get("created", "")))
+    versions = [_listed(v, manifests[v], _status(v, in_service, served)) for v in order]
     events = [_recorded(event) for event in history]
-    facts = {"in_service": history[-1].version if history else None, "versions": versions, "history": events}
+    facts = {
+        "in_service": in_service,
+        "hold": hold and _recorded(hold),
+        "versions": versions,
+        "history": events,
+    }
     if settings.format == "json":
         return Result(facts)
-    tables = [str(TextTable.from_pandas(pd.DataFrame(rows))) for rows in (versions, events) if rows]
-    return Result(facts, text="\n\n".join(tables) or "The store has no versions yet.")
+    parts = [str(TextTable.from_pandas(pd.DataFrame(rows))) for rows in (versions, events) if rows]
+    parts += [str(StoreHeldError(hold))] if hold else []
+    return Result(facts, text="\n\n".join(parts) or "The store has no versions yet.")
+
+
+def _listed(version: str, manifest: dict[str, Any] | None, status: str) -> dict[str, Any]:
+    return {
+        "version": version,
+        "status": status if manifest else "unreadable",
+        "verdict": manifest and manifest["gate"]["verdict"],
+        "impact_ratio": manifest and manifest["metrics"]["impactRatio"],
+        "auc": manifest and manifest["metrics"]["areaUnderROC"],
+        "train_rows": manifest and manifest["rows"]["train"],
+        "run_id": manifest and manifest["run_id"],
+    }
 
 
 def _show(store: ModelStore, settings: ModelsSettings) -> Result:
-    version = settings.version or store.in_service() or store.newest()
+    in_service = store.in_service()
+    version = _in_service_at(store, settings.at) if settings.at else settings.version
+    version = version or in_service or store.newest()
     if version is None:
         raise InvalidInputError(f"The store {store.root} has no versions yet. Train one first.")
     history = store.history()
     facts = {
         "version": version,
-        "status": _status(version, history),
+        "status": _status(version, in_service, {event.version for event in history}),
         "report": str(store.folder(version) / "report.html"),
         "history": [_recorded(event) for event in history if event.version == version],
         **store.manifest(version),
@@ -66,38 +96,75 @@ def _show(store: ModelStore, settings: ModelsSettings) -> Result:
     return Result(facts, text=json.dumps(facts, indent=2))
 
 
+def _in_service_at(store: ModelStore, moment: datetime.datetime) -> str:
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)
+    event = store.service.last_at(moment)
+    if event is None or event.version is None:
+        raise InvalidInputError(f"Nothing was in service at {moment}. `models list` shows the history.")
+    return event.version
+
+
 def _promote(store: ModelStore, settings: ModelsSettings) -> Result:
-    assert settings.version is not None
-    gate = store.manifest(settings.version)["gate"]
+    version, in_service = settings.version, store.in_service()
+    assert version is not None
+    gate = store.manifest(version)["gate"]
     has_passed = gate["verdict"] == "pass"
+    refusal = Result({"in_service": in_service, "promoted": False}, ExitStatus.NOT_PASSED)
     if not has_passed and not settings.override:
         faults = [
             f"{check['name']}: {check['detail']}" for check in gate["checks"] if check["verdict"] != "pass"
         ]
         log.error(
-            "The gate's verdict on %s is %s. %s To promote it all the same, give --override and --reason.",
-            settings.version,
-            gate["verdict"],
-            " ".join(faults),
+            "The gate's verdict on %s is %s. %s %s", version, gate["verdict"], " ".join(faults), _OVERRIDE
         )
-        return Result({"in_service": store.in_service(), "promoted": False}, ExitStatus.NOT_PASSED)
-    event = store.promote(
-        settings.version, settings.by, settings.reason or "Passed the gate.", override=not has_passed
-    )
-    return Result({"in_service": event.version, "promoted": True, **_recorded(event)})
+        return refusal
+    _load(store, version, settings)
+    reason = settings.reason or "Passed the gate."
+    if is_stale := in_service not in (None, version, gate["compared_with"]):
+        caveat = f"The gate compared it with {gate['compared_with'] or 'no model'}, not with {in_service}."
+        log.warning("Version %s may be worse than the one in service. %s", version, caveat)
+        reason += f" ({caveat})"
+    is_override = settings.override and (not has_passed or store.hold_in_force() is not None)
+    try:
+        event = store.promote(version, settings.by, reason, override=is_override)
+    except StoreHeldError as error:
+        log.error("Version %s was not promoted. %s %s", version, error, _OVERRIDE)
+        return refusal
+    facts = {"promoted": True, "compared_with": gate["compared_with"], "comparison_is_stale": is_stale}
+    return _changed(store, event, facts)
 
 
 def _roll_back(store: ModelStore, settings: ModelsSettings) -> Result:
-    event = store.roll_back(settings.by, settings.reason or "No reason was given.")
-    return Result({"in_service": event.version, **_recorded(event)})
+    reason = settings.reason or "No reason was given."
+    event = store.roll_back(settings.by, reason, check=lambda version: _load(store, version, settings))
+    if not event.held_by:
+        log.warning("The next `train --promote` may replace %s. `models hold` keeps it.", event.version)
+    return _changed(store, event, {})
 
 
-def _status(version: str, history: list[ServiceEvent]) -> str:
-    if history and history[-1].version == version:
-        return "in service"
-    return "retired" if any(event.version == version for event in history) else "candidate"
+def _set_hold(store: ModelStore, settings: ModelsSettings) -> Result:
+    assert settings.reason is not None
+    event = store.set_hold(settings.action == "hold", settings.by, settings.reason)
+    if event is None:
+        log.warning("The store is not held, so nothing was recorded.")
+        return Result({"in_service": store.in_service(), "held": False})
+    return _changed(store, event, {})
+
+
+def _load(store: ModelStore, version: str, settings: ModelsSettings) -> None:
+    """As `score` will, so that a version that cannot decide never goes into service."""
+    with job_session("models", settings):
+        Scorer.from_store(store, version)
+
+
+def _changed(store: ModelStore, event: ServiceEvent, facts: dict[str, Any]) -> Result:
+    is_held = store.hold_in_force() is not None
+    return Result({"in_service": event.version, "held": is_held, **facts, **_recorded(event)})
+
+
+def _status(version: str, in_service: str | None, served: set[str | None]) -> str:
+    return "in service" if version == in_service else "retired" if version in served else "candidate"
 
 
 def _recorded(event: ServiceEvent) -> dict[str, Any]:
-    record = asdict(event)
-    return {name: record[name] for name in ("at", "action", "version", "by", "override", "reason")}
+    return {name: getattr(event, name) for name in ("at", "action", "version", "by", "override", "reason")}

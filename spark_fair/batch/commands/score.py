@@ -1,5 +1,6 @@
 """`score`: add a decision and a score to every row."""
 
+import datetime
 import logging
 from typing import Any
 
@@ -25,6 +26,8 @@ from spark_fair.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
 
+_TIME = "scored_at"
+
 
 def run(settings: ScoreSettings) -> Result:
     with job_session("score", settings) as spark:
@@ -37,7 +40,8 @@ def run(settings: ScoreSettings) -> Result:
         address = resolve(settings.output, settings.output_format, settings.output_option, "--output")
         sink = Sink(spark, address, settings.output_mode, input_addresses(settings))
         df = select_rows(read_input(spark, settings, _kinds(manifest)), settings)
-        added = _added_columns(df, manifest, settings)
+        now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
+        added = _added_columns(df, manifest, settings, now if _adds_time(df, sink, settings) else None)
         scorer = Scorer.from_store(store, version)
         # Cached, so that the rows that are checked are the rows that are written.
         decided = scorer.decide(df, settings.reasons).persist()
@@ -59,6 +63,7 @@ def run(settings: ScoreSettings) -> Result:
     return Result(
         {
             "version": version,
+            "scored_at": now.isoformat(),
             "output": secrets.masked(settings.output),
             "rows": surprises.rows,
             "favorable": favorable,
@@ -92,7 +97,22 @@ def _kinds(manifest: dict[str, Any]) -> dict[str, ColumnKind]:
     return {OTHER_COLUMNS: "passing", **kinds}
 
 
-def _added_columns(df: DataFrame, manifest: dict[str, Any], settings: ScoreSettings) -> list[Column]:
+def _adds_time(df: DataFrame, sink: Sink, settings: ScoreSettings) -> bool:
+    if settings.scored_at is not None:
+        return settings.scored_at
+    name = settings.prefix + _TIME
+    if matching_names(name, df.columns):
+        log.warning("--input has a column '%s', which is kept. Give --prefix to add this run's time.", name)
+        return False
+    if not sink.has_room_for(name):
+        log.warning("--output has no column '%s' to hold the time. Add one, or give --no-scored-at.", name)
+        return False
+    return True
+
+
+def _added_columns(
+    df: DataFrame, manifest: dict[str, Any], settings: ScoreSettings, time: datetime.datetime | None
+) -> list[Column]:
     label = manifest["label"]
     words = F.when(F.col(DECISION) == 1, label["favorable"][0]).when(
         F.col(DECISION) == 0, label["unfavorable"][0]
@@ -104,6 +124,8 @@ def _added_columns(df: DataFrame, manifest: dict[str, Any], settings: ScoreSetti
     }
     if settings.reasons:
         added["reasons"] = F.col(REASONS)
+    if time:
+        added[_TIME] = F.lit(time)
     for name in added:
         if taken := matching_names(settings.prefix + name, df.columns):
             raise InvalidInputError(

@@ -1,7 +1,7 @@
 """`train`: fit, save, load back, examine on held-out rows, commit, and perhaps promote."""
 
 import logging
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from spark_fair.batch.dataset.provenance import provenance
@@ -14,16 +14,15 @@ from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import TrainSettings
 from spark_fair.batch.store.scorer import Scorer
-from spark_fair.batch.store.versions import ModelStore, ServiceChangedError
-from spark_fair.batch.training import gate
-from spark_fair.batch.training.holdout_evaluation import HoldoutEvaluation, compare_with, evaluate_holdout
+from spark_fair.batch.store.versions import ModelStore
+from spark_fair.batch.training import gate, promotion
+from spark_fair.batch.training.holdout_evaluation import evaluate_holdout
+from spark_fair.batch.training.in_service import comparisons, measure_in_service
 from spark_fair.batch.training.manifest import build_manifest, version_report
 from spark_fair.batch.training.pipeline import fit_preparation, make_classifier, prepared
 from spark_fair.errors import SparkFairError, UnmetGoalError
 
 log = logging.getLogger(__name__)
-
-Recheck = Callable[[str | None], gate.Check]
 
 
 def run(settings: TrainSettings) -> Result:
@@ -32,11 +31,11 @@ def run(settings: TrainSettings) -> Result:
     with job_session("train", settings) as spark, logs.collected_warnings() as warnings:
         store = ModelStore.open_or_create(files.writable_folder(spark, settings.store, "--store"))
         if settings.run_id and (earlier := store.version_of_run(settings.run_id)):
-            return _repeat(store, earlier, settings)
+            return promotion.repeat(store, earlier, settings)
         baseline = store.in_service()
         # The model in service is scored on tonight's held-out rows, so its columns must be kept too. So are
         # those of the newest version, which is the likeliest to be promoted while this run lasts.
-        rivals = [store.manifest(version) for version in (baseline, store.newest()) if version]
+        rivals = filter(None, map(store.readable_manifest, dict.fromkeys([baseline, store.newest()])))
         needed = [name for rival in rivals for name in rival["input"]["needed"]]
         with open_dataset(spark, settings, also_keep=needed) as data:
             try:
@@ -49,20 +48,15 @@ def run(settings: TrainSettings) -> Result:
                 )
             version = store.new_version()
             try:
-                manifest, holdout = _write_version(store, version, fitted, data, settings, warnings)
+                manifest, recheck = _write_version(store, version, fitted, data, settings, warnings)
             except BaseException:
                 store.folder(version).delete()
                 raise
             committed = store.commit(version, manifest, settings.run_id)
             if committed != version:
-                return _repeat(store, committed, settings)
+                return promotion.repeat(store, committed, settings)
             log.info("Stored version %s.", version)
-            result = _conclude(
-                store,
-                version,
-                settings,
-                lambda other: compare_with(store, other, holdout, data, settings),
-            )
+            result = promotion.conclude(store, version, settings, recheck)
     if settings.mlflow_experiment:
         result.facts["mlflow_run"] = tracking.log_version(
             settings.mlflow_experiment,
@@ -105,7 +99,7 @@ def _write_version(
     data: Dataset,
     settings: TrainSettings,
     warnings: list[str],
-) -> tuple[dict[str, Any], HoldoutEvaluation]:
+) -> tuple[dict[str, Any], promotion.Recheck]:
     """Everything but the commit. The copy that is examined is loaded back, as `score` will load it."""
     folder = store.folder(version)
     fitted.save(folder)
@@ -113,84 +107,24 @@ def _write_version(
     if _learnt(candidate) != _learnt(fitted):
         raise SparkFairError(f"The pipeline saved in {folder} loads back changed, so it was not committed.")
     holdout = evaluate_holdout(candidate, data, settings)
-    baseline, previous = store.in_service(), store.newest()
-    checks = [*holdout.checks, compare_with(store, baseline, holdout, data, settings)]
-    manifest = build_manifest(version, settings, data, candidate, holdout, checks, baseline, warnings)
-    report = version_report(holdout.report, manifest, store.manifest(previous) if previous else None)
+    measure = partial(
+        measure_in_service,
+        store,
+        candidate=candidate,
+        report=holdout.report,
+        data=data,
+        metric=settings.gate_metric,
+    )
+    serving = measure(store.in_service())
+    manifest = build_manifest(
+        version, settings, data, candidate=candidate, holdout=holdout, serving=serving, warnings=warnings
+    )
+    previous = store.readable_manifest(serving.version if serving else None)
+    report = version_report(holdout.report, manifest, previous)
     write_report(report.with_provenance(provenance(settings)), folder)
-    return manifest, holdout
+    return manifest, lambda other: comparisons(measure(other), holdout.metrics, settings)
 
 
 def _learnt(scorer: Scorer) -> tuple[Any, ...]:
     model = scorer.classifier
     return scorer.preparation.features, list(model.coefficients), model.intercept, model.getThreshold()
-
-
-def _repeat(store: ModelStore, version: str, settings: TrainSettings) -> Result:
-    """Finish what the first run with this id left undone, but never undo a later rollback or promotion."""
-    log.info("Run id %s has already made version %s, so no other is made.", settings.run_id, version)
-    has_served = any(event.version == version for event in store.history())
-    result = _conclude(store, version, settings, recheck=None, promoted=has_served)
-    result.facts["repeated"] = True
-    return result
-
-
-def _conclude(
-    store: ModelStore, version: str, settings: TrainSettings, recheck: Recheck | None, promoted: bool = False
-) -> Result:
-    manifest = store.manifest(version)
-    verdict = manifest["gate"]["verdict"]
-    for check in manifest["gate"]["checks"]:
-        level = logging.INFO if check["verdict"] == "pass" else logging.ERROR
-        log.log(level, "Gate, %s: %s. %s", check["name"], check["verdict"], check["detail"])
-    is_held_back = verdict != "pass"
-    if settings.promote and not is_held_back and not promoted:
-        promoted = _promote(store, version, manifest["gate"]["compared_with"], settings, recheck)
-        is_held_back = not promoted
-    in_service = store.in_service()
-    if is_held_back and not promoted:
-        log.error(
-            "Version %s was not promoted, and %s. A person may decide otherwise with "
-            "`spark-fair models promote --version %s --override --reason ...`.",
-            version,
-            f"{in_service} stays in service" if in_service else "nothing is in service",
-            version,
-        )
-    facts = {
-        "version": version,
-        "verdict": verdict,
-        "report": str(store.folder(version) / "report.html"),
-        "promoted": promoted,
-        "in_service": in_service,
-        "repeated": False,
-        "metrics": manifest["metrics"],
-        "rows": manifest["rows"],
-        "features": manifest["features"],
-    }
-    return Result(facts, ExitStatus.NOT_PASSED if is_held_back else ExitStatus.DONE)
-
-
-def _promote(
-    store: ModelStore, version: str, baseline: str | None, settings: TrainSettings, recheck: Recheck | None
-) -> bool:
-    """Replace only the model that the gate compared with. If another has taken its place, compare again."""
-    reason = "Passed the gate."
-    while True:
-        try:
-            store.replace(baseline, version, settings.by, reason)
-            log.info("Version %s is in service.", version)
-            return True
-        except ServiceChangedError:
-            baseline = store.in_service()
-        if baseline == version:  # a run with the same id got there first
-            return True
-        if recheck is None:
-            log.error("Version %s has gone into service since %s passed the gate.", baseline, version)
-            return False
-        check = recheck(baseline)
-        if check.verdict != "pass":
-            log.error(
-                "Version %s went into service during this run. %s: %s", baseline, check.name, check.detail
-            )
-            return False
-        reason = f"Passed the gate, and again after another promotion. {check.name}: {check.detail}"

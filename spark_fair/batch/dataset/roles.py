@@ -15,6 +15,12 @@ def choose_features(
     """Those of `--feature`, or else every column that has no other role."""
     barred = _barred(df, settings, label, sensitive, restricted)
     excluded = {find_column(df, name, "--exclude") for name in settings.exclude}
+    # `score` adds the time of its run beside the version, and its output may come back as training rows.
+    excluded |= {
+        name.removesuffix("model_version") + "scored_at"
+        for name in df.columns
+        if name.endswith("model_version")
+    }
     asked = list(dict.fromkeys(find_column(df, name, "--feature") for name in settings.feature))
     for name in asked:
         if name in barred:

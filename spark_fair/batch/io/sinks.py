@@ -1,9 +1,12 @@
 """Writing a table so that a failed run leaves earlier output as it was."""
 
+import json
 import re
 import uuid
 from collections.abc import Sequence
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -11,7 +14,8 @@ from pyspark.sql import types as T
 from spark_fair.batch.io import files
 from spark_fair.batch.io.addresses import FILE_FORMATS, Address, format_of_name
 from spark_fair.batch.io.files import Location
-from spark_fair.batch.io.sources import refused_as_input
+from spark_fair.batch.io.sources import read_typed, refused_as_input
+from spark_fair.batch.io.spelling import matching_names
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
 from spark_fair.report.formats import FORMULA_STARTS
@@ -24,7 +28,7 @@ _CSV_OPTIONS = {
     "ignoreTrailingWhiteSpace": "false",
 }
 _FORMULA = rf"^(?![-+]?[\d.,]+$)(?=[\t\r]|\s*[{re.escape(''.join(FORMULA_STARTS))}])"
-# Spark's readers pass over a file whose name starts with an underscore.
+# Spark's readers pass over a file whose name starts with an underscore. It lists the folder's columns.
 _MARK = "_SPARK_FAIR"
 
 
@@ -34,6 +38,7 @@ class Sink:
     def __init__(
         self, spark: SparkSession, address: Address, mode: str | None, inputs: Sequence[Address]
     ) -> None:
+        self._spark = spark
         self._address = address
         self._format = address.format or format_of_name(address.path or "") or "parquet"
         self._folder = files.locate(spark, str(address.path)) if self._format in FILE_FORMATS else None
@@ -47,6 +52,21 @@ class Sink:
             ]
             self._check_folder(self._folder, sources)
             files.writable_folder(spark, self._folder.parent.uri, "The folder above --output,")
+
+    def has_room_for(self, name: str) -> bool:
+        """Whether the rows may have this column. A destination that is added to keeps the columns it has."""
+        if self._folder:
+            if self.mode != "append" or not self._folder.names():
+                return True
+            mark = self._folder / _MARK
+            columns = json.loads((mark.exists() and mark.read_text()) or "[]")
+        else:
+            try:
+                columns = read_typed(self._spark, self._address, self._format).columns
+            except (PySparkException, Py4JJavaError):
+                # These are made if they cannot be read. Of any other format, nothing is known.
+                return self._format in ("table", "jdbc", "delta")
+        return bool(matching_names(name, columns))
 
     def write(self, rows: DataFrame) -> None:
         """`rows` should be cached already: a table has no rename to hide a failed computation behind."""
@@ -96,8 +116,8 @@ class Sink:
         options = {**(_CSV_OPTIONS if self._format == "csv" else {}), **self._address.options}
         try:
             rows.write.format(self._format).options(**options).save(staging.uri)
-            if self.mode != "append" or not folder.exists():
-                (staging / _MARK).write_text("")
+            if self.mode != "append" or not folder.names():
+                (staging / _MARK).write_text(json.dumps(rows.columns))
             if not folder.exists():
                 staging.move_to(folder)
             elif self.mode == "append":

@@ -57,7 +57,7 @@ def read_table(
             csv_paths.append(name)
         else:
             with refused_as_input(f"{setting} {name} cannot be read as {format}"):
-                parts.append((name, _without_placeholders(_read(spark, address, format), csv, kinds)))
+                parts.append((name, _without_placeholders(read_typed(spark, address, format), csv, kinds)))
     if csv_paths:
         with refused_as_input(f"{setting} {csv_paths[0]} cannot be read as csv"):
             parts.insert(0, (csv_paths[0], read_csv(spark, csv_paths, csv, addresses[0].options, kinds)))
@@ -136,7 +136,7 @@ def _without_placeholders(df: DataFrame, settings: CsvSettings, kinds: Mapping[s
     return df.select(*(cleaned.get(name, column(name)).alias(name) for name in df.columns))
 
 
-def _read(spark: SparkSession, address: Address, format: str) -> DataFrame:
+def read_typed(spark: SparkSession, address: Address, format: str) -> DataFrame:
     strictly = {"mode": "FAILFAST"} if format == "json" else {}
     reader = spark.read.options(**strictly | address.options)
     path = address.path

@@ -1,5 +1,6 @@
 """The settings of each job."""
 
+import datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -24,6 +25,9 @@ class TrainSettings(GoalSettings):
     gate_ratio: kinds.Ratio = setting(0.8, "RATIO", "the impact ratio that held-out rows must show")
     gate_metric: QualityMetric = setting("areaUnderROC", "", "compared with the model in service")
     gate_max_drop: kinds.NonNegative = setting(0.02, "X", "how much worse that metric may be")
+    gate_max_change: Annotated[float, Field(ge=0, le=1)] | None = setting(
+        None, "SHARE", "the share of held-out decisions that may differ from those of the model in service"
+    )
     by: kinds.Name | None = setting(None, "NAME", "who is recorded as promoting (default: the login name)")
     mlflow_experiment: kinds.Name | None = setting(None, "NAME", "log the run to this MLflow experiment")
     mlflow_tracking_uri: kinds.Name | None = setting(None, "URI", "where (default: MLFLOW_TRACKING_URI)")
@@ -71,6 +75,9 @@ class ScoreSettings(InputSettings):
         None, "", "what to do with earlier output (default: overwrite files, append to anything else)"
     )
     prefix: Annotated[str, Field(pattern=r"^\w*$")] = setting("", "TEXT", "put before each new column's name")
+    scored_at: bool | None = setting(
+        None, "", "add the column scored_at (default: unless the input has it, or earlier output lacks it)"
+    )
     reasons: kinds.Count | None = setting(None, "N", "give each unfavorable decision its top N factors")
     handle_invalid: Literal["error", "skip"] = setting(
         "error", "", "refuse rows with an unreadable number, or keep them with no decision"
@@ -116,13 +123,16 @@ class AuditSettings(AttributeSettings):
 class ModelsSettings(Settings):
     """Store"""
 
-    action: Literal["list", "show", "promote", "rollback"] = setting(..., "", "what to do")
+    action: Literal["list", "show", "promote", "rollback", "hold", "release"] = setting(..., "", "what to do")
     store: kinds.Name = setting(..., "DIR", "the model store")
     version: kinds.Text | None = setting(
         None, "V", "the version to promote, or to show (default: the one in service, else the newest)"
     )
-    reason: kinds.Name | None = setting(None, "TEXT", "why; recorded with a promotion or a rollback")
-    override: bool = setting(False, "", "promote a version that did not pass the gate; needs --reason")
+    at: datetime.datetime | None = setting(
+        None, "TIME", "show the version that was in service then, such as 2026-03-01T02:00 (UTC)"
+    )
+    reason: kinds.Name | None = setting(None, "TEXT", "why; recorded in the store's history")
+    override: bool = setting(False, "", "promote despite the gate or a hold; needs --reason")
     by: kinds.Name | None = setting(None, "NAME", "who is recorded (default: the login name)")
     format: Literal["table", "json"] = setting("table", "", "how `list` prints")
 
@@ -132,6 +142,12 @@ class ModelsSettings(Settings):
             raise ValueError("promote needs --version. `models list` shows the versions.")
         if self.action == "rollback" and self.version:
             raise ValueError("rollback returns to the previous model. To choose one, use promote --version.")
+        if self.at and (self.action != "show" or self.version):
+            raise ValueError("--at is for `models show`, in place of --version.")
+        if self.action in ("hold", "release") and self.version:
+            raise ValueError(f"{self.action} is of the whole store, so it takes no --version.")
+        if self.action in ("hold", "release") and not (self.reason or "").strip():
+            raise ValueError(f"{self.action} needs --reason, which is recorded in the store.")
         if self.override and not (self.reason or "").strip():
             raise ValueError("--override needs --reason, which is recorded in the store.")
         return self

@@ -10,8 +10,7 @@ from pyspark.sql import functions as F
 
 from spark_fair.batch.dataset.expressions import add_derived
 from spark_fair.batch.features import FeaturePreparationModel
-from spark_fair.batch.io.files import Location
-from spark_fair.batch.io.sources import refused_as_input
+from spark_fair.batch.io.files import Location, cause
 from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.errors import InvalidInputError
@@ -34,8 +33,13 @@ class Scorer:
 
     @classmethod
     def load(cls, folder: Location, derivations: dict[str, str]) -> "Scorer":
-        with refused_as_input(f"The pipeline in {folder} is damaged. Roll back, or restore it from a backup"):
+        try:
             preparation, classifier = PipelineModel.load((folder / "pipeline").uri).stages
+        except Exception as error:  # what PySpark raises depends on where the damage is
+            raise InvalidInputError(
+                f"The pipeline in {folder} cannot be loaded: {cause(error)} Restore it from a backup, or "
+                "choose another version with `spark-fair models promote`."
+            ) from None
         assert isinstance(preparation, FeaturePreparationModel)
         return cls(preparation, classifier, derivations)
 

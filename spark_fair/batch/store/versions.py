@@ -3,52 +3,40 @@
     store.json                  the format version
     versions/VERSION/           pipeline/, report.html, report.json, manifest.json, and last of all COMMITTED
     runs/HASH.json              the version that a run id made
-    service/NUMBER.json         one promotion or rollback each; the highest number says what is in service
+    service/NUMBER.json         one promotion, rollback, hold or release each
+    service/LATEST              a recent NUMBER, from which readers look for the highest
 
-Nothing is locked or rewritten. Each change takes effect by creating one file that must not exist yet, so a
-killed run leaves at most a folder that readers ignore, and of two runs at once only one wins a change.
+Nothing is locked, and no record is rewritten. Each change takes effect by creating one file that must not
+exist yet, so a killed run leaves at most a folder that readers ignore, and of two runs at once only one wins.
 """
 
 import datetime
 import difflib
-import getpass
 import hashlib
-import json
+import logging
 import re
 import uuid
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from spark_fair import __version__
 from spark_fair.batch.io.files import Location
+from spark_fair.batch.store.history import History, ServiceChangedError, ServiceEvent
+from spark_fair.batch.store.records import damaged, read_record, record_text
 from spark_fair.errors import InvalidInputError, SparkFairError
 
-FORMAT_VERSION = 1
+log = logging.getLogger(__name__)
 
 _COMMITTED = "COMMITTED"
-_EVENT_NAME = re.compile(r"\d{8}\.json")
+_VERSION_NAME = re.compile(r"[\w-]+")
+_MANIFEST_KEYS = {"version", "created", "run_id", "gate", "metrics", "rows", "label", "input", "groups"}
 
 
-class ServiceChangedError(SparkFairError):
-    """The version in service is no longer the one that a candidate was compared with."""
+class StoreHeldError(SparkFairError):
+    """A person has asked that the version in service stay there."""
 
-
-@dataclass(frozen=True)
-class ServiceEvent:
-    """A promotion or a rollback. `earlier` holds the versions that rollbacks return to, latest last."""
-
-    number: int
-    action: str
-    version: str
-    earlier: list[str]
-    by: str
-    at: str
-    reason: str
-    override: bool
-
-
-def now() -> str:
-    return datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
+    def __init__(self, hold: ServiceEvent) -> None:
+        super().__init__(f"The store is held, by {hold.by} since {hold.at}: {hold.reason.rstrip('.')}.")
 
 
 class ModelStore:
@@ -58,12 +46,13 @@ class ModelStore:
             raise InvalidInputError(
                 f"--store {root} is not a model store: it has no store.json. Check the path, or train first."
             )
-        _read_record(root / "store.json")
+        read_record(root / "store.json")
         self.root = root
+        self.service = History(root / "service")
 
     @classmethod
     def open_or_create(cls, root: Location) -> "ModelStore":
-        (root / "store.json").create(_record({}))
+        (root / "store.json").create(record_text({}))
         return cls(root)
 
     def folder(self, version: str) -> Location:
@@ -75,11 +64,11 @@ class ModelStore:
 
     def commit(self, version: str, manifest: dict[str, Any], run_id: str | None = None) -> str:
         """Make a whole version visible. Returns it, or the version of a run that used the id first."""
-        (self.folder(version) / "manifest.json").write_text(_record(manifest))
+        (self.folder(version) / "manifest.json").write_text(record_text(manifest))
         if run_id is None:
             self._mark_committed(version)
             return version
-        self._run_file(run_id).create(_record({"run_id": run_id, "version": version}))
+        self._run_file(run_id).create(record_text({"run_id": run_id, "version": version}))
         first = self.version_of_run(run_id)
         assert first is not None
         if first != version:
@@ -89,7 +78,7 @@ class ModelStore:
     def version_of_run(self, run_id: str) -> str | None:
         if not self._run_file(run_id).exists():
             return None
-        version: str = _read_record(self._run_file(run_id))["version"]
+        version: str = read_record(self._run_file(run_id))["version"]
         if not (self.folder(version) / "manifest.json").exists():
             raise InvalidInputError(
                 f"--run-id {run_id} made version {version}, which has since been deleted. Use another run id."
@@ -106,82 +95,96 @@ class ModelStore:
 
     def manifest(self, version: str) -> dict[str, Any]:
         if not self._is_committed(version):
-            known = self.versions()
-            nearest = difflib.get_close_matches(version, known, n=1)
-            hint = (
-                f"Did you mean {nearest[0]}?" if nearest else "`spark-fair models list` shows the versions."
-            )
-            raise InvalidInputError(f"The store {self.root} has no version '{version}'. {hint}")
-        return _read_record(self.folder(version) / "manifest.json")
+            raise InvalidInputError(self._why_absent(version))
+        file = self.folder(version) / "manifest.json"
+        manifest = read_record(file)
+        if not manifest.keys() >= _MANIFEST_KEYS:
+            raise damaged(file)
+        return {**manifest, "in_service": manifest.get("in_service")}  # which format 1 did not measure
+
+    def readable_manifest(self, version: str | None) -> dict[str, Any] | None:
+        """For work that can go on without this version."""
+        try:
+            return self.manifest(version) if version else None
+        except InvalidInputError as error:
+            log.warning("Version %s is unreadable. %s", version, error)
+            return None
 
     def history(self) -> list[ServiceEvent]:
-        return [self._event(name) for name in self._event_names()]
+        return self.service.events()
 
     def in_service(self) -> str | None:
-        last = self._last_event()
+        last = self.service.last()
         return last.version if last else None
+
+    def hold_in_force(self) -> ServiceEvent | None:
+        last = self.service.last()
+        return self.service.event(last.held_by) if last and last.held_by else None
+
+    def has_served(self, version: str) -> bool:
+        return any(event.version == version for event in self.service.backwards(self.service.last()))
 
     def promote(self, version: str, by: str | None, reason: str, *, override: bool = False) -> ServiceEvent:
         """Put a version in service, whatever is there now."""
         while True:
-            try:
+            with suppress(ServiceChangedError):
                 return self.replace(self.in_service(), version, by, reason, override=override)
-            except ServiceChangedError:
-                continue
 
     def replace(
         self, expected: str | None, version: str, by: str | None, reason: str, *, override: bool = False
     ) -> ServiceEvent:
-        """Put a version in service only if `expected` is still there."""
+        """Put a version in service only if `expected` is still there. Only an override passes a hold."""
         self.manifest(version)
-        last = self._last_event()
+        last = self.service.last()
+        if last and last.version == version == expected:
+            return next(e for e in self.service.backwards(last) if e.action in ("promote", "rollback"))
+        if last and last.held_by and last.version != version and not override:
+            raise StoreHeldError(self.service.event(last.held_by))
         if (last and last.version) != expected:
             raise ServiceChangedError(f"Version {expected} is no longer in service.")
-        if last and last.version == version:
-            return last
-        earlier = [*last.earlier, last.version] if last else []
-        return self._append(last, "promote", version, earlier, by, reason, override)
+        return self.service.append(last, "promote", version, by=by, reason=reason, override=override)
 
-    def roll_back(self, by: str | None, reason: str) -> ServiceEvent:
-        """Undo the latest promotion that has not been undone."""
-        last = self._last_event()
-        if last is None or not last.earlier:
-            state = f"{last.version} was the first in service" if last else "nothing is in service"
-            raise InvalidInputError(f"There is no version to roll back to: {state}. Promote one instead.")
-        self.manifest(last.earlier[-1])
-        return self._append(last, "rollback", last.earlier[-1], last.earlier[:-1], by, reason, False)
-
-    def _append(
-        self,
-        last: ServiceEvent | None,
-        action: str,
-        version: str,
-        earlier: list[str],
-        by: str | None,
-        reason: str,
-        override: bool,
+    def roll_back(
+        self, by: str | None, reason: str, check: Callable[[str], object] | None = None
     ) -> ServiceEvent:
-        number = last.number + 1 if last else 1
-        event = ServiceEvent(number, action, version, earlier, by or _login_name(), now(), reason, override)
-        if not (self.root / "service" / f"{number:08d}.json").create(_record(asdict(event))):
-            raise ServiceChangedError(
-                "Another run changed the version in service just now. Look, then retry."
+        """Undo the latest promotion that has not been undone. `check` may refuse the version, by raising."""
+        last = self.service.last()
+        version = self.service.before_promotion(last)
+        if version is None:
+            first = last and last.version
+            state = f"{first} was the first in service" if first else "nothing is in service"
+            raise InvalidInputError(f"There is no version to roll back to: {state}. Promote one instead.")
+        (check or self.manifest)(version)
+        return self.service.append(last, "rollback", version, by=by, reason=reason)
+
+    def set_hold(self, is_held: bool, by: str | None, reason: str) -> ServiceEvent | None:
+        """Hold or release the store. None if there was no hold to release."""
+        last = self.service.last()
+        if not is_held and not (last and last.held_by):
+            return None
+        version = last.version if last else None
+        return self.service.append(last, "hold" if is_held else "release", version, by=by, reason=reason)
+
+    def _why_absent(self, version: str) -> str:
+        folder = self.folder(version)
+        is_there = bool(_VERSION_NAME.fullmatch(version)) and folder.exists()
+        if any(event.version == version for event in self.history()):
+            fault = (
+                f"has lost its mark, {folder / _COMMITTED}. If the rest is whole, create that empty file"
+                if is_there
+                else f"has lost its folder, {folder}. Restore it from a backup"
             )
-        return event
-
-    def _event_names(self) -> list[str]:
-        return [name for name in (self.root / "service").names() if _EVENT_NAME.fullmatch(name)]
-
-    def _last_event(self) -> ServiceEvent | None:
-        names = self._event_names()
-        return self._event(names[-1]) if names else None
-
-    def _event(self, name: str) -> ServiceEvent:
-        record = _read_record(self.root / "service" / name)
-        return ServiceEvent(**{field.name: record[field.name] for field in fields(ServiceEvent)})
+            return f"Version {version} was put in service, but {fault}; or put another version in service."
+        if is_there:
+            hint = f"Its folder has no {_COMMITTED} mark, so the run that made it did not finish."
+        elif nearest := difflib.get_close_matches(version, self.versions(), n=1):
+            hint = f"Did you mean {nearest[0]}?"
+        else:
+            hint = "`spark-fair models list` shows the versions."
+        return f"The store {self.root} has no version '{version}'. {hint}"
 
     def _is_committed(self, version: str) -> bool:
-        return bool(re.fullmatch(r"[\w-]+", version)) and (self.folder(version) / _COMMITTED).exists()
+        return bool(_VERSION_NAME.fullmatch(version)) and (self.folder(version) / _COMMITTED).exists()
 
     def _mark_committed(self, version: str) -> None:
         (self.folder(version) / _COMMITTED).create("")
@@ -189,30 +192,3 @@ class ModelStore:
     def _run_file(self, run_id: str) -> Location:
         # Schedulers' ids hold colons and slashes, which file systems do not take.
         return self.root / "runs" / f"{hashlib.sha256(run_id.encode()).hexdigest()[:32]}.json"
-
-
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "unknown"
-
-
-def _record(content: dict[str, Any]) -> str:
-    stamped = {"format_version": FORMAT_VERSION, "written_by": __version__, **content}
-    return json.dumps(stamped, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-
-
-def _read_record(file: Location) -> dict[str, Any]:
-    try:
-        record: dict[str, Any] = json.loads(file.read_text())
-        is_newer = record["format_version"] > FORMAT_VERSION
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InvalidInputError(f"{file} is missing or damaged. Restore it from a backup.") from None
-    if is_newer:
-        raise InvalidInputError(
-            f"{file} has format version {record['format_version']}, written by spark_fair "
-            f"{record.get('written_by')}. This is spark_fair {__version__}, which reads up to version "
-            f"{FORMAT_VERSION}. Upgrade spark_fair."
-        )
-    return record

@@ -1,4 +1,4 @@
-"""How the groups of the held-out rows have changed since the last version."""
+"""How the groups of the held-out rows have changed since the version in service was trained."""
 
 from typing import Any
 

@@ -106,3 +106,18 @@ def check_quality(
     detail = f"{value:.4f}, against {baseline_value:.4f} for {baseline}, the model in service"
     detail += f": worse by more than {max_drop:g}." if has_fallen else f"; a fall of {max_drop:g} is allowed."
     return Check(metric, "fail" if has_fallen else "pass", value, detail)
+
+
+def check_changes(changed: float | None, baseline: str | None, max_change: float) -> Check:
+    """`changed` is the share of the held-out decisions that differ from those of `baseline`."""
+    name = "changed decisions"
+    if baseline is None:
+        return Check(name, "pass", None, "No model is in service to compare with.")
+    if changed is None:
+        return Check(name, "fail", None, f"Undefined: {baseline}, the model in service, cannot be measured.")
+    is_over = round(changed, 12) > max_change
+    detail = f"{formats.percent(changed)} differ from those of {baseline}, the model in service"
+    detail += (
+        f": more than the {100 * max_change:g}% allowed." if is_over else f"; {100 * max_change:g}% may."
+    )
+    return Check(name, "fail" if is_over else "pass", changed, detail)

@@ -11,10 +11,8 @@ from spark_fair.audit import Audit, audit
 from spark_fair.batch.dataset.splits import LABEL, Dataset
 from spark_fair.batch.settings.jobs import TrainSettings
 from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
-from spark_fair.batch.store.versions import ModelStore
 from spark_fair.batch.training import gate
 from spark_fair.engine.columns import column
-from spark_fair.errors import InvalidInputError
 from spark_fair.evaluation import quality
 from spark_fair.report.formats import json_safe
 from spark_fair.stages.summary import FairTrainingSummary
@@ -52,28 +50,6 @@ def evaluate_holdout(candidate: Scorer, data: Dataset, settings: TrainSettings) 
     finally:
         decided.unpersist()
     return HoldoutEvaluation(report, metrics, checks)
-
-
-def compare_with(
-    store: ModelStore,
-    baseline: str | None,
-    holdout: HoldoutEvaluation,
-    data: Dataset,
-    settings: TrainSettings,
-) -> gate.Check:
-    """The gate's quality check against the version `baseline`, scored on the same held-out rows."""
-    metric, baseline_value = settings.gate_metric, None
-    if baseline is not None:
-        try:
-            decided = Scorer.from_store(store, baseline).decide(data.held_out, rederive=True)
-            baseline_value = _quality(decided, data, metric)
-        except InvalidInputError as error:
-            log.warning(
-                "The model in service, %s, cannot be measured on the held-out rows. %s", baseline, error
-            )
-    return gate.check_quality(
-        metric, holdout.metrics[metric], baseline, baseline_value, settings.gate_max_drop
-    )
 
 
 def _warn_of_ungated_findings(report: Audit) -> None:

@@ -14,11 +14,12 @@ from spark_fair.batch.dataset.selection import date_range
 from spark_fair.batch.dataset.splits import Dataset
 from spark_fair.batch.runtime import secrets
 from spark_fair.batch.settings.jobs import TrainSettings
+from spark_fair.batch.store.records import now
 from spark_fair.batch.store.scorer import Scorer
-from spark_fair.batch.store.versions import now
 from spark_fair.batch.training import gate
 from spark_fair.batch.training.drift import drift_table
 from spark_fair.batch.training.holdout_evaluation import HoldoutEvaluation
+from spark_fair.batch.training.in_service import InService, comparisons
 from spark_fair.report.formats import json_safe
 from spark_fair.stages.summary import FairTrainingSummary
 
@@ -31,12 +32,13 @@ def build_manifest(
     version: str,
     settings: TrainSettings,
     data: Dataset,
+    *,
     candidate: Scorer,
     holdout: HoldoutEvaluation,
-    checks: list[gate.Check],
-    baseline: str | None,
+    serving: InService | None,
     warnings: list[str],
 ) -> dict[str, Any]:
+    checks = [*holdout.checks, *comparisons(serving, holdout.metrics, settings)]
     ratios: list[Any] = [check.value for check in checks if check.name.startswith("ratio")]
     label_type = data.train.schema[data.outcomes.column].dataType
     keeps_type = isinstance(label_type, T.NumericType | T.BooleanType)
@@ -50,10 +52,11 @@ def build_manifest(
             "run_id": settings.run_id,
             "gate": {
                 "verdict": gate.verdict_of(checks),
-                "compared_with": baseline,
+                "compared_with": serving and serving.version,
                 "checks": [asdict(check) for check in checks],
             },
             "metrics": {"impactRatio": None if None in ratios else min(ratios), **holdout.metrics},
+            "in_service": serving and asdict(serving),
             "rows": data.counts,
             "dates": dict(zip(("first", "last"), date_range(settings), strict=True)),
             "label": {

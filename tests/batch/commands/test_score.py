@@ -35,13 +35,22 @@ def test_every_row_gets_a_decision_in_the_labels_words_and_denials_get_reasons(
     applicants.loc[0, ["purpose", "late_payments"]] = ["yacht", 30]
     done = score(applicants, "--reasons", 2)
     out = pd.read_parquet(tmp_path / "out")
-    assert list(out.columns) == [*applicants.columns, "decision", "score", "model_version", "reasons"]
+    assert list(out.columns) == [
+        *applicants.columns,
+        "decision",
+        "score",
+        "model_version",
+        "reasons",
+        "scored_at",
+    ]
     pd.testing.assert_frame_equal(out[applicants.columns], applicants)
     approved, denied = out[out.decision == "repaid"], out[out.decision == "defaulted"]
     assert len(approved) + len(denied) == done.json["rows"] == 200 and done.json["favorable"] == len(approved)
     assert approved.score.min() > denied.score.max() and approved.reasons.isna().all()
     assert out.reasons[0][0] == "late_payments" and denied.reasons.map(len).between(1, 2).all()
     assert set(out.model_version) == {trained[1].json["version"]}
+    assert set(out.scored_at) == {pd.Timestamp(done.json["scored_at"]).tz_localize(None)}
+    assert abs(pd.Timestamp(done.json["scored_at"]) - pd.Timestamp.now("UTC")) < pd.Timedelta(hours=1)
     assert done.json["unseen"] == {"purpose": 1} and "unseen in training" in done.err
 
     untidy = applicants.iloc[:, ::-1].rename(columns=str.upper).assign(HOUSING=applicants.housing.str.title())
@@ -96,7 +105,22 @@ def test_no_column_is_replaced(score, applicants, tmp_path):
     assert "--prefix" in score(table).refusal()
     assert score(table, "--prefix", "new_").status == 0
     out = pd.read_parquet(tmp_path / "out")
-    assert list(out.columns[-4:]) == ["features", "new_decision", "new_score", "new_model_version"]
+    assert list(out.columns[-5:]) == [
+        "features",
+        "new_decision",
+        "new_score",
+        "new_model_version",
+        "new_scored_at",
+    ]
+
+
+def test_the_time_is_left_out_where_the_input_has_one_or_earlier_output_has_none(score, applicants, tmp_path):
+    assert "which is kept" in score(applicants.assign(scored_at="monday")).err
+    assert set(pd.read_parquet(tmp_path / "out").scored_at) == {"monday"}
+    (tmp_path / "out" / "_SPARK_FAIR").write_text("")  # as the first release left it
+    assert "no column 'scored_at'" in score(applicants, "--output-mode", "append").err
+    parts = [pd.read_parquet(part) for part in (tmp_path / "out").glob("part-*")]
+    assert sum(len(part) for part in parts if "scored_at" not in part) == 200
 
 
 def test_a_missing_feature_version_or_store_is_named(job, score, applicants, store, tmp_path):

@@ -158,3 +158,19 @@ def test_only_the_folder_of_an_earlier_run_is_replaced(spark, tmp_path):
         sink(spark, tmp_path)
     with pytest.raises(InvalidInputError, match="overlaps --input"):
         sink(spark, tmp_path, inputs=[kept])
+
+
+@pytest.mark.parametrize("place", ["folder", "table", "jdbc"])
+def test_a_destination_that_is_added_to_has_room_only_for_the_columns_it_has(spark, tmp_path, place):
+    text, options = {
+        "folder": (str(tmp_path / "out.csv"), {}),
+        "table": ("table:earlier_scores", {}),
+        "jdbc": ("jdbc:derby:memory:earlier;create=true", {"dbtable": "scores"}),
+    }[place]
+    destination = Sink(spark, resolve(text, None, options, "--output"), "append", [])
+    try:
+        assert destination.has_room_for("scored_at")
+        destination.write(spark.sql("SELECT current_timestamp() AS made_at"))
+        assert destination.has_room_for("made_at") and not destination.has_room_for("scored_at")
+    finally:
+        spark.sql("DROP TABLE IF EXISTS earlier_scores")

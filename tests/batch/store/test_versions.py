@@ -4,8 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from spark_fair.batch.io.files import HadoopLocation, LocalLocation
-from spark_fair.batch.store.versions import ModelStore, ServiceChangedError
+from spark_fair.batch.store.history import ServiceChangedError
+from spark_fair.batch.store.versions import ModelStore
 from spark_fair.errors import InvalidInputError
+from tests.batch.store.made_up import add
 
 
 @pytest.fixture(params=["local", "hadoop"])
@@ -18,10 +20,6 @@ def any_store(request, tmp_path):
 @pytest.fixture
 def local(tmp_path):
     return ModelStore.open_or_create(LocalLocation(tmp_path))
-
-
-def add(store, run_id=None):
-    return store.commit(store.new_version(), {"note": "é"}, run_id)
 
 
 def test_rollbacks_walk_back_through_the_promotions_and_are_recorded(any_store):
@@ -77,7 +75,7 @@ def test_of_many_replacements_of_one_model_at_once_exactly_one_wins(local):
 @pytest.mark.parametrize("file", ["store.json", "versions/*/manifest.json", "service/*.json"])
 def test_a_newer_format_is_refused_by_name(local, tmp_path, file):
     local.promote(add(local), "ann", "passed")
-    next(tmp_path.glob(file)).write_text(json.dumps({"format_version": 2, "written_by": "9.0.0"}))
-    with pytest.raises(InvalidInputError, match=r"format version 2, written by spark_fair 9\.0\.0"):
+    next(tmp_path.glob(file)).write_text(json.dumps({"format_version": 99, "written_by": "9.0.0"}))
+    with pytest.raises(InvalidInputError, match=r"format version 99, written by spark_fair 9\.0\.0"):
         reopened = ModelStore(local.root)
         reopened.manifest(reopened.in_service())

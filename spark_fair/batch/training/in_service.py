@@ -1,0 +1,164 @@
+"""The model in service on a candidate's held-out rows: how it stands, and whose decisions would change."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_fair.audit import Audit, counting
+from spark_fair.audit.run import audit_cells
+from spark_fair.audit.settings import AuditRequest
+from spark_fair.audit.sums import cell_sums, sum_attributes
+from spark_fair.batch.dataset.splits import LABEL, Dataset
+from spark_fair.batch.runtime.data_errors import data_errors_explained
+from spark_fair.batch.settings.jobs import TrainSettings
+from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
+from spark_fair.batch.store.versions import ModelStore
+from spark_fair.batch.training import gate
+from spark_fair.core.fairness.quality import share
+from spark_fair.engine.columns import column
+from spark_fair.errors import InvalidInputError
+from spark_fair.evaluation import quality
+from spark_fair.report.formats import json_safe, percent
+
+log = logging.getLogger(__name__)
+
+_KEPT = "_fair_kept"
+_PROPOSED = "_fair_proposed"
+
+
+@dataclass(frozen=True)
+class InService:
+    """`changed`, `gained` and `lost` are shares of the rows. With a `reason`, nothing could be measured."""
+
+    version: str
+    reason: str | None = None
+    impact_ratio: float | None = None
+    auc: float | None = None
+    accuracy: float | None = None
+    precision: float | None = None
+    log_loss: float | None = None
+    selection_rate: float | None = None
+    changed: float | None = None
+    gained: float | None = None
+    lost: float | None = None
+    checks: list[gate.Check] = field(default_factory=list)
+    groups: list[dict[str, Any]] = field(default_factory=list)
+
+    def metric(self, name: str) -> float | None:
+        return getattr(self, {"areaUnderROC": "auc", "logLoss": "log_loss"}.get(name, name))
+
+
+def measure_in_service(
+    store: ModelStore, version: str | None, *, candidate: Scorer, report: Audit, data: Dataset, metric: str
+) -> InService | None:
+    """Judge `version` by the settings of `report`, which is the candidate's audit of the same rows."""
+    if version is None:
+        return None
+    try:
+        with data_errors_explained():
+            rows = _both_decisions(Scorer.from_store(store, version), candidate, data).persist()
+            try:
+                return _measured(version, rows, report, metric)
+            finally:
+                rows.unpersist()
+    except InvalidInputError as error:
+        log.warning("The model in service, %s, cannot be measured on the held-out rows. %s", version, error)
+        return InService(version, reason=str(error))
+
+
+def comparisons(
+    serving: InService | None, metrics: dict[str, float | None], settings: TrainSettings
+) -> list[gate.Check]:
+    """The gate's checks of a candidate with these `metrics` against the model in service."""
+    name, version = settings.gate_metric, serving.version if serving else None
+    before, changed = (serving.metric(name), serving.changed) if serving else (None, None)
+    checks = [gate.check_quality(name, metrics[name], version, before, settings.gate_max_drop)]
+    if settings.gate_max_change is not None:
+        checks.append(gate.check_changes(changed, version, settings.gate_max_change))
+    return checks
+
+
+def _both_decisions(serving: Scorer, candidate: Scorer, data: Dataset) -> DataFrame:
+    groups = data.attributes.for_audit(data.groups)
+    names = [*data.attributes.columns, LABEL, *filter(None, [data.weight])]
+    # Set aside first, since the model in service derives its own features, perhaps under the same names.
+    kept = F.struct(
+        *(groups.get(name, column(name)).alias(name) for name in names), F.col(DECISION).alias(_PROPOSED)
+    )
+    proposed = candidate.decide(data.held_out).withColumn(_KEPT, kept).drop(DECISION, SCORE)
+    return serving.decide(proposed, rederive=True).select(f"{_KEPT}.*", DECISION, SCORE)
+
+
+def _measured(version: str, rows: DataFrame, report: Audit, metric: str) -> InService:
+    request = replace(
+        AuditRequest(**report.settings), decision=DECISION, label=LABEL, score=None, favorable_score=None
+    )
+    cells = counting.count_cells(
+        counting.select_rows(rows, request, also={"decision_proposed": F.col(_PROPOSED)}), request, None
+    ).astype(dict.fromkeys(["decision", "decision_proposed", "label"], float))
+    if cells.decision.isna().all():
+        raise InvalidInputError("It can decide none of them: each has a feature that it cannot read.")
+    standing = audit_cells(cells, request, rule="", median=None, aucs={})
+    scored = {
+        name: quality(rows, name, label=LABEL, score=SCORE, weight=request.weight)
+        for name in {"areaUnderROC", metric} & {"areaUnderROC", "logLoss"}
+    }
+    everyone, *groups = json_safe(list(changes_by_group(cells, request)))
+    figures = {
+        "impact_ratio": standing.impact_ratio,
+        "auc": scored["areaUnderROC"],
+        "log_loss": scored.get("logLoss"),
+        "selection_rate": standing.overall["rate"],
+        **{name: standing.overall[name] for name in ("accuracy", "precision")},
+        **{name: everyone[name] for name in ("changed", "gained", "lost")},
+    }
+    checks = gate.check_ratios(standing.compared())
+    for check in checks:
+        if check.verdict != "pass":
+            log.warning(
+                "The model in service, %s, would not pass now. %s: %s", version, check.name, check.detail
+            )
+    log.info("%s of the held-out decisions differ from those of %s.", percent(everyone["changed"]), version)
+    return InService(version, checks=checks, groups=groups, **json_safe(figures))
+
+
+def changes_by_group(cells: pd.DataFrame, request: AuditRequest) -> Iterator[dict[str, Any]]:
+    """A record for everyone, then one for each group. An attribute's unknown rows are the group None.
+
+    A row that only one of the models can decide counts as changed.
+    """
+    before, after = cells.decision, cells.decision_proposed
+    outcomes = {
+        "rate_in_service": before == 1,
+        "rate": after == 1,
+        "changed": before != after,
+        "gained": (before != 1) & (after == 1),
+        "lost": (before == 1) & (after != 1),
+    }
+    sums = {
+        name: _sums(cells.assign(decision=is_in.astype(float)), request) for name, is_in in outcomes.items()
+    }
+    for place, (count, weight, _) in sums["rate"].items():
+        shares = {name: share(sums[name][place][2], weight) for name in outcomes}
+        yield {"attribute": place[0], "group": place[1], "count": count, **shares}
+
+
+def _sums(cells: pd.DataFrame, request: AuditRequest) -> dict[tuple[str | None, str | None], Any]:
+    """Rows, their weight and the weight of those selected, by attribute and group."""
+    names = ["count", "all_weight", "all_selected"]
+    everyone = cell_sums(cells)[names].sum().to_numpy()
+    sums: dict[tuple[str | None, str | None], Any] = {(None, None): everyone}
+    for attribute in sum_attributes(cells, request):
+        table = attribute.sums[names]
+        sums |= {
+            (attribute.name, group): row for group, row in zip(table.index, table.to_numpy(), strict=True)
+        }
+        unknown = (everyone - table.sum().to_numpy()).clip(0)
+        if unknown[0] >= 0.5:  # probabilities that add up to 1 leave only rounding
+            sums[attribute.name, None] = unknown
+    return sums

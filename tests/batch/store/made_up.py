@@ -1,0 +1,15 @@
+"""Versions that have a manifest and no model, for tests of the store that need no Spark."""
+
+import json
+
+from tests.shared_data import ROOT
+
+FIRST_RELEASE = ROOT / "tests" / "fixtures" / "1.0.0"
+_MANIFEST = json.loads(next(FIRST_RELEASE.glob("store/versions/*/manifest.json")).read_text())
+
+
+def add(store, run_id=None, compared_with=None):
+    version = store.new_version()
+    gate = {**_MANIFEST["gate"], "compared_with": compared_with}
+    manifest = {key: value for key, value in _MANIFEST.items() if key not in ("format_version", "written_by")}
+    return store.commit(version, {**manifest, "version": version, "gate": gate, "note": "é"}, run_id)
