@@ -2,18 +2,19 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
 from spark_fair.audit import wording
+from spark_fair.audit.charts import ratio_charts
 from spark_fair.audit.settings import as_list, compared_labels
-from spark_fair.audit.tables import attribute_tables, ratio_chart
+from spark_fair.audit.tables import attribute_tables
 from spark_fair.core.fairness.ratios import GroupRatios, gravest, lowest_ratio, verdict
 from spark_fair.errors import InvalidInputError
 from spark_fair.report import formats
-from spark_fair.report.page import Part, ReportSection, notebook_frame, render_page
+from spark_fair.report.page import PageTop, Part, ReportSection, notebook_frame, render_page
 from spark_fair.report.tables import printable
 
 SCHEMA_VERSION = 1
@@ -43,6 +44,14 @@ class Audit:
     ratios: dict[tuple[str, int | None], GroupRatios]
     sections: tuple[ReportSection, ...] = ()
     title: str = "Fairness audit"
+    facts: dict[str, str] = field(default_factory=dict)
+    top: PageTop | None = None
+
+    @property
+    def crossing(self) -> str | None:
+        """The attribute whose groups are combinations of the others', if there is one."""
+        plain = [*self.settings["sensitive"], *self.settings["group_probabilities"]]
+        return next((name for name in self.attributes.attribute if name not in plain), None)
 
     @property
     def finding(self) -> str:
@@ -52,7 +61,9 @@ class Audit:
     @property
     def headline(self) -> str:
         """The findings in one sentence."""
-        return wording.headline(self.groups, self.attributes, self.settings["min_impact_ratio"])
+        return wording.headline(
+            self.groups, self.attributes, self.settings["min_impact_ratio"], self.crossing
+        )
 
     @property
     def impact_ratio(self) -> float | None:
@@ -94,7 +105,18 @@ class Audit:
         self, title: str, notes: str | Sequence[str] = (), table: pd.DataFrame | None = None, *parts: Part
     ) -> "Audit":
         """A copy whose reports have one more `ReportSection` after the findings. Its text stays text."""
-        return replace(self, sections=(*self.sections, ReportSection(title, as_list(notes), table, parts)))
+        return self.with_sections(ReportSection(title, as_list(notes), table, parts))
+
+    def with_sections(self, *sections: ReportSection) -> "Audit":
+        return replace(self, sections=(*self.sections, *sections))
+
+    def with_facts(self, facts: Mapping[str, str]) -> "Audit":
+        """A copy whose page has these key facts under its verdict. "Period" and "Cut-off" replace its own."""
+        return replace(self, facts={**self.facts, **facts})
+
+    def with_top(self, top: PageTop) -> "Audit":
+        """A copy whose page opens with this verdict and chart, then its sections, and then the findings."""
+        return replace(self, top=top)
 
     def to_dict(self) -> dict[str, Any]:
         """The whole audit as plain JSON values."""
@@ -126,19 +148,52 @@ class Audit:
 
     def to_html(self) -> str:
         """One page that needs no other file, no script and no network. Write it as UTF-8."""
-        threshold, highest = self.settings["min_impact_ratio"], self.groups.impact_ratio.max()
+        names = list(self.attributes.attribute)
+        findings = dict(zip(names, self.attributes.finding, strict=True))
+        # The crossing is drawn at the top only if the verdict rests on it.
+        plain = [name for name in names if name != self.crossing]
+        leading = plain if gravest(findings[name] for name in plain) == self.finding else names
+        charts = ratio_charts({(name, None): self.ratios[name, None] for name in leading})
+        top = self.top or PageTop(self.headline, self.finding, self._key_facts(), charts)
+        drawn = {getattr(part, "title", None) for part in top.parts}
         parts = [
             {
                 "attribute": attribute,
                 "sentences": wording.attribute_findings(attribute, groups, self.settings),
-                "chart": ratio_chart(groups, attribute.attribute, threshold, highest),
+                "charts": [
+                    chart
+                    for chart in ratio_charts(
+                        {(attribute.attribute, None): self.ratios[attribute.attribute, None]}
+                    )
+                    if chart.title not in drawn
+                ],
                 "tables": attribute_tables(groups, attribute, self.settings),
             }
             for attribute, groups in self._by_attribute()
         ]
         return render_page(
-            "audit.html.j2", title=self.title, provenance=self.provenance, audit=self, parts=parts
+            "audit.html.j2",
+            title=self.title,
+            provenance=self.provenance,
+            top=replace(top, facts={**top.facts, **self.facts}),
+            audit=self,
+            parts=parts,
         )
+
+    def _key_facts(self) -> dict[str, str]:
+        required, table = self.settings["min_impact_ratio"], self.attributes
+        lowest = formats.ratio(self.impact_ratio, required)
+        if len(table) > 1 and len(source := table.attribute[table.impact_ratio == self.impact_ratio]):
+            lowest += f" by {source.iloc[0]}"
+        aside = ", small groups aside" * bool((self.groups.impact_ratio < (self.impact_ratio or 0)).any())
+        return {
+            "Period": str(self.provenance.get("dates") or formats.period(None, None)),
+            "Cut-off": wording.cutoff(self.settings, self.overall.get("median_score")),
+            "Rows": formats.count(self.overall["count"]),
+            "Selected": formats.percent(self.overall["rate"]),
+            f"Lowest impact ratio{aside}": lowest,
+            "Required ratio": f"at least {required:g}",
+        }
 
     def _repr_html_(self) -> str:
         return notebook_frame(self.to_html())

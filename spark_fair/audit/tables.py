@@ -1,4 +1,4 @@
-"""The tables and charts of an audit."""
+"""The tables of an audit."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,8 +6,7 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.report import formats
-from spark_fair.report.charts import ChartRow, RowChart
-from spark_fair.report.tables import TextTable
+from spark_fair.report.tables import UNKNOWN_GROUP, TextTable
 
 
 def attribute_tables(groups: pd.DataFrame, attribute: Any, settings: Mapping[str, Any]) -> list[TextTable]:
@@ -18,22 +17,6 @@ def attribute_tables(groups: pd.DataFrame, attribute: Any, settings: Mapping[str
     if settings["score"] is not None:
         tables.append(_score_table(groups, attribute, settings["min_impact_ratio"]))
     return tables
-
-
-def ratio_chart(groups: pd.DataFrame, title: str, threshold: float, highest: float) -> RowChart:
-    """Charts with the same `highest` ratio share a scale, which ends at 2 at most."""
-    rows = [
-        ChartRow(
-            row.group,
-            row.impact_ratio,
-            f"{formats.ratio(row.impact_ratio, threshold)} {_finding_label(row)}",
-            low=row.ratio_low,
-            high=row.ratio_high,
-            tone="reference" if row.reference else row.finding,
-        )
-        for row in groups.itertuples()
-    ]
-    return RowChart(title, rows, baseline=1, threshold=threshold, limits=(0, min(2, max(1.1, highest))))
 
 
 def _selection_table(groups: pd.DataFrame, attribute: Any, settings: Mapping[str, Any]) -> TextTable:
@@ -48,20 +31,21 @@ def _selection_table(groups: pd.DataFrame, attribute: Any, settings: Mapping[str
             row.ratio_low, row.ratio_high
         ),
         "p": lambda row: formats.p_value(row.p_value),
-        "Denial odds ratio": lambda row: formats.decimal(row.denial_odds_ratio, 2),
-        "Finding": _finding_label,
+        "Denial odds ratio": lambda row: formats.decimal(row.denial_odds_ratio),
+        "Finding": lambda row: finding_label(
+            row.finding, reference=row.reference, small=row.small and row.count, excluded=row.excluded
+        ),
     }
     table = TextTable.of(groups.itertuples(), cells, f"Selection by {attribute.attribute}", ["Finding"])
     counts = [formats.count(attribute.unknown), formats.count(attribute.unknown_selected)]
-    table.rows.append(["(unknown)", *counts, formats.percent(attribute.unknown_rate), "", "", "", "", ""])
+    table.rows.append([UNKNOWN_GROUP, *counts, formats.percent(attribute.unknown_rate), "", "", "", "", ""])
     return table
 
 
-def _finding_label(group: Any) -> str:
-    if group.excluded:
+def finding_label(finding: str, *, reference: bool, small: bool, excluded: bool) -> str:
+    if excluded:
         return "left out"
-    label = "reference" if group.reference and group.finding == "none" else group.finding
-    return f"{label} (small)" if group.small and group.count else label
+    return ("reference" if reference and finding == "none" else finding) + " (small)" * bool(small)
 
 
 def _label_table(groups: pd.DataFrame, attribute: Any) -> TextTable:
@@ -78,7 +62,7 @@ def _label_table(groups: pd.DataFrame, attribute: Any) -> TextTable:
     gaps = [
         getattr(attribute, f"{n}_gap") for n in ("accuracy", "opportunity", "false_positive", "precision")
     ]
-    table.rows.append(["(gap, in points)", "", *(formats.decimal(100 * gap, 1) for gap in gaps)])
+    table.rows.append(["(gap)", "", *(formats.percent_points(gap).lstrip("+") for gap in gaps)])
     return table
 
 
@@ -86,7 +70,7 @@ def _score_table(groups: pd.DataFrame, attribute: Any, threshold: float) -> Text
     cells = {
         "Group": lambda row: row.group,
         "Mean score": lambda row: formats.decimal(row.mean_score),
-        "Standardized difference": lambda row: formats.decimal(row.standardized_mean_difference, 2),
+        "Standardized difference": lambda row: formats.decimal(row.standardized_mean_difference),
         "Scoring rate": lambda row: formats.percent(row.scoring_rate),
         "Scoring ratio": lambda row: formats.ratio(row.scoring_ratio, threshold),
     }

@@ -30,19 +30,39 @@ def decision_rule(settings: AuditRequest, unfavorable: list[str] | None, median:
     )
 
 
-def headline(groups: pd.DataFrame, attributes: pd.DataFrame, threshold: float) -> str:
-    """The whole audit in one sentence."""
+def cutoff(settings: Mapping[str, Any], median: float | None) -> str:
+    """Where selection begins, in a few words."""
+    if settings["decision"] is not None:
+        return "none: decisions as given"
+    is_high, score = settings["favorable_score"] == "high", settings["score"]
+    if settings["cutoff"] is not None:
+        return f"{score} {'above' if is_high else 'at or below'} {group_name(settings['cutoff'])}"
+    return f"{score} {'above' if is_high else 'below'} its median, {median:.6g}"
+
+
+def headline(groups: pd.DataFrame, attributes: pd.DataFrame, threshold: float, crossing: str | None) -> str:
+    """The audit in a sentence or two. A crossing holds the same people again, so is counted apart."""
     for finding, opening, ending in (
         ("adverse", "Evidence of adverse impact", "by a statistically significant difference"),
         ("inconclusive", "Inconclusive", "but the difference could be due to chance"),
     ):
-        if number := int((groups.finding == finding).sum()):
-            subject = "1 group is" if number == 1 else f"{number} groups are"
-            return f"{opening}: {subject} selected at under {threshold:g} of the reference rate, {ending}."
+        is_crossed = groups.attribute[groups.finding == finding] == crossing
+        plain, crossed = int((~is_crossed).sum()), int(is_crossed.sum())
+        if plain or crossed:
+            cells = f"{formats.counted(crossed, 'combination')} of {crossing}"
+            subject = f"{formats.counted(plain, 'group') if plain else cells} {_is(plain or crossed)}"
+            more = f" So {_is(crossed)} {cells}." if plain and crossed else ""
+            return (
+                f"{opening}: {subject} selected at under {threshold:g} of the reference rate, {ending}.{more}"
+            )
     undefined = attributes.attribute[attributes.finding == "undefined"]
     if len(undefined):
         return f"No impact ratio can be calculated for {formats.listed(undefined)}."
     return f"No group that was compared has an impact ratio under {threshold:g}."
+
+
+def _is(number: int) -> str:
+    return "is" if number == 1 else "are"
 
 
 def attribute_findings(attribute: Any, groups: pd.DataFrame, settings: Mapping[str, Any]) -> list[str]:
@@ -75,7 +95,7 @@ def attribute_findings(attribute: Any, groups: pd.DataFrame, settings: Mapping[s
         compared, below.sort_values(["finding", "small", "impact_ratio"]).head(_LISTED).itertuples()
     )
     if len(below) > _LISTED:
-        sentences.append(f"The chart shows {len(below) - _LISTED} more under {threshold:g}.")
+        sentences.append(f"The table shows {len(below) - _LISTED} more under {threshold:g}.")
     return sentences
 
 

@@ -19,6 +19,8 @@ class Series:
     y: Sequence[float]
     low: Sequence[float] = ()
     high: Sequence[float] = ()
+    is_muted: bool = False
+    """Grey, as `ChartRow.other` is."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class LineChart:
     y_threshold: tuple[float, str] | None = None
     marked: Sequence[tuple[Any, float]] = ()
     marked_name: str = ""
+    joined: bool = True
+    steps: bool = False
+    """Each y holds from its label to the next, as points do over a column's bins."""
     note: str = ""
 
     def axes(self) -> tuple[Axis, Axis]:
@@ -49,7 +54,8 @@ class LineChart:
             return Axis.covering([*xs, *(self.x_threshold or ())[:1]]), y_axis
         # About 44 characters fit under a chart on a phone.
         step = len(self.x_labels) * (max(map(len, self.x_labels)) + 2) // 44 + 1
-        return Axis(-0.5, len(self.x_labels) - 0.5, dict(list(enumerate(self.x_labels))[::step])), y_axis
+        ticks = [(place - self.steps / 2, label) for place, label in enumerate(self.x_labels) if label]
+        return Axis(-0.5, len(self.x_labels) - 0.5, dict(ticks[::step])), y_axis
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""How values are written in reports: for people, for JSON and for spreadsheets."""
+"""How values are written in reports: for people, for JSON and for spreadsheets.
+
+A share is a percentage with one decimal. A ratio, its interval and an AUC have three decimals.
+"""
 
 import csv
 import datetime
@@ -11,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 UNDEFINED = "–"
+MINUS = "−"
 
 FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
@@ -71,7 +75,31 @@ def percent(value: Any) -> str:
 def decimal(value: Any, places: int = 3) -> str:
     if is_missing(value):
         return UNDEFINED
-    return "∞" if value == math.inf else f"{value:,.{places}f}"
+    return "∞" if value == math.inf else f"{value:z,.{places}f}".replace("-", MINUS)
+
+
+def signed(value: Any, places: int = 3) -> str:
+    """A change. One that rounds to nothing has no sign."""
+    return "+" * (not is_missing(value) and round(float(value), places) > 0) + decimal(value, places)
+
+
+def significant(value: Any, digits: int = 4) -> str:
+    """For a figure of any size, such as a coefficient, in plain digits."""
+    if is_missing(value):
+        return UNDEFINED
+    return decimal(value, max(digits - 1 - Decimal(f"{value:.{digits}g}").adjusted(), 0)) if value else "0"
+
+
+def percent_points(change: Any) -> str:
+    """The difference of two shares."""
+    return UNDEFINED if is_missing(change) else f"{signed(100 * change, 1)} pts"
+
+
+def period(first: Any, last: Any) -> str:
+    """Two days, both included, of which either may be open."""
+    if first and last:
+        return str(first) if first == last else f"{first} to {last}"
+    return f"from {first}" if first else f"up to {last}" if last else "not stated"
 
 
 def ratio(value: Any, threshold: float) -> str:
@@ -83,11 +111,15 @@ def ratio(value: Any, threshold: float) -> str:
 
 
 def interval(low: Any, high: Any) -> str:
-    return UNDEFINED if is_missing(low) else f"{decimal(low, 2)} to {decimal(high, 2)}"
+    return UNDEFINED if is_missing(low) else f"{decimal(low)} to {decimal(high)}"
 
 
 def p_value(value: Any) -> str:
     return "<0.001" if not is_missing(value) and value < 0.001 else decimal(value)
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{count(number)} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(names: Iterable[str], joint: str = "and", limit: int = 5) -> str:

@@ -29,12 +29,21 @@ class PageTop:
 
 @dataclass(frozen=True)
 class ReportSection:
-    """Paragraphs, then `parts`. `table` is data for JSON, and is shown as it is if there are no `parts`."""
+    """Paragraphs, then `parts`. `table` is data for JSON, and is shown as it is if there are no `parts`.
+
+    A `summary` opens the section, and is listed under the page's top in the colour of its `tone`.
+    """
 
     title: str
     notes: Sequence[str] = ()
     table: pd.DataFrame | None = None
     parts: Sequence[Part] = ()
+    summary: str = ""
+    tone: str = ""
+    as_list: bool = False
+    """The notes are items of a list, such as warnings."""
+    in_columns: bool = False
+    """For many narrow tables."""
 
     @property
     def shown(self) -> list[Part]:
@@ -44,10 +53,16 @@ class ReportSection:
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        return formats.json_safe({"title": self.title, "notes": self.notes, "table": self.table})
+        return formats.json_safe(
+            {"title": self.title, "summary": self.summary, "notes": self.notes, "table": self.table}
+        )
 
     def __str__(self) -> str:
-        texts = [part for part in (self.title, *self.shown) if isinstance(part, str | TextTable)]
+        texts = [
+            part
+            for part in (self.title, self.summary, *self.shown)
+            if part and not isinstance(part, LineChart | RowChart)
+        ]
         return "\n".join(printable(text) if isinstance(text, str) else str(text) for text in texts)
 
 

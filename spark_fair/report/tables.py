@@ -8,6 +8,8 @@ import pandas as pd
 
 from spark_fair.report import formats
 
+UNKNOWN_GROUP = "(unknown)"
+
 Cells = Mapping[str, Callable[[Any], str]]
 """For each heading, how to write its cell of a row."""
 

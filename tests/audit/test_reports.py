@@ -9,8 +9,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from spark_fair.audit import audit
+from spark_fair.audit.charts import calibration, ratio_charts
+from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
 from spark_fair.report import formats
 from tests.audit.tables import from_counts
 from tests.browser import check_page, open_page
@@ -46,12 +49,12 @@ def test_the_page_is_quiet_self_contained_and_shows_markup_as_text(report):
     assert "<img src=x>" in text
     order = [
         "Evidence of adverse impact",
+        "Period",
+        "Cut-off",
+        "Impact ratio by group",
         "Findings",
         "Gate",
-        "Impact ratios",
-        "Tables",
         "Method",
-        "Provenance",
     ]
     assert sorted(order, key=text.index) == order
     assert "complian" not in text.lower()
@@ -93,19 +96,8 @@ def test_json_is_strict_versioned_and_holds_the_additions(report):
 
 def test_the_terminal_table_shows_findings_and_unknowns_but_no_control_characters(report):
     lines = [line.split() for line in str(report).splitlines()]
-    assert [
-        SCRIPT,
-        "100",
-        "20",
-        "20.0%",
-        "0.250",
-        "0.16",
-        "to",
-        "0.37",
-        "<0.001",
-        "16.00",
-        "adverse",
-    ] in lines
+    low, high = report.groups.set_index("group").loc[SCRIPT, ["ratio_low", "ratio_high"]]
+    assert f"{SCRIPT} 100 20 20.0% 0.250 {low:.3f} to {high:.3f} <0.001 16.000 adverse".split() in lines
     assert ["(unknown)", "3", "1", "33.3%"] in lines
     assert "\x1b" not in str(report)
 
@@ -137,3 +129,56 @@ def test_templates_load_from_a_zipped_package(tmp_path):
     output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert output.startswith(archive)
     assert "<h1>Zipped</h1>" in output
+
+
+@pytest.fixture(scope="module")
+def crossed(spark):
+    """Women are selected half as often in both regions, and the regions are alike."""
+    counts = {("F", "north"): (30, 100), ("F", "south"): (30, 100)}
+    counts |= {("M", "north"): (60, 100), ("M", "south"): (60, 100)}
+    df = from_counts(spark, counts, ("sex", "region")).selectExpr("*", "prediction * 100 + 550 points")
+    scored = {"decision": None, "score": "points", "favorable_score": "high", "cutoff": 620}
+    return audit(df, sensitive=["sex", "region"], min_impact_ratio=0.9, **scored)
+
+
+def test_a_crossing_is_not_counted_as_more_groups(crossed):
+    assert crossed.headline == (
+        "Evidence of adverse impact: 1 group is selected at under 0.9 of the reference rate, by a "
+        "statistically significant difference. So are 2 combinations of sex & region."
+    )
+
+
+def test_the_first_screen_has_the_period_the_real_cut_off_and_the_chart(crossed):
+    html = crossed.with_provenance(dates="2026-04-01 to 2026-04-30").with_facts({"Desk": SCRIPT}).to_html()
+    with open_page(html) as (page, _):
+        facts = dict(text.split("\n") for text in page.locator(".figures > div").all_inner_texts())
+        charts = page.locator(".top figcaption").all_inner_texts()
+        assert page.locator(".top figure").first.bounding_box()["y"] < 500
+        assert "Threshold" not in page.inner_text("body")
+    assert facts == {
+        "Period": "2026-04-01 to 2026-04-30",
+        "Cut-off": "points above 620",
+        "Rows": "400",
+        "Selected": "45.0%",
+        "Lowest impact ratio": "0.500 by sex",
+        "Required ratio": "at least 0.9",
+        "Desk": SCRIPT,
+    }
+    assert charts == ["Impact ratio by sex", "Impact ratio by region"]
+
+
+def test_a_chart_of_many_groups_keeps_the_reference_and_the_adverse_ones():
+    rows, selected = [3] * 30 + [500, 500], [0] * 30 + [200, 400]
+    names = [*(f"tiny {number}" for number in range(30)), "harmed", "reference"]
+    (chart,) = ratio_charts({("group", None): GroupRatios(GroupCounts.unweighted(names, rows, selected))})
+    assert [row.name for row in chart.rows[-2:]] == ["harmed", "reference"]
+    assert len(chart.rows) == 15 and "15 gravest of 32" in chart.note
+
+
+def test_calibration_has_the_exact_interval_and_marks_only_a_gap_beyond_chance():
+    groups = pd.DataFrame({"attribute": "race", "group": ["off", "near", "few"], "count": [1000, 1000, 10]})
+    table = calibration(
+        groups.assign(effective_count=groups["count"], mean_score=0.8, base_rate=[0.68, 0.79, 0.6])
+    )
+    assert list(table.is_off) == [True, False, False]
+    assert (table.low[0], table.high[0]) == pytest.approx(stats.binomtest(680, 1000).proportion_ci())
