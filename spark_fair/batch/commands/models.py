@@ -1,8 +1,10 @@
 """`models`: look at a store, and decide what is in service."""
 
 import datetime
+import io
 import json
 import logging
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import is_submitted, job_session
 from spark_fair.batch.runtime.storage_errors import storage_errors_explained
 from spark_fair.batch.settings.jobs import ModelsSettings
+from spark_fair.batch.store.export import check_is_scorecard, exported
 from spark_fair.batch.store.history import ServiceEvent
 from spark_fair.batch.store.scorer import Scorer
 from spark_fair.batch.store.versions import ModelStore, StoreHeldError
@@ -33,6 +36,7 @@ def run(settings: ModelsSettings) -> Result:
         "rollback": _roll_back,
         "hold": _set_hold,
         "release": _set_hold,
+        "export": _export,
     }
     action = actions[settings.action]
     # A store on this machine's disk needs no JVM, until a pipeline is loaded.
@@ -82,9 +86,7 @@ def _listed(version: str, manifest: dict[str, Any] | None, status: str) -> dict[
 def _show(store: ModelStore, settings: ModelsSettings) -> Result:
     in_service = store.in_service()
     version = _in_service_at(store, settings.at) if settings.at else settings.version
-    version = version or in_service or store.newest()
-    if version is None:
-        raise InvalidInputError(f"The store {store.root} has no versions yet. Train one first.")
+    version = version or _default_version(store)
     history = store.history()
     facts = {
         "version": version,
@@ -94,6 +96,25 @@ def _show(store: ModelStore, settings: ModelsSettings) -> Result:
         **store.manifest(version),
     }
     return Result(facts, text=json.dumps(facts, indent=2))
+
+
+def _export(store: ModelStore, settings: ModelsSettings) -> Result:
+    version = settings.version or _default_version(store)
+    manifest = store.manifest(version)
+    check_is_scorecard(manifest)
+    if version != store.in_service():
+        verdict = manifest["gate"]["verdict"]
+        log.warning("Version %s is not in service. The gate's verdict on it was: %s.", version, verdict)
+    text = exported(_load(store, version, settings).classifier.card, manifest, settings)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a level that was printed as an escape would match no row
+    return Result({"version": version}, text=text.removesuffix("\n"))
+
+
+def _default_version(store: ModelStore) -> str:
+    if (version := store.in_service() or store.newest()) is None:
+        raise InvalidInputError(f"The store {store.root} has no versions yet. Train one first.")
+    return version
 
 
 def _in_service_at(store: ModelStore, moment: datetime.datetime) -> str:
@@ -151,10 +172,10 @@ def _set_hold(store: ModelStore, settings: ModelsSettings) -> Result:
     return _changed(store, event, {})
 
 
-def _load(store: ModelStore, version: str, settings: ModelsSettings) -> None:
+def _load(store: ModelStore, version: str, settings: ModelsSettings) -> Scorer:
     """As `score` will, so that a version that cannot decide never goes into service."""
     with job_session("models", settings):
-        Scorer.from_store(store, version)
+        return Scorer.from_store(store, version)
 
 
 def _changed(store: ModelStore, event: ServiceEvent, facts: dict[str, Any]) -> Result:

@@ -48,6 +48,8 @@ class Dataset:
     kinds: dict[str, ColumnKind]
     sources: list[str]
     """The input columns behind the features."""
+    source_types: dict[str, str]
+    """Their types in Spark, on which the meaning of a derivation depends."""
     derivations: dict[str, str]
     """Those that the features need, and that scoring must therefore repeat."""
 
@@ -85,6 +87,7 @@ def open_dataset(
             coded = coded.withColumn(WEIGHT, numbers(rows, weight, "--weight"))
         valid, counts = _valid_rows(coded, settings, features, outcomes, weight)
         needed = sources_of(features, settings.derive, df)
+        sources = [name for name in loaded.kinds if name in needed]
         yield Dataset(
             train=valid.where(~F.col(_HELD_OUT)),
             held_out=valid.where(F.col(_HELD_OUT)),
@@ -96,7 +99,8 @@ def open_dataset(
             weight=WEIGHT if weight else None,
             counts={**counts, "unmatched_ids": unmatched},
             kinds=loaded.kinds,
-            sources=[name for name in loaded.kinds if name in needed],
+            sources=sources,
+            source_types={name: df.schema[name].dataType.typeName() for name in sources},
             derivations={name: sql for name, sql in settings.derive.items() if name in needed},
         )
     finally:

@@ -53,9 +53,10 @@ spark-fair tradeoff --input loans.csv --label outcome --favorable-label repaid \
     ),
     "models": Command(
         jobs.ModelsSettings,
-        "List, show, promote or roll back the versions in a model store, or hold it as it is.",
+        "List, show, export, promote or roll back the versions in a model store, or hold it as it is.",
         """\
 spark-fair models list --store models
+spark-fair models export --store models --format sql --dialect postgres --table lending.applications
 spark-fair models promote --store models --version 20260301T020000Z-3fa9c1 --reason "reviewed"
 spark-fair models rollback --store models --reason "scores look wrong"
 spark-fair models hold --store models --reason "until the income feed is mended\"""",

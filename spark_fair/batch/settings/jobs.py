@@ -15,6 +15,8 @@ from spark_fair.batch.settings.groups import (
     Settings,
 )
 
+_Prefix = Annotated[str, Field(pattern=r"^\w*$")]
+
 
 class TrainSettings(GoalSettings):
     """Store and gate"""
@@ -74,7 +76,7 @@ class ScoreSettings(InputSettings):
     output_mode: Literal["overwrite", "append", "error"] | None = setting(
         None, "", "what to do with earlier output (default: overwrite files, append to anything else)"
     )
-    prefix: Annotated[str, Field(pattern=r"^\w*$")] = setting("", "TEXT", "put before each new column's name")
+    prefix: _Prefix = setting("", "TEXT", "put before each new column's name")
     scored_at: bool | None = setting(
         None, "", "add the column scored_at (default: unless the input has it, or earlier output lacks it)"
     )
@@ -123,10 +125,12 @@ class AuditSettings(AttributeSettings):
 class ModelsSettings(Settings):
     """Store"""
 
-    action: Literal["list", "show", "promote", "rollback", "hold", "release"] = setting(..., "", "what to do")
+    action: Literal["list", "show", "promote", "rollback", "hold", "release", "export"] = setting(
+        ..., "", "what to do"
+    )
     store: kinds.Name = setting(..., "DIR", "the model store")
     version: kinds.Text | None = setting(
-        None, "V", "the version to promote, or to show (default: the one in service, else the newest)"
+        None, "V", "the version to promote, show or export (default: the one in service, else the newest)"
     )
     at: datetime.datetime | None = setting(
         None, "TIME", "show the version that was in service then, such as 2026-03-01T02:00 (UTC)"
@@ -134,10 +138,22 @@ class ModelsSettings(Settings):
     reason: kinds.Name | None = setting(None, "TEXT", "why; recorded in the store's history")
     override: bool = setting(False, "", "promote despite the gate or a hold; needs --reason")
     by: kinds.Name | None = setting(None, "NAME", "who is recorded (default: the login name)")
-    format: Literal["table", "json"] = setting("table", "", "how `list` prints")
+    format: Literal["table", "json", "sql", "pmml", "csv"] = setting(
+        "table", "", "how `list` prints (table or json), or what `export` prints (sql, pmml or csv)"
+    )
+    dialect: kinds.Name = setting(
+        "spark", "NAME", "of exported SQL: bigquery, databricks, duckdb, postgres, snowflake or spark"
+    )
+    table: kinds.Name = setting("applications", "NAME", "the table that exported SQL reads")
+    reasons: Annotated[int, Field(ge=0, le=100)] = setting(
+        4, "N", "the reasons that an export gives a denial"
+    )
+    prefix: _Prefix = setting("", "TEXT", "put before the name of each of an export's outputs")
 
     @model_validator(mode="after")
     def _action_is_whole(self) -> Self:
+        if (self.action == "export") == (self.format in ("table", "json")):
+            raise ValueError("export takes --format sql, pmml or csv, and list takes --format table or json.")
         if self.action == "promote" and not self.version:
             raise ValueError("promote needs --version. `models list` shows the versions.")
         if self.action == "rollback" and self.version:

@@ -66,7 +66,12 @@ def build_manifest(
                 "unfavorable": data.outcomes.unfavorable,
             },
             "features": data.features,
-            "input": {"needed": data.sources, "kinds": data.kinds, "derivations": data.derivations},
+            "input": {
+                "needed": data.sources,
+                "kinds": data.kinds,
+                "types": data.source_types,
+                "derivations": data.derivations,
+            },
             "groups": groups,
             "training": candidate.classifier.summary.to_dict(),
             "warnings": warnings,
