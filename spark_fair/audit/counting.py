@@ -29,7 +29,7 @@ EVERYONE = "everyone"
 def select_rows(df: DataFrame, settings: AuditRequest, also: Mapping[str, Column] | None = None) -> DataFrame:
     """Only the audited columns, under fixed names, with their types checked.
 
-    Those of `also` whose names begin with "decision" split the cells further.
+    Those of `also` whose names begin with "decision" or "period" split the cells further.
     """
 
     def category(name: str, setting: str) -> Column:
@@ -66,7 +66,7 @@ def share_name(attribute: int, group: int) -> str:
 
 def count_cells(rows: DataFrame, settings: AuditRequest, median: float | None) -> pd.DataFrame:
     """The cells: `group0`..., `decision`, `label` and `beats_median`, then the sums of `_sums`."""
-    categories = [name for name in rows.columns if name.startswith(("group", "decision", "label"))]
+    categories = [name for name in rows.columns if name.startswith(("group", "decision", "label", "period"))]
     keys = {name: F.col(name) for name in categories}
     if settings.score is not None:
         score, high = F.col("score"), settings.favorable_score == "high"
@@ -176,9 +176,14 @@ def auc_key(attribute: str, group: str) -> str:
 
 
 def group_aucs(rows: DataFrame, settings: AuditRequest, favorable_labels: list[str]) -> dict[str, float]:
-    """The AUC of the score for the favorable label, by `auc_key` and for `EVERYONE`, in one pass."""
+    """The AUC of the score for the favorable label, by `auc_key` and for `EVERYONE`, in one pass.
+
+    Rows that have a `period` are ranked within it, under `auc_key(period, key)`.
+    """
 
     def member(key: Column, share: Column | None = None) -> Column:
+        if "period" in rows.columns:
+            key = F.concat(F.col("period"), F.lit(auc_key("", "")), key)
         return F.struct(key.alias("key"), (F.lit(1.0) if share is None else share).alias("share"))
 
     members = [member(F.lit(EVERYONE))]
