@@ -16,6 +16,7 @@ from spark_fair.errors import InvalidInputError
 NO_DATE = "(no date)"
 UNREADABLE_DATE = "(unreadable date)"
 MAX_PERIODS = 400
+ISO_PATTERN = "yyyy-MM-dd"
 
 _LONGEST_GAP_LISTED = 12  # or one row dated 1900 would put a century of empty periods on every chart
 _LENGTHS = {"day": (1, "D"), "week": (7, "D"), "month": (1, "M"), "quarter": (3, "M")}
@@ -25,13 +26,17 @@ _YEARS = range(2, 9999)  # 0001-01-01 and 9999-12-31 are a warehouse's words for
 Day = datetime.date
 
 
+def is_dated(df: DataFrame, name: str) -> bool:
+    return isinstance(df.schema[name].dataType, T.DateType | T.TimestampType | T.TimestampNTZType)
+
+
 def day_of(df: DataFrame, name: str, pattern: str | None) -> Column:
     """Each row's day, and null where it is missing or does not fit `pattern` (by default, ISO 8601)."""
-    if isinstance(df.schema[name].dataType, T.DateType | T.TimestampType | T.TimestampNTZType):
+    if is_dated(df, name):
         return column(name).cast("date")
     text = F.trim(column(name).cast("string"))
     if pattern is None:
-        text, pattern = F.when(text.rlike(ISO_DATE), F.substring(text, 1, 10)), "yyyy-MM-dd"
+        text, pattern = F.when(text.rlike(ISO_DATE), F.substring(text, 1, 10)), ISO_PATTERN
     return F.try_to_timestamp(text, F.lit(pattern)).cast("date")
 
 

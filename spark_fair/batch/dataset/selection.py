@@ -6,10 +6,9 @@ import logging
 import pandas as pd
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from spark_fair.batch.dataset.expressions import condition
-from spark_fair.batch.io.numbers import ISO_DATE
+from spark_fair.batch.dataset.periods import ISO_PATTERN, day_of, is_dated
 from spark_fair.batch.io.sources import refused_as_input
 from spark_fair.batch.io.spelling import find_column
 from spark_fair.batch.settings.groups import WINDOW, InputSettings
@@ -68,19 +67,17 @@ def no_rows(settings: InputSettings) -> InvalidInputError:
 
 def _checked_dates(df: DataFrame, name: str, pattern: str | None) -> Column:
     value = column(name)
-    if isinstance(df.schema[name].dataType, T.DateType | T.TimestampType | T.TimestampNTZType):
-        return value.cast("date")  # needs no check, so a source partitioned by date is pruned, not scanned
-    text = F.trim(value.cast("string"))
-    if pattern is None:
-        text, pattern = F.when(text.rlike(ISO_DATE), F.substring(text, 1, 10)), "yyyy-MM-dd"
-    day = F.try_to_timestamp(text, F.lit(pattern)).cast("date")
+    day = day_of(df, name, pattern)
+    if is_dated(df, name):
+        return day  # needs no check, so a source partitioned by date is pruned, not scanned
     with refused_as_input(f"--date-format {pattern} cannot be used"):
         unreadable, example = df.agg(
             F.count_if(day.isNull() & value.isNotNull()), F.min(F.when(day.isNull(), value))
         ).collect()[0]
     if unreadable:
         raise InvalidInputError(
-            f"--date-col '{name}' has {unreadable:,} value(s) that are not dates of the form {pattern}, "
-            f"such as '{example}'. Give their pattern with --date-format, such as dd/MM/yyyy."
+            f"--date-col '{name}' has {unreadable:,} value(s) that are not dates of the form "
+            f"{pattern or ISO_PATTERN}, such as '{example}'. Give their pattern with --date-format, such as "
+            "dd/MM/yyyy."
         )
     return day

@@ -121,6 +121,31 @@ class InputSettings(CsvSettings):
         return self
 
 
+class PeriodSettings(InputSettings):
+    """Input"""
+
+    period: Literal["day", "week", "month", "quarter"] | None = setting(
+        None, "", "give the figures for each calendar period of --date-col (`monitor`'s default: month)"
+    )
+
+    @model_validator(mode="after")
+    def _periods_have_dates(self) -> Self:
+        self._needs("period", "date_col")
+        return self
+
+
+class TrackingSettings(Settings):
+    """MLflow"""
+
+    mlflow_experiment: kinds.Name | None = setting(None, "NAME", "log the run to this MLflow experiment")
+    mlflow_tracking_uri: kinds.Name | None = setting(None, "URI", "where (default: MLFLOW_TRACKING_URI)")
+
+    @model_validator(mode="after")
+    def _tracking_is_whole(self) -> Self:
+        self._needs("mlflow_tracking_uri", "mlflow_experiment")
+        return self
+
+
 class AttributeSettings(InputSettings):
     """Sensitive attributes"""
 
@@ -146,9 +171,13 @@ class AttributeSettings(InputSettings):
     weight: kinds.Name | None = setting(None, "COL", "a column of row weights")
 
     @model_validator(mode="after")
-    def _attributes_are_whole(self) -> Self:
+    def _has_groups(self) -> Self:
         if not self._given("sensitive", "band", "group_probability"):
             raise ValueError("No groups to compare. Give --sensitive COL, --band or --group-probability.")
+        return self
+
+    @model_validator(mode="after")
+    def _attributes_are_whole(self) -> Self:
         self._needs("sensitive_input", "id")
         self._needs("sensitive_input_format", "sensitive_input")
         self._needs("sensitive_input_option", "sensitive_input")

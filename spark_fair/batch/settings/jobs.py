@@ -13,12 +13,13 @@ from spark_fair.batch.settings.groups import (
     InputSettings,
     QualityMetric,
     Settings,
+    TrackingSettings,
 )
 
 _Prefix = Annotated[str, Field(pattern=r"^\w*$")]
 
 
-class TrainSettings(GoalSettings):
+class TrainSettings(TrackingSettings, GoalSettings):
     """Store and gate"""
 
     store: kinds.Name = setting(..., "DIR", "the model store; made if it does not exist")
@@ -31,13 +32,10 @@ class TrainSettings(GoalSettings):
         None, "SHARE", "the share of held-out decisions that may differ from those of the model in service"
     )
     by: kinds.Name | None = setting(None, "NAME", "who is recorded as promoting (default: the login name)")
-    mlflow_experiment: kinds.Name | None = setting(None, "NAME", "log the run to this MLflow experiment")
-    mlflow_tracking_uri: kinds.Name | None = setting(None, "URI", "where (default: MLFLOW_TRACKING_URI)")
 
     @model_validator(mode="after")
-    def _gate_and_tracking_are_whole(self) -> Self:
+    def _gate_is_whole(self) -> Self:
         self._check_metric("gate_metric")
-        self._needs("mlflow_tracking_uri", "mlflow_experiment")
         return self
 
 

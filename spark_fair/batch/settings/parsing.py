@@ -20,7 +20,8 @@ from spark_fair.errors import InvalidInputError
 
 _POSITIONAL = "action"
 _EXIT_STATUS = (
-    "exit status: 0 done; 1 unexpected failure; 2 bad arguments or input; 3 goal unmet or gate not passed"
+    "exit status: 0 done; 1 unexpected failure; 2 bad arguments or input;\n"
+    "3 goal unmet, gate not passed, or alert"
 )
 
 
