@@ -18,8 +18,9 @@ from spark_fair.batch.store.versions import ModelStore
 from spark_fair.batch.training import gate, promotion
 from spark_fair.batch.training.holdout_evaluation import evaluate_holdout
 from spark_fair.batch.training.in_service import comparisons, measure_in_service
-from spark_fair.batch.training.manifest import build_manifest, version_report
+from spark_fair.batch.training.manifest import build_manifest
 from spark_fair.batch.training.pipeline import fit_preparation, make_classifier, prepared
+from spark_fair.batch.training.report import version_report
 from spark_fair.errors import SparkFairError, UnmetGoalError
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,28 @@
+"""A version's report, made from its manifest and the audit of its held-out rows. Needs no Spark session."""
+
+from spark_fair.audit import Audit
+from spark_fair.batch.training.report import coefficients, goal, opening, rivals, scorecard, scores
+from spark_fair.batch.training.report.figures import Manifest
+
+
+def version_report(audit: Audit, manifest: Manifest, previous: Manifest | None) -> Audit:
+    """The audit, led by the gate's verdict and the model. `previous` is the version that drift is from."""
+    sections = [
+        opening.gate_section(manifest),
+        rivals.in_service_section(audit, manifest),
+        opening.warnings_section(manifest),
+        rivals.champion_section(audit, manifest),
+        goal.new_people_section(audit, manifest),
+        goal.training_section(audit, manifest),
+        scores.calibration_section(audit, manifest),
+        *(scorecard.sections(manifest) if manifest.get("card") else [coefficients.section(manifest)]),
+        rivals.drift_section(manifest, previous),
+    ]
+    return (
+        audit.with_title(f"Model version {manifest['version']}")
+        .with_top(opening.top(audit, manifest))
+        .with_sections(*filter(None, sections))
+        .with_provenance(
+            version=manifest["version"], run_id=manifest["run_id"], features=manifest["features"]
+        )
+    )

@@ -1,0 +1,135 @@
+"""What the goal changed on the training rows, and whether the ratio can be expected to hold on new people."""
+
+import pandas as pd
+
+from spark_fair.audit import Audit
+from spark_fair.batch.training.report.figures import (
+    Manifest,
+    by_attribute,
+    gate_ratio,
+    rates_chart,
+    side_by_side,
+)
+from spark_fair.report import formats
+from spark_fair.report.charts import ChartRow, RowChart
+from spark_fair.report.page import Part, ReportSection
+from spark_fair.report.tables import UNKNOWN_GROUP, Cells, TextTable
+from spark_fair.stages.summary import FairTrainingSummary
+
+_KEPT_IN_JSON = [
+    *("attribute", "group", "count", "rate", "impact_ratio"),
+    *("unconstrained_rate", "expected_rate", "gained", "lost"),
+]
+_SCOPES = {
+    "training": "The ratio was required on the training rows only.",
+    "population": "The ratio was required on the training rows, and on the rates to expect among new people.",
+}
+
+
+def new_people_section(audit: Audit, manifest: Manifest) -> ReportSection:
+    """Each ratio against the goal's, or against the gate's if the goal sets none."""
+    training, aim = manifest["training"], manifest.get("goal_ratio")
+    required = aim or manifest["settings"]["gate_ratio"]
+    expected, scope = training.get("expectedImpactRatio"), manifest.get("ratio_scope") or {}
+    figures = {
+        "Training rows, without the goal": training["unconstrainedImpactRatio"],
+        "Training rows": training["impactRatio"],
+        "Expected on new people": expected,
+        "Held-out rows": manifest["metrics"]["impactRatio"],
+    }
+    texts = [formats.ratio(value, required) for value in figures.values()]
+    is_short = expected is not None and expected < required
+    summary = f"The lowest ratio is {texts[1]} on the training rows and {texts[3]} on the held-out rows. "
+    if expected is None:
+        summary += "What to expect on new people is not known."
+    else:
+        target = f"{'the goal of' if aim else 'the required'} {required:g}"
+        summary += f"Expect {texts[2]} on new people, which {'is under' if is_short else 'meets'} {target}."
+    if scope.get("fallback"):
+        summary += " The goal could be met on the training rows only."
+    notes = [
+        f"Goal: {training['goal']}. {_SCOPES.get(scope.get('used') or '', '') if aim else ''}".strip(),
+        scope.get("fallback"),
+        training.get("expectedImpactRatioReason"),
+    ]
+    rows = [
+        ChartRow(name, value, text, tone="" if name.endswith("without the goal") else "none")
+        for (name, value), text in zip(figures.items(), texts, strict=True)
+    ]
+    chart = RowChart(
+        "Lowest impact ratio",
+        rows,
+        baseline=1,
+        threshold=required,
+        limits=(0, max([1, *filter(None, figures.values())])),
+        note="A fit flatters the rows that it saw, most of all in small groups. The expected ratio allows "
+        "for that. The held-out ratio is free of it, but varies by chance, and as the lowest of several "
+        "noisy ratios it tends to be low: read it with the intervals at the top of this report.",
+    )
+    return ReportSection(
+        "The ratio on new people",
+        list(filter(None, notes)),
+        pd.DataFrame({"rows": figures.keys(), "impact_ratio": figures.values()}),
+        [chart],
+        summary=summary,
+        tone="inconclusive" if is_short or expected is None or scope.get("fallback") else "none",
+    )
+
+
+def training_section(audit: Audit, manifest: Manifest) -> ReportSection:
+    training, rows = manifest["training"], manifest["rows"]
+    groups = FairTrainingSummary(training).groups.reindex(columns=_KEPT_IN_JSON)
+    fitted = {
+        "impact_ratio": training["impactRatio"],
+        "auc": training.get("areaUnderROC"),
+        "accuracy": training["accuracy"],
+        "selection_rate": training["selectionRate"],
+    }
+    free = {
+        "impact_ratio": training["unconstrainedImpactRatio"],
+        "auc": training.get("unconstrainedAreaUnderROC"),
+        "accuracy": training["unconstrainedAccuracy"],
+        "selection_rate": training["unconstrainedSelectionRate"],
+    }
+    parts: list[Part] = [side_by_side("", manifest, {"With the goal": fitted, "Without the goal": free})]
+    for attribute, members in by_attribute(groups):
+        parts += [
+            rates_chart(attribute, members, "unconstrained_rate", ("with the goal", "without the goal")),
+            _groups_table(members, _held_out_rates(audit, attribute)),
+        ]
+    summary = (
+        f"The goal takes the lowest ratio from {gate_ratio(manifest, free['impact_ratio'])} to "
+        f"{gate_ratio(manifest, fitted['impact_ratio'])}, and the AUC from {formats.decimal(free['auc'])} to "
+        f"{formats.decimal(fitted['auc'])}."
+    )
+    if len(unknown := groups[groups.group.isna()]):
+        most = unknown.loc[unknown["count"].astype(float).idxmax()]
+        summary += (
+            f" People of unknown {most.attribute} go from {formats.percent(most.unconstrained_rate)} "
+            f"selected to {formats.percent(most.rate)}."
+        )
+    note = (
+        f"The model was fitted on {rows['train']:,} rows, and {rows['held_out']:,} others were held out. "
+        "Those who gain or lose get another decision than the same model would give without the goal. "
+        "People of unknown group are in no ratio, so the goal does not protect them."
+    )
+    return ReportSection("Training rows", [note], groups, parts, summary=summary)
+
+
+def _held_out_rates(audit: Audit, attribute: str) -> dict[str, float]:
+    groups, attributes = (table[table.attribute == attribute] for table in (audit.groups, audit.attributes))
+    return dict(zip([*groups.group, UNKNOWN_GROUP], [*groups.rate, *attributes.unknown_rate], strict=False))
+
+
+def _groups_table(groups: pd.DataFrame, held_out: dict[str, float]) -> TextTable:
+    cells: Cells = {
+        "Group": lambda row: row.group,
+        "Training rows": lambda row: formats.count(row.count),
+        "Rows that gain": lambda row: formats.count(row.gained),
+        "Rows that lose": lambda row: formats.count(row.lost),
+        "Selected without the goal": lambda row: formats.percent(row.unconstrained_rate),
+        "With the goal": lambda row: formats.percent(row.rate),
+        "Expected on new people": lambda row: formats.percent(row.expected_rate),
+        "On the held-out rows": lambda row: formats.percent(held_out.get(row.group)),
+    }
+    return TextTable.of(groups.itertuples(), cells)

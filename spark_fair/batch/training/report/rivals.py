@@ -1,0 +1,123 @@
+"""A version beside others: the model in service, the champion that it repairs, and an earlier version."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from spark_fair.audit import Audit
+from spark_fair.batch.training.drift import drift_table
+from spark_fair.batch.training.report.figures import (
+    Manifest,
+    by_attribute,
+    gate_ratio,
+    rates_chart,
+    side_by_side,
+)
+from spark_fair.report import formats
+from spark_fair.report.page import Part, ReportSection
+from spark_fair.report.tables import Cells, TextTable
+
+_IN_SERVICE = "The model in service"
+
+
+def in_service_section(audit: Audit, manifest: Manifest) -> ReportSection:
+    live = manifest.get("in_service")
+    if live is None:
+        return ReportSection(
+            _IN_SERVICE, summary="No model was in service, so there is none to compare with."
+        )
+    if live.get("changed") is None:
+        summary = f"Version {live['version']} cannot be measured on the held-out rows."
+        return ReportSection(_IN_SERVICE, [live["reason"]], summary=summary, tone="adverse")
+    ours, groups = _held_out(audit, manifest), pd.DataFrame(live["groups"])
+    is_under = (live["impact_ratio"] or 0) < manifest["settings"]["gate_ratio"]
+    summary = (
+        f"This version changes {formats.percent(live['changed'])} of its decisions. On the same rows, it "
+        f"{_against(manifest, live, ours)}"
+    )
+    note = (
+        f"Version {live['version']} was in service, and is scored here on this version's held-out rows. "
+        "Those who gain are selected only by this version, and those who lose only by that one."
+    )
+    parts = [
+        side_by_side("", manifest, {"This version": ours, "In service": live}),
+        *_group_parts(groups, "rate_in_service", "This version", "In service"),
+    ]
+    return ReportSection(
+        _IN_SERVICE, [note], groups, parts, summary=summary, tone="inconclusive" if is_under else ""
+    )
+
+
+def champion_section(audit: Audit, manifest: Manifest) -> ReportSection | None:
+    if not (champion := manifest.get("champion")):
+        return None
+    ours, groups = _held_out(audit, manifest), pd.DataFrame(champion["groups"])
+    note = (
+        "Both are measured on the held-out rows, and the champion's cut-off is set to select the same share. "
+        "Those who gain are selected only after the repair, and those who lose only before it."
+    )
+    parts = [
+        side_by_side("", manifest, {"Repaired": ours, "Champion alone": champion}),
+        *_group_parts(groups, "champion_rate", "Repaired", "Champion alone"),
+    ]
+    summary = f"At the same share selected, the champion alone {_against(manifest, champion, ours)}"
+    return ReportSection("The repair", [note], groups, parts, summary=summary)
+
+
+def _held_out(audit: Audit, manifest: Manifest) -> dict[str, Any]:
+    return {
+        **audit.overall,
+        "selection_rate": audit.overall["rate"],
+        "impact_ratio": manifest["metrics"]["impactRatio"],
+    }
+
+
+def _against(manifest: Manifest, theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> str:
+    return (
+        f"has a lowest ratio of {gate_ratio(manifest, theirs['impact_ratio'])} and an AUC of "
+        f"{formats.decimal(theirs['auc'])}, against this version's "
+        f"{gate_ratio(manifest, ours['impact_ratio'])} and {formats.decimal(ours['auc'])}."
+    )
+
+
+def _group_parts(groups: pd.DataFrame, before: str, ours: str, theirs: str) -> list[Part]:
+    """By attribute, both models' rates and who gains and loses. `before` is the other model's rate."""
+    cells: Cells = {
+        "Group": lambda row: row.group,
+        "Rows": lambda row: formats.count(row.count),
+        "Gain": lambda row: formats.percent(row.gained),
+        "Lose": lambda row: formats.percent(row.lost),
+        "Decisions changed": lambda row: formats.percent(row.changed),
+        f"Selected: {theirs.lower()}": lambda row: formats.percent(getattr(row, before)),
+        f"Selected: {ours.lower()}": lambda row: formats.percent(row.rate),
+    }
+    parts: list[Part] = []
+    for attribute, members in by_attribute(groups):
+        parts += [
+            rates_chart(attribute, members, before, (ours.lower(), theirs.lower())),
+            TextTable.of(members.itertuples(), cells),
+        ]
+    return parts
+
+
+def drift_section(manifest: Manifest, previous: Manifest | None) -> ReportSection:
+    if previous is None:
+        return ReportSection("Drift", ["There is no readable version in service to compare with."])
+    table = drift_table(manifest["groups"], previous["groups"])
+    note = (
+        "Each group's share of the held-out rows and its share selected, against the version in service, "
+        f"{previous['version']}, on its own held-out rows. Both the people and the model differ, so "
+        "a steady rate here does not mean that the same people are selected."
+    )
+    cells: Cells = {
+        "Group": lambda row: row.group,
+        "Share of rows then": lambda row: formats.percent(row.share_before),
+        "Share now": lambda row: formats.percent(row.share_now),
+        "Change of share": lambda row: formats.percent_points(row.share_change),
+        "Selected then": lambda row: formats.percent(row.rate_before),
+        "Selected now": lambda row: formats.percent(row.rate_now),
+        "Change of rate": lambda row: formats.percent_points(row.rate_change),
+    }
+    parts = [TextTable.of(groups.itertuples(), cells, f"By {name}") for name, groups in by_attribute(table)]
+    return ReportSection("Drift", [note], table, parts)

@@ -1,0 +1,159 @@
+"""A scorecard on the page: what each column weighs, a chart of each, and the points table."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from spark_fair.batch.training.report.figures import Manifest
+from spark_fair.card.binning import Intervals, number_text
+from spark_fair.card.definition import Card, Champion, Characteristic
+from spark_fair.card.table import points_table
+from spark_fair.report import formats
+from spark_fair.report.charts import ChartRow, LineChart, RowChart, Series
+from spark_fair.report.page import Part, ReportSection
+from spark_fair.report.tables import Cells, TextTable
+
+_LEGEND = ("with the goal", "without the goal")
+_DIRECTIONS = {1: "more never lowers the points", -1: "more never raises the points", 0: "free"}
+_MOST_LEVELS_DRAWN = 12
+
+
+def points_text(points: float) -> str:
+    """In full: a card holds whole hundredths."""
+    return formats.decimal(points, 2)
+
+
+def sections(manifest: Manifest) -> list[ReportSection]:
+    card = Card.from_json(manifest["card"])
+    return [_card_section(card), _points_section(card)]
+
+
+def _card_section(card: Card) -> ReportSection:
+    columns = pd.DataFrame(map(_column_figures, card.characteristics))
+    heaviest = columns.sort_values("spread", ascending=False, kind="stable")
+    ordered = [card.characteristics[place] for place in heaviest.index]
+    cells: Cells = {
+        "Column": lambda row: row.column,
+        "Direction": lambda row: "–" if row.is_category else _DIRECTIONS[row.direction],
+        "Bins": lambda row: formats.count(row.bins),
+        "Fewest points": lambda row: _signed(row.lowest),
+        "Most points": lambda row: _signed(row.highest),
+        "Spread": lambda row: points_text(row.spread),
+        "Without the goal": lambda row: points_text(row.unconstrained_spread),
+    }
+    if columns.reason.notna().any():
+        cells = {**cells, "Reason given": lambda row: row.reason or row.column}
+    parts: list[Part] = [
+        TextTable.of(
+            heaviest.itertuples(), cells, "Columns, the heaviest first", ["Direction", "Reason given"]
+        ),
+        "The spread is the standard deviation of a column's points over the training rows.",
+        *(_steps_chart(part) for part in ordered if part.ordered_points),
+        *(_levels_chart(part) for part in ordered if not part.ordered_points),
+    ]
+    scale, base, cutoff = card.scale, points_text(card.base_points), points_text(card.cutoff_points)
+    notes = [
+        f"An applicant starts with {base} points, and adds those of one bin in each column. At {cutoff} or "
+        f"more the decision is favorable. The scale puts odds of {scale.anchor_odds:g} to 1 at "
+        f"{scale.anchor_points:g} points, and doubles them every {scale.points_to_double_odds:g}.",
+        *([_champion_rule(card.champion)] if card.champion else []),
+    ]
+    weighty = list(heaviest.column[heaviest.spread > 0][:3])
+    summary = (
+        f"{formats.counted(len(columns), 'column')}{' and the champion' if card.champion else ''}, with a "
+        f"base of {base} points and a cut-off of {cutoff}."
+        + (f" The points vary most with {formats.listed(weighty)}." if weighty else "")
+    )
+    return ReportSection("The scorecard", notes, columns, parts, summary=summary)
+
+
+def _column_figures(part: Characteristic) -> dict[str, object]:
+    shares = pd.Series(part.counts) / max(sum(part.counts), 1)
+
+    def spread(points: tuple[float, ...]) -> float:
+        return float(shares @ (points - shares @ points) ** 2) ** 0.5
+
+    return {
+        "column": part.column,
+        "is_category": not part.ordered_points,
+        "direction": part.direction,
+        "bins": len(part.points),
+        "lowest": min(part.points),
+        "highest": max(part.points),
+        "spread": spread(part.points),
+        "unconstrained_spread": spread(part.unconstrained_points),
+        "reason": part.reason,
+    }
+
+
+def _champion_rule(champion: Champion) -> str:
+    scale = "log-odds" if champion.kind == "probability" else "value"
+    slope, center, free = map(
+        formats.significant, (champion.slope, champion.center, champion.unconstrained_slope)
+    )
+    return (
+        f"The champion, '{champion.column}', adds {slope} points for each 1 by which its {scale} is above "
+        f"{center} ({free} without the goal). The columns' points are a correction to it."
+    )
+
+
+def _signed(points: float) -> str:
+    return formats.signed(points, 2)
+
+
+def _bins(part: Characteristic) -> Iterator[tuple[str, int, float, float]]:
+    return zip(part.binning.labels, part.counts, part.points, part.unconstrained_points, strict=True)
+
+
+def _steps_chart(part: Characteristic) -> LineChart:
+    assert isinstance(part.binning, Intervals)
+    edges, count = ["", *map(number_text, part.binning.edges)], part.binning.intervals
+    others = [
+        f"{label}: {_signed(points)} ({_signed(free)} without the goal)"
+        for label, rows, points, free in list(_bins(part))[count:]
+        if rows
+    ]
+    return LineChart(
+        part.column,
+        [
+            Series(_LEGEND[0], edges, part.points[:count]),
+            Series(_LEGEND[1], edges, part.unconstrained_points[:count], is_muted=True),
+        ],
+        y_title=f"Points; {_DIRECTIONS[part.direction] if part.direction else 'no direction is set'}",
+        x_labels=edges,
+        steps=True,
+        note="; ".join(others),
+    )
+
+
+def _levels_chart(part: Characteristic) -> RowChart:
+    seen = sorted((entry for entry in _bins(part) if entry[1]), key=lambda entry: -entry[1])
+    drawn = sorted(seen[:_MOST_LEVELS_DRAWN], key=lambda entry: -entry[2])
+    rows = [
+        ChartRow(label, points, f"{_signed(points)} ({_signed(free)})", other=free)
+        for label, _, points, free in drawn
+    ]
+    note = f"The {len(drawn)} commonest of {len(seen)} levels." if len(drawn) < len(seen) else ""
+    return RowChart(
+        part.column, rows, bars=True, legend=("points with the goal", "(without the goal)"), note=note
+    )
+
+
+def _points_section(card: Card) -> ReportSection:
+    table = points_table(card)
+    cells: Cells = {
+        "Bin": lambda row: row.bin,
+        "Rows": lambda row: formats.count(row.count),
+        "Favorable": lambda row: formats.percent(row.favorable_rate),
+        "Points": lambda row: _signed(row.points),
+        "Without the goal": lambda row: _signed(row.unconstrained_points),
+    }
+    note = (
+        f"Every bin, with its training rows and their share of favorable outcomes. The base is "
+        f"{points_text(card.base_points)} points ({points_text(card.unconstrained_base_points)} without the "
+        f"goal), and the cut-off {points_text(card.cutoff_points)}. (other) holds rare and unseen levels."
+    )
+    tables = [
+        TextTable.of(bins.itertuples(), cells, name) for name, bins in table.groupby("column", sort=False)
+    ]
+    return ReportSection("Points table", [note], table, tables, in_columns=True)
