@@ -96,14 +96,15 @@ def check_quality(
         return Check(
             metric, "fail", None, "Undefined on the held-out rows, which may lack one of the labels."
         )
+    written = formats.percent if metric in ("accuracy", "precision") else formats.decimal
     if baseline is None:
-        return Check(metric, "pass", value, f"{value:.4f}. No model is in service to compare with.")
+        return Check(metric, "pass", value, f"{written(value)}. No model is in service to compare with.")
     if baseline_value is None:
-        detail = f"{value:.4f}, but it is undefined for {baseline}, the model in service, on the same rows."
+        detail = f"{written(value)}, but undefined for {baseline}, the model in service, on the same rows."
         return Check(metric, "fail", value, detail)
     drop = baseline_value - value if is_larger_better(metric) else value - baseline_value
     has_fallen = round(drop, 12) > max_drop
-    detail = f"{value:.4f}, against {baseline_value:.4f} for {baseline}, the model in service"
+    detail = f"{written(value)}, against {written(baseline_value)} for {baseline}, the model in service"
     detail += f": worse by more than {max_drop:g}." if has_fallen else f"; a fall of {max_drop:g} is allowed."
     return Check(metric, "fail" if has_fallen else "pass", value, detail)
 

@@ -128,7 +128,7 @@ def test_a_weaker_model_does_not_replace_one_that_went_into_service_during_its_r
         ),
     )
     assert (done.status, done.json["promoted"], done.json["in_service"]) == (3, False, first)
-    assert f"against {trained[1].json['metrics']['areaUnderROC']:.4f} for {first}" in done.err
+    assert f"against {trained[1].json['metrics']['areaUnderROC']:.3f} for {first}" in done.err
 
 
 def test_an_unmet_goal_exits_3_with_no_version_or_with_one_that_fails_the_gate(
