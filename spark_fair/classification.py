@@ -11,12 +11,11 @@ classes below, so they stay in this module.
 from pyspark.ml.linalg import DenseVector, Vector
 from scipy import special
 
-from spark_fair.stages.estimator import FairEstimator
-from spark_fair.stages.model import FairModel
+from spark_fair.stages.linear import LinearEstimator, LinearModel
 from spark_fair.stages.params import LogisticParams, SvmParams
 
 
-class FairLogisticRegressionModel(FairModel, LogisticParams):
+class FairLogisticRegressionModel(LinearModel, LogisticParams):
     """Fitted by `FairLogisticRegression`."""
 
     def predictProbability(self, value: Vector) -> DenseVector:
@@ -24,29 +23,29 @@ class FairLogisticRegressionModel(FairModel, LogisticParams):
         return DenseVector([1 - probability, probability])
 
 
-class FairHingeClassifierModel(FairModel):
+class FairHingeClassifierModel(LinearModel):
     """Fitted by `FairHingeClassifier`."""
 
 
-class FairLinearSVCModel(FairModel, SvmParams):
+class FairLinearSVCModel(LinearModel, SvmParams):
     """Fitted by `FairLinearSVC`."""
 
 
-class FairLogisticRegression(FairEstimator[FairLogisticRegressionModel], LogisticParams):
+class FairLogisticRegression(LinearEstimator[FairLogisticRegressionModel], LogisticParams):
     """Logistic regression under a fairness goal: an impact ratio of 0.8, unless another is set."""
 
     _loss = "logistic"
     _model_class = FairLogisticRegressionModel
 
 
-class FairHingeClassifier(FairEstimator[FairHingeClassifierModel]):
+class FairHingeClassifier(LinearEstimator[FairHingeClassifierModel]):
     """The hinge loss with no penalty, under a fairness goal. `FairLinearSVC` adds a penalty."""
 
     _loss = "hinge"
     _model_class = FairHingeClassifierModel
 
 
-class FairLinearSVC(FairEstimator[FairLinearSVCModel], SvmParams):
+class FairLinearSVC(LinearEstimator[FairLinearSVCModel], SvmParams):
     """A linear support vector machine under a fairness goal."""
 
     _loss = "hinge"

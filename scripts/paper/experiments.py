@@ -12,8 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.classification import FairHingeClassifier, FairLinearSVC, FairLogisticRegression
-from spark_fair.stages.estimator import FairEstimator
-from spark_fair.stages.model import FairModel
+from spark_fair.stages.linear import LinearEstimator, LinearModel
 from spark_fair.tradeoff import Tradeoff, tradeoff
 
 from . import baselines
@@ -28,7 +27,7 @@ _WEIGHT_ROUNDS = 8
 _SEED = 0
 
 
-def classifier(name: str, training_rows: int) -> FairEstimator[Any]:
+def classifier(name: str, training_rows: int) -> LinearEstimator[Any]:
     """The paper's equations 2, 3 and 5."""
     if name == "logistic":
         return FairLogisticRegression(regParam=0)
@@ -100,7 +99,9 @@ class Experiments:
         place = {"classifier": "logistic", "sensitive": "sex", "method": "ratio goal"}
         return self._of_models(ratio_path(self._train).models, "min_impact_ratio", RATIOS, place)
 
-    def _with_steady_share(self, estimator: FairEstimator[Any], plain: list[FairModel]) -> list[FairModel]:
+    def _with_steady_share(
+        self, estimator: LinearEstimator[Any], plain: list[LinearModel]
+    ) -> list[LinearModel]:
         """The same bounds, each with the penalty on positives that restores the unconstrained share.
 
         `covarianceFactor` would start from each weight's own unconstrained fit. The paper's bounds stay
@@ -135,7 +136,7 @@ class Experiments:
                 )
         return nearest
 
-    def _margins(self, models: Sequence[FairModel]) -> np.ndarray:
+    def _margins(self, models: Sequence[LinearModel]) -> np.ndarray:
         """(models, people), from one Spark job."""
         scored = self._rows
         for index, model in enumerate(models):
@@ -147,7 +148,7 @@ class Experiments:
         return table.set_index("id").sort_index().to_numpy().T
 
     def _of_models(
-        self, models: Sequence[FairModel], setting: str, values: Sequence[float], place: dict[str, Any]
+        self, models: Sequence[LinearModel], setting: str, values: Sequence[float], place: dict[str, Any]
     ) -> Iterator[dict[str, Any]]:
         for value, model, margins in zip(values, models, self._margins(models), strict=True):
             fit = {

@@ -7,10 +7,12 @@ import numpy as np
 
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.subgroups import Section, Subgroups, divide
+from spark_fair.core.decisions import DecisionCounts
 from spark_fair.core.fairness.ratios import FOUR_FIFTHS, GroupCounts, GroupRatios, lowest_ratio
 from spark_fair.core.fit import Fit
 from spark_fair.core.ratio.cutoff import SHARE_TOLERANCE
 from spark_fair.core.ratio.goal import is_degenerate, judge
+from spark_fair.core.settings import Goal
 from spark_fair.errors import UnmetGoalError
 
 _ONE_SIDED = 0.99
@@ -21,8 +23,14 @@ _ROWS_PER_FEATURE = 10
 def judge_sections(
     fit: Fit, labels: tuple[int | None, ...], which: str = "favorable"
 ) -> dict[Section, GroupRatios]:
+    return judge_counts(fit.decisions.counts, fit.goal, labels, which)
+
+
+def judge_counts(
+    counts: DecisionCounts, goal: Goal, labels: tuple[int | None, ...], which: str
+) -> dict[Section, GroupRatios]:
     """The counted decisions of each categorical attribute, within each of `labels`."""
-    counts, sizes = fit.decisions.counts, fit.decisions.counts.sizes
+    sizes = counts.sizes
     sums = [sizes.rows, sizes.weights, counts.weights[which], sizes.squared_weights]
     by_label = np.array([counts.merged(values, labels) for values in sums]).clip(0)
     any_label = counts.merged(sizes.rows, (None,))
@@ -34,7 +42,7 @@ def judge_sections(
             groups = GroupCounts(
                 attribute.groups, rows, weight, selected, squares, any_label[whole[attribute]]
             )
-            judged[section] = judge(fit.goal, attribute.name, groups)
+            judged[section] = judge(goal, attribute.name, groups)
     return judged
 
 

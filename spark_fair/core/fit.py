@@ -22,6 +22,7 @@ from spark_fair.core.problem.trends import with_shown_directions
 from spark_fair.core.ratio.cutoff import Cuts, find_cut
 from spark_fair.core.ratio.goal import RatioGoal
 from spark_fair.core.ratio.starts import Decided, RatioFit, rates_of, spread_of
+from spark_fair.core.rounding import Rounding
 from spark_fair.core.settings import Attribute, Goal, Learner
 
 # A hinge optimum that is constant comes out with margins that differ by about the last smoothing.
@@ -128,8 +129,7 @@ class Fitter:
     def fit(self, goals: list[Goal]) -> Steps[list[Fit]]:
         no_bounds = self._bounds(goals[0], None)
         if any(run.direction is None for run in self.learner.runs):
-            free = self.coordinates.linear((yield from self._solve(no_bounds, self._draft_slack)).theta)
-            directed = with_shown_directions(self.learner, self.moments, free.coefficients)
+            directed = yield from self._directed(goals[0])
             return (yield from Fitter(Objective.of(directed, self.moments), self.moments).fit(goals))
         given = {
             index: self._bounds(goal, self.covariances[goal.compared_labels].given_limits(goal))
@@ -151,6 +151,16 @@ class Fitter:
             self._finish(goal, unconstrained, given.get(i), solved.get(i)) for i, goal in enumerate(goals)
         ]
         return (yield from together(finishes))
+
+    def _directed(self, goal: Goal) -> Steps[Learner]:
+        """A champion is left out: it holds the columns' effects already, and would hide their directions."""
+        width, grid = self.moments.counts.width, self.learner.grid
+        champion = range(width if grid is None else grid.starts[-1], width)
+        alone = replace(self.learner, left_out=(*self.learner.left_out, *champion))
+        fitter = Fitter(Objective.of(alone, self.moments), self.moments)
+        free = yield from fitter._solve(fitter._bounds(goal, None), self._draft_slack)
+        coefficients = fitter.coordinates.linear(free.theta).coefficients
+        return with_shown_directions(self.learner, self.moments, coefficients)
 
     def _slack(self, goal: Goal, is_returned: bool = True) -> float:
         is_draft = not is_returned or goal.min_impact_ratio is not None
@@ -220,7 +230,13 @@ class Fitter:
             decided = yield from search.run(decided, rates)
         theta = bounds.box.clipped(decided.solution.theta)
         decided = replace(decided, solution=replace(decided.solution, theta=theta))
-        rule, decisions = yield from self._count(goal, decided, before)
+        rule = self._rule(decided)
+        if self.learner.grid is not None:
+            rounding = Rounding(
+                self.learner.grid, self.moments.means, goal, ratio, covariances, bounds.limits
+            )
+            rule = yield from rounding.of(rule)
+        rule, decisions = yield from self._count(goal, rule, decided, before)
         return Fit(
             learner=self.learner,
             goal=goal,
@@ -234,7 +250,9 @@ class Fitter:
             decisions=decisions,
             ratio=ratio,
             covariances=covariances,
-            covariance_values=covariances.matrix @ theta,
+            covariance_values=covariances.by_feature @ rule.model.coefficients
+            if self.learner.grid
+            else covariances.matrix @ theta,
             covariance_limits=bounds.limits,
             covariance_factor=factor,
             unconstrained_covariances=covariances.matrix @ unconstrained.theta,
@@ -288,10 +306,12 @@ class Fitter:
         model = self.coordinates.model(decided.solution.theta)
         return Rule.at_cut(model, decided.cut, self.learner.loss == "logistic")
 
-    def _count(self, goal: Goal, decided: Decided, unconstrained: Decided) -> Steps[tuple[Rule, Decisions]]:
+    def _count(
+        self, goal: Goal, rule: Rule, decided: Decided, unconstrained: Decided
+    ) -> Steps[tuple[Rule, Decisions]]:
         last_move = decided.solution.last_move if self.learner.reg_param == 0 else None
         task = DecisionTask(
-            self._rule(decided),
+            rule,
             self._rule(unconstrained),
             goal.favorable_label,
             self.objective.loss(),

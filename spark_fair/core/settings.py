@@ -1,8 +1,9 @@
 """What a fit is asked for."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 MAX_GROUPS = 100
 """Groups per categorical attribute, or per crossing."""
@@ -12,6 +13,8 @@ MAX_NEWTON_FEATURES = 2048
 """Wider data gets the limited-memory solver, which holds no d × d matrix."""
 MAX_GROUPS_TIMES_FEATURES = 1 << 25
 """Each task returns a vector of feature sums for every group."""
+# Stands in for the infinite margin of a threshold of 0 or 1.
+_SUREST_MARGIN = 600.0
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,28 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Grid:
+    """A scorecard's points, counted in ticks. More ticks are more favorable."""
+
+    margin_per_tick: float
+    """Negative if the favorable label is 0."""
+    ticks_at_zero: float
+    starts: tuple[int, ...]
+    """Each column's first bin, and then the end of the last. A feature after them is the champion's score."""
+
+    def margin_at(self, ticks: Any) -> Any:
+        return (ticks - self.ticks_at_zero) * self.margin_per_tick
+
+    def ticks_at(self, margin: Any) -> Any:
+        return self.ticks_at_zero + margin / self.margin_per_tick
+
+    def cutoff(self, cut: float) -> int:
+        """The fewest ticks that are favorable, where label 1 needs a margin strictly above `cut`."""
+        ticks = self.ticks_at(min(max(cut, -_SUREST_MARGIN), _SUREST_MARGIN))
+        return math.floor(ticks) + 1 if self.margin_per_tick > 0 else math.ceil(ticks)
+
+
+@dataclass(frozen=True)
 class Learner:
     """The problem without its goal. Fits with equal learners share one unconstrained solution."""
 
@@ -70,6 +95,8 @@ class Learner:
     runs: tuple[Run, ...] = ()
     left_out: tuple[int, ...] = ()
     """Features whose coefficients are held at 0."""
+    grid: Grid | None = None
+    """If given, the model is rounded to it, and its decisions are counted after that."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from scipy import sparse
 from spark_fair.core.data.blocks import Array, Block, Groups, Matrix, concatenate, csr
 from spark_fair.core.data.passes import Sums, add
 from spark_fair.core.settings import MAX_GROUPS, MAX_PROBABILITY_SUM, Attribute
+from spark_fair.engine.arrow_bins import CHAMPION, Coding
 
 DENSE, NULL_VECTOR = -1, -2
 """Stand-ins for a sparse vector's size."""
@@ -32,7 +33,8 @@ class Fault:
 
 @dataclass(frozen=True)
 class RowLayout:
-    features: str
+    features: str | Coding | None
+    """The name of a vector column, or the coding of raw columns once it is known."""
     label: str
     weight: str | None
     attributes: tuple[Attribute, ...]
@@ -67,7 +69,8 @@ def _fingerprint(block: Block, layout: RowLayout) -> Array:
     if layout.is_cached:
         return np.array([labels, 0.0, 0.0])
     marks = sum((1.0 + block.positive) @ _marks(values) for values in block.attributes)
-    return np.array([labels, (features.data if sparse.issparse(features) else features).sum(), marks])
+    stored = features.data.sum() + features.indices.sum() if sparse.issparse(features) else features.sum()
+    return np.array([labels, stored, marks])
 
 
 def _marks(values: Groups | Array) -> Array:
@@ -119,24 +122,23 @@ class _Reader:
         """The batch's valid rows that have a weight."""
         if not batch.num_rows:
             return None
-        layout, sizes, labels = self._layout, _numbers(batch["size"]), _numbers(batch["label"])
+        layout, labels = self._layout, _numbers(batch["label"])
         weights = _numbers(batch["weight"]) if layout.weight else np.ones(len(labels))
-        features = _features(sizes, batch["indices"], batch["values"])
+        features = layout.features.features(batch) if isinstance(layout.features, Coding) else _vectors(batch)
         attributes = tuple(_attribute(batch, index, a) for index, a in enumerate(layout.attributes))
         block = Block(features, labels == 1, weights, attributes)
         if layout.is_checked:
             return block
-        invalid = self._invalid_rows(block, sizes, labels)
+        invalid = self._invalid_rows(block, batch, labels)
         weightless = ~invalid & (weights == 0)
         self._skipped += int(invalid.sum())
         self._weightless += int(weightless.sum())
         return block[np.flatnonzero(~(invalid | weightless))] if (invalid | weightless).any() else block
 
-    def _invalid_rows(self, block: Block, sizes: Array, labels: Array) -> Array:
+    def _invalid_rows(self, block: Block, batch: pa.RecordBatch, labels: Array) -> Array:
         layout, weights = self._layout, block.weights
         checks = [
-            (Fault(layout.features, "feature vectors must not be null", True), sizes == NULL_VECTOR, None),
-            (Fault(layout.features, "features must be finite", True), *_non_finite(block.features)),
+            *_feature_checks(layout.features, block, batch),
             (Fault(layout.label, "labels must be 0 or 1", True), ~np.isfinite(labels), labels),
             (
                 Fault(layout.label, "labels must be 0 or 1"),
@@ -161,6 +163,23 @@ class _Reader:
                 self._examples[fault] = ["null or NaN" if np.isnan(value) else f"{value:g}"]
                 invalid |= rows
         return invalid
+
+
+def _feature_checks(
+    features: str | Coding | None, block: Block, batch: pa.RecordBatch
+) -> list[tuple[Fault, Array, Array | None]]:
+    if isinstance(features, str):
+        is_null = _numbers(batch["size"]) == NULL_VECTOR
+        return [
+            (Fault(features, "feature vectors must not be null", True), is_null, None),
+            (Fault(features, "features must be finite", True), *_non_finite(block.features)),
+        ]
+    if features is None or not features.champion:
+        return []
+    scores = _numbers(batch[CHAMPION])
+    wanted = "a finite number" if features.surest_probability is None else "a probability"
+    fault = Fault(features.champion, f"the champion's score must be {wanted}", True)
+    return [(fault, ~np.isfinite(features.champion_feature(scores)), scores)]
 
 
 def _attribute_checks(attribute: Attribute, values: Array) -> list[tuple[Fault, Array, Array]]:
@@ -202,8 +221,9 @@ def _attribute(batch: pa.RecordBatch, index: int, attribute: Attribute) -> Group
     return Groups(_numbers(codes), tuple(coded.dictionary.to_pylist()))
 
 
-def _features(sizes: Array, index_lists: pa.ListArray, value_lists: pa.ListArray) -> Matrix:
+def _vectors(batch: pa.RecordBatch) -> Matrix:
     """Dense if every row is, else CSR. A null vector becomes a row of zeros."""
+    sizes, index_lists, value_lists = _numbers(batch["size"]), batch["indices"], batch["values"]
     values, starts = _numbers(value_lists.flatten()), _numbers(value_lists.offsets)
     starts = starts - starts[0]
     lengths, is_dense = np.diff(starts), sizes == DENSE

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
-from spark_fair.core.data.passes import Request, Sums, add
+from spark_fair.core.data.passes import Sums, add
 from spark_fair.engine.shipping import Portable
 
 logger = logging.getLogger("spark_fair")
@@ -35,11 +35,11 @@ class ConnectRoute:
         self._tasks: int | None = None
         self._is_persisted = False
 
-    def total(self, task: _PartitionTask, request: Request, description: str) -> Sums:
+    def total(self, task: _PartitionTask, floats: int, description: str) -> Sums:
         if self._tasks is None:
             self._persist()
         pieces = _map_to_pieces(self._flat, task)
-        task_bytes = 8 * request.floats
+        task_bytes = 8 * floats
         if self._depth > 1 and task_bytes * (self._tasks or 0) > self.result_bytes:
             mergers = max(self.result_bytes // task_bytes, 1)
             pieces = _map_to_pieces(pieces.repartition(mergers, "task"), _merger())

@@ -18,6 +18,7 @@ from typing import Any
 from pyspark import cloudpickle
 
 MISSING_LIBRARIES = "spark_fair needs these libraries on the executors:"
+_ENGINE = ("engine/__init__.py", "engine/arrow.py", "engine/arrow_bins.py")
 
 
 class Portable:
@@ -44,7 +45,7 @@ def _modules(folder: str) -> Iterator[str]:
 @cache
 def _bundle() -> tuple[str, bytes]:
     root = resources.files("spark_fair")
-    paths = ["__init__.py", "errors.py", "engine/__init__.py", "engine/arrow.py", *_modules("core")]
+    paths = ["__init__.py", "errors.py", *_ENGINE, *_modules("core")]
     sources = {f"spark_fair/{path}": root.joinpath(path).read_text(encoding="utf-8") for path in paths}
     packed = zlib.compress(json.dumps(sources).encode())
     return hashlib.sha256(packed).hexdigest(), packed

@@ -22,6 +22,7 @@ from spark_fair.core.data.passes import Request, Sums, add
 from spark_fair.core.data.sample import SampleLimits
 from spark_fair.engine import jvm
 from spark_fair.engine.arrow import Fault, partition_sums
+from spark_fair.engine.arrow_bins import Coding
 from spark_fair.engine.connect_route import ConnectRoute
 from spark_fair.engine.shipping import MISSING_LIBRARIES, Portable
 from spark_fair.engine.training_rows import Source, flatten
@@ -63,14 +64,27 @@ class SparkData:
     def skipped_rows(self) -> int:
         return int(self._first_pass["skipped"])
 
+    def code_by(self, coding: Coding) -> None:
+        """Say how raw inputs become features, which `total` needs to know."""
+        self._layout = replace(self._layout, features=coding)
+
     def total(self, request: Request) -> Sums:
-        self._passes += 1
-        description = f"{self._name}, pass {self._passes}: {request.description}"
         layout = self._layout
         if layout.is_checked and not request.reads_attributes:
             layout = replace(layout, attributes=())
+        task = partial(partition_sums, layout, request.task)
+        result = self.over_batches(task, request.description, request.floats)
+        if result is None:
+            return None
+        self._check(result)
+        return result["sums"]
+
+    def over_batches(self, task: _PartitionTask, purpose: str, floats: int) -> Sums:
+        """One pass over the rows as they are cached, unchecked. A partition's sums hold about `floats`."""
+        self._passes += 1
+        description = f"{self._name}, pass {self._passes}: {purpose}"
         try:
-            result = self._route.total(partial(partition_sums, layout, request.task), request, description)
+            result = self._route.total(task, floats, description)
         except Exception as error:
             lacking = re.search(re.escape(MISSING_LIBRARIES) + r" \w.*", str(error))
             if lacking:
@@ -79,10 +93,7 @@ class SparkData:
         elapsed = time.monotonic() - self._started
         is_unseen = elapsed > _LONG_FIT_SECONDS and not logger.hasHandlers()
         logger.log(logging.WARNING if is_unseen else logging.INFO, "%s (%.1f s in all)", description, elapsed)
-        if result is None:
-            return None
-        self._check(result)
-        return result["sums"]
+        return result
 
     def _check(self, result: Sums) -> None:
         for kind, *details in result.get("refusals", []):
@@ -122,7 +133,7 @@ class _RddRoute:
         self._batches: Any = None
         self.result_bytes = min(jvm.max_result_bytes(self._spark) // 2 or sys.maxsize, _LARGEST_RESULT_BYTES)
 
-    def total(self, task: _PartitionTask, request: Request, description: str) -> Sums:
+    def total(self, task: _PartitionTask, floats: int, description: str) -> Sums:
         context, schema = self._spark.sparkContext, self._schema
 
         def of_partition(frames: Iterable[bytes]) -> list[Sums]:
@@ -145,7 +156,7 @@ class _RddRoute:
             )
             # Any depth above 1 shuffles, which pays only if the driver could not take every task's sums.
             tasks = self._batches.getNumPartitions()
-            depth = self._depth if tasks > 256 or 8 * request.floats * tasks > self.result_bytes else 1
+            depth = self._depth if tasks > 256 or 8 * floats * tasks > self.result_bytes else 1
             return partials.treeAggregate(None, Portable(add), Portable(add), depth)
 
     def release(self) -> None:

@@ -1,13 +1,16 @@
 """The user's columns as the flat ones that executors read, with every check that needs only the schema."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from spark_fair.core.settings import Attribute
 from spark_fair.engine.arrow import DENSE, NULL_VECTOR, RowLayout
+from spark_fair.engine.arrow_bins import Coding
 from spark_fair.engine.columns import (
     column,
     column_type,
@@ -20,11 +23,17 @@ from spark_fair.engine.columns import (
 from spark_fair.errors import InvalidInputError
 
 
+class RawInputs(Protocol):
+    def columns(self, df: DataFrame) -> dict[str, Column]:
+        """As `arrow_bins` reads them."""
+
+
 @dataclass(frozen=True)
 class Source:
     """Where a fit's rows come from. Fits with equal sources share one cached copy and their passes."""
 
-    features: str
+    features: str | RawInputs
+    """A vector column, or raw columns that `coding` turns into features."""
     label: str
     weight: str | None
     sensitive: tuple[str, ...]
@@ -36,6 +45,7 @@ class Source:
     aggregation_depth: int
     warm_start_rows: int
     seed: int
+    coding: Coding | None = None
 
     @property
     def crossings(self) -> list[tuple[str, ...]]:
@@ -50,9 +60,19 @@ class Source:
             *(Attribute(name, "continuous") for name in self.continuous),
         )
 
+    def attributes_of(self, df: DataFrame) -> list[Attribute]:
+        """`attributes`, with what the columns' types add."""
+        fractional = {
+            name
+            for name in self.sensitive
+            if isinstance(column_type(df, name, "sensitiveCols"), T.FractionalType)
+        }
+        return [replace(a, must_be_whole=a.name in fractional) for a in self.attributes]
+
     @property
     def layout(self) -> RowLayout:
-        return RowLayout(self.features, self.label, self.weight, self.attributes, self.block_bytes)
+        features = self.features if isinstance(self.features, str) else self.coding
+        return RowLayout(features, self.label, self.weight, self.attributes, self.block_bytes)
 
 
 def vector_fields(df: DataFrame, name: str) -> Column:
@@ -69,16 +89,9 @@ def vector_fields(df: DataFrame, name: str) -> Column:
 def flatten(df: DataFrame, source: Source) -> DataFrame:
     if df.isStreaming:
         raise InvalidInputError("A streaming DataFrame can be scored but not fitted on. Fit on a table.")
-    vector = vector_fields(df, source.features)
-    # Arrow conversion is several times slower for a whole struct, or for a list column that holds nulls.
-    columns = {
-        "size": F.when(vector.isNull(), NULL_VECTOR)
-        .when(vector["type"] == 1, DENSE)
-        .otherwise(vector["size"]),
-        "indices": F.coalesce(vector["indices"], F.array().cast("array<int>")),
-        "values": F.coalesce(vector["values"], F.array().cast("array<double>")),
-        "label": number_column(df, source.label, "labelCol"),
-    }
+    features = source.features
+    columns = _vector_columns(df, features) if isinstance(features, str) else features.columns(df)
+    columns["label"] = number_column(df, source.label, "labelCol")
     if source.weight:
         columns["weight"] = number_column(df, source.weight, "weightCol")
     for index, attribute in enumerate(source.attributes):
@@ -91,6 +104,18 @@ def flatten(df: DataFrame, source: Source) -> DataFrame:
         for position, name in enumerate(attribute.groups):
             columns[f"z{index}_{position}"] = number_column(df, name, "groupProbabilityCols")
     return df.select(*(value.alias(name) for name, value in columns.items()))
+
+
+def _vector_columns(df: DataFrame, name: str) -> dict[str, Column]:
+    vector = vector_fields(df, name)
+    # Arrow conversion is several times slower for a whole struct, or for a list column that holds nulls.
+    return {
+        "size": F.when(vector.isNull(), NULL_VECTOR)
+        .when(vector["type"] == 1, DENSE)
+        .otherwise(vector["size"]),
+        "indices": F.coalesce(vector["indices"], F.array().cast("array<int>")),
+        "values": F.coalesce(vector["values"], F.array().cast("array<double>")),
+    }
 
 
 def vector_metadata(df: DataFrame, name: str) -> tuple[int | None, list[str] | None]:

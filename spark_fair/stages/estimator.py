@@ -1,9 +1,10 @@
-"""What the three classifiers share: fitting one or many settings, and reporting an unmet goal."""
+"""What every estimator shares: fitting one or many settings, and reporting an unmet goal."""
 
 import threading
 import warnings
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pyspark.ml import Estimator
 from pyspark.ml.param import Param
@@ -12,22 +13,28 @@ from pyspark.sql import DataFrame
 from spark_fair.core.diagnostics import Diagnostics
 from spark_fair.engine.persistence import Savable
 from spark_fair.errors import SparkFairWarning, UnmetGoalError
-from spark_fair.stages.fitting import Fitted, fit_all
+from spark_fair.stages.fitting import fit_all
 from spark_fair.stages.model import FairModel
-from spark_fair.stages.params import FitParams
-from spark_fair.stages.request import FitRequest
+from spark_fair.stages.params import SharedParams
+from spark_fair.stages.request import FitRequest, Fitted
 from spark_fair.stages.summary import summarize
 
 M = TypeVar("M", bound=FairModel)
 
 
-class FairEstimator(Estimator[M], FitParams, Savable, Generic[M]):
-    _loss: ClassVar[Literal["logistic", "hinge"]]
+class FairEstimator(Estimator[M], SharedParams, Savable, Generic[M]):
     _model_class: type[M]
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
         self.setParams(**params)
+
+    @abstractmethod
+    def _request(self) -> FitRequest: ...
+
+    @abstractmethod
+    def _learnt(self, fitted: Fitted) -> dict[str, Any]:
+        """The model's saved state, but for its summary."""
 
     def _fit(self, dataset: DataFrame) -> M:
         ((model, failure),) = fit_together([self], dataset)
@@ -41,22 +48,16 @@ class FairEstimator(Estimator[M], FitParams, Savable, Generic[M]):
 
 
 def request_of(estimator: FairEstimator[M]) -> FitRequest:
-    return FitRequest.of(estimator, estimator._loss)
+    return estimator._request()
 
 
 def model_of(estimator: FairEstimator[M], fitted: Fitted) -> tuple[M, UnmetGoalError | None]:
     """The model, and its failure to meet the goal, if any."""
     fit, diagnostics = fitted.fit, Diagnostics(fitted.fit, fitted.feature_names)
     threshold = estimator.getThreshold() if fit.goal.selection_rate is None else fit.rule.threshold
-    model = estimator._model_class(
-        {
-            "coefficients": fit.rule.model.coefficients.tolist(),
-            "intercept": float(fit.rule.model.intercept),
-            "featureMeans": fit.moments.means.tolist(),
-            "featureNames": fitted.feature_names,
-            "summary": summarize(fit, diagnostics, fitted.skipped_rows, threshold).to_dict(),
-        }
-    )
+    summary = summarize(fit, diagnostics, fitted.skipped_rows, threshold).to_dict()
+    summary["warnings"] += fitted.cautions
+    model = estimator._model_class({**estimator._learnt(fitted), "summary": summary})
     # As in MLlib, a model has its estimator's uid, so that a Param map meant for one fits the other.
     model._resetUid(estimator.uid)
     estimator._copyValues(model)

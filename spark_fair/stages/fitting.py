@@ -3,26 +3,13 @@
 import contextlib
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
-from pyspark.sql import types as T
 from threadpoolctl import threadpool_limits
 
-from spark_fair.core.fit import Fit, train
-from spark_fair.core.settings import Attribute
-from spark_fair.engine.columns import column_type
 from spark_fair.engine.spark_data import SparkData
-from spark_fair.engine.training_rows import Source, vector_metadata
 from spark_fair.errors import InvalidInputError
-from spark_fair.stages.request import FitRequest
-
-
-@dataclass(frozen=True)
-class Fitted:
-    fit: Fit
-    skipped_rows: int
-    feature_names: list[str] | None
+from spark_fair.stages.request import FitRequest, Fitted
 
 
 def fit_all(df: DataFrame, requests: Sequence[FitRequest], name: str) -> list[Fitted]:
@@ -43,21 +30,8 @@ def fitting(
     df: DataFrame, requests: Sequence[FitRequest], name: str
 ) -> Iterator[tuple[list[Fitted], SparkData]]:
     """The fits of requests with one source, and their rows, which stay cached until the context ends."""
-    source = requests[0].source
-    with SparkData(df, source, name) as data, _BLAS.on_one_thread():
-        problems = [(request.learner, request.goal) for request in requests]
-        fits = train(data, _with_types(df, source), problems, data.sample_limits)
-        _, names = vector_metadata(df, source.features)
-        yield [Fitted(fit, data.skipped_rows, names) for fit in fits], data
-
-
-def _with_types(df: DataFrame, source: Source) -> list[Attribute]:
-    fractional = {
-        name
-        for name in source.sensitive
-        if isinstance(column_type(df, name, "sensitiveCols"), T.FractionalType)
-    }
-    return [replace(a, must_be_whole=a.name in fractional) for a in source.attributes]
+    with SparkData(df, requests[0].source, name) as data, _BLAS.on_one_thread():
+        yield requests[0].fit_together(requests, df, data), data
 
 
 class _Blas:

@@ -1,23 +1,18 @@
-"""What the three fitted classifiers share: a linear model, its decision rule and its summary."""
+"""What every fitted model shares: its saved state, its summary, and an audit of its decisions."""
 
 import warnings
 from typing import Any, Self
 
-import numpy as np
 from pyspark.ml import Model
-from pyspark.ml.linalg import DenseVector, Vector
-from pyspark.sql import DataFrame, SparkSession
-from scipy import special
+from pyspark.sql import DataFrame
 
 from spark_fair.audit import Audit, audit
 from spark_fair.audit.settings import as_list
 from spark_fair.core.fairness.ratios import FOUR_FIFTHS
 from spark_fair.engine.columns import crossings
-from spark_fair.engine.mllib_export import export_to_mllib
 from spark_fair.engine.persistence import Savable
-from spark_fair.engine.scoring import Scoring
-from spark_fair.errors import InvalidInputError, SparkFairWarning
-from spark_fair.stages.params import FitParams, GroupParams, ProbabilityParams
+from spark_fair.errors import SparkFairWarning
+from spark_fair.stages.params import GroupParams, ProbabilityParams, SharedParams
 from spark_fair.stages.summary import FairTrainingSummary
 
 
@@ -37,13 +32,10 @@ def audit_arguments(params: GroupParams) -> dict[str, Any]:
     }
 
 
-class FairModel(Model, FitParams, Savable):
-    """Scoring reads the feature vector and nothing else."""
-
+class FairModel(Model, SharedParams, Savable):
     def __init__(self, state: dict[str, Any]) -> None:
         super().__init__()
         self._state = state
-        self._coefficients = np.array(state["coefficients"], dtype=float)
         self._summary = FairTrainingSummary(state["summary"])
 
     def _saved_state(self) -> dict[str, Any]:
@@ -54,31 +46,8 @@ class FairModel(Model, FitParams, Savable):
         return cls(state)
 
     @property
-    def coefficients(self) -> DenseVector:
-        return DenseVector(self._coefficients.copy())
-
-    @property
-    def intercept(self) -> float:
-        return float(self._state["intercept"])
-
-    @property
-    def numFeatures(self) -> int:
-        return len(self._coefficients)
-
-    @property
     def numClasses(self) -> int:
         return 2
-
-    @property
-    def featureMeans(self) -> np.ndarray:
-        """Weighted, over the training rows. Reasons for a decision are measured from these."""
-        return np.array(self._state["featureMeans"], dtype=float)
-
-    @property
-    def featureNames(self) -> list[str] | None:
-        """As the training column's metadata gave them, if it did."""
-        names = self._state["featureNames"]
-        return None if names is None else list(names)
 
     @property
     def hasSummary(self) -> bool:
@@ -93,15 +62,6 @@ class FairModel(Model, FitParams, Savable):
         if "threshold" in params:
             self._warn_if_threshold_moved()
         return self
-
-    def predictRaw(self, value: Vector) -> DenseVector:
-        margin = self._margin(value)
-        return DenseVector([-margin, margin])
-
-    def predict(self, value: Vector) -> float:
-        margin = self._margin(value)
-        score = special.expit(margin) if isinstance(self, ProbabilityParams) else margin
-        return float(score > self.getThreshold())
 
     def evaluate(self, dataset: DataFrame, **options: Any) -> Audit:
         """An audit of this model's decisions on `dataset`, by the attributes and settings it was fitted with.
@@ -130,43 +90,11 @@ class FairModel(Model, FitParams, Savable):
         audited = {*settings["judged"], *as_list((settings | options)["sensitive"])} - set(bands)
         trained = self.summary.groups.dropna(subset="group").groupby("attribute")
         settings["expected_groups"] = {name: list(table.group) for name, table in trained if name in audited}
-        scored = self.copy().setParams(**outputs).transform(dataset.drop(decision, score))
+        scored = self._writing_only(**outputs).transform(dataset.drop(decision, score))
         return audit(scored, decision=decision, score=score, **(settings | options))
 
-    def saveAsMLlib(self, path: str) -> None:
-        """Save as MLlib's `LogisticRegressionModel` or `LinearSVCModel`, which makes the same decisions."""
-        export_to_mllib(SparkSession.active(), self._scoring(), self.uid, str(path))
-
-    def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}: uid={self.uid}, numFeatures={self.numFeatures}, "
-            f"goalMet={self.summary.goalMet}"
-        )
-
-    def _transform(self, dataset: DataFrame) -> DataFrame:
-        self._warn_if_threshold_moved()
-        return self._scoring().apply(dataset)
-
-    def _scoring(self) -> Scoring:
-        return Scoring(
-            self.coefficients,
-            self.intercept,
-            self.getThreshold(),
-            isinstance(self, ProbabilityParams),
-            self.getFeaturesCol(),
-            self.getHandleInvalid() == "skip",
-            self.getRawPredictionCol(),
-            self.getProbabilityCol() if isinstance(self, ProbabilityParams) else "",
-            self.getPredictionCol(),
-        )
-
-    def _margin(self, value: Vector) -> float:
-        features = np.asarray(value.toArray() if isinstance(value, Vector) else value, dtype=float)
-        if features.shape != self._coefficients.shape or not np.isfinite(features).all():
-            raise InvalidInputError(
-                f"The model scores a vector of {self.numFeatures} finite numbers, not {value!r:.200}."
-            )
-        return float(features @ self._coefficients + self.intercept)
+    def _writing_only(self, **outputs: str) -> Self:
+        return self.copy().setParams(**outputs)
 
     def _warn_if_threshold_moved(self) -> None:
         if self.getThreshold() != self.summary.threshold:

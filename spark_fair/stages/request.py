@@ -2,21 +2,36 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic.alias_generators import to_snake
+from pyspark.sql import DataFrame
 from scipy import special
 
 from spark_fair.core.data.counts import too_many_groups
 from spark_fair.core.fairness.ratios import FOUR_FIFTHS
+from spark_fair.core.fit import Fit, train
 from spark_fair.core.settings import MAX_GROUPS, Goal, Learner
 from spark_fair.engine.columns import crossed_name
-from spark_fair.engine.training_rows import Source
+from spark_fair.engine.spark_data import SparkData
+from spark_fair.engine.training_rows import RawInputs, Source, vector_metadata
 from spark_fair.errors import InvalidInputError
-from spark_fair.stages.params import FitParams
+from spark_fair.stages.params import SharedParams
 
 Settings = TypeVar("Settings", Learner, Goal)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    fit: Fit
+    source: Source
+    """Reads other rows as the training rows were read."""
+    skipped_rows: int
+    feature_names: list[str] | None
+    cautions: list[str]
+    """Warnings beside those of `Diagnostics`."""
 
 
 @dataclass(frozen=True)
@@ -26,19 +41,31 @@ class FitRequest:
     goal: Goal
 
     @staticmethod
-    def of(params: FitParams, loss: Literal["logistic", "hinge"]) -> "FitRequest":
-        source = _source(params)
+    def of(
+        params: SharedParams, loss: Literal["logistic", "hinge"], features: str | RawInputs
+    ) -> "FitRequest":
+        source = _source(params, features)
         learner = _filled(Learner, params, loss=loss, reg_param=0.0)
         return FitRequest(source, learner, _goal(params, source, loss == "logistic"))
 
+    @classmethod
+    def fit_together(cls, requests: Sequence[Self], df: DataFrame, data: SparkData) -> list[Fitted]:
+        """The fits of requests with one source, whose rows `data` holds."""
+        source = requests[0].source
+        assert isinstance(source.features, str)
+        problems = [(request.learner, request.goal) for request in requests]
+        fits = train(data, source.attributes_of(df), problems, data.sample_limits)
+        _, names = vector_metadata(df, source.features)
+        return [Fitted(fit, source, data.skipped_rows, names, cautions=[]) for fit in fits]
 
-def _filled(kind: type[Settings], params: FitParams, **others: Any) -> Settings:
+
+def _filled(kind: type[Settings], params: SharedParams, **others: Any) -> Settings:
     """A field `max_iter` takes the Param `maxIter` where the stage has it, and else what `others` gives."""
     values = {to_snake(param.name): value for param, value in params.extractParamMap().items()}
     return kind(**others | {field.name: values[field.name] for field in fields(kind) if field.name in values})
 
 
-def _source(params: FitParams) -> Source:
+def _source(params: SharedParams, features: str | RawInputs) -> Source:
     probabilities = params.getGroupProbabilityCols()
     named = Counter([*params.getSensitiveCols(), *params.getContinuousSensitiveCols(), *probabilities])
     for name, count in named.items():
@@ -51,7 +78,7 @@ def _source(params: FitParams) -> Source:
         if len(probabilities.get(name, ())) > MAX_GROUPS:
             raise too_many_groups(name, len(probabilities[name]))
     return Source(
-        features=params.getFeaturesCol(),
+        features=features,
         label=params.getLabelCol(),
         weight=params.getWeightCol() or None,
         sensitive=tuple(params.getSensitiveCols()),
@@ -66,7 +93,7 @@ def _source(params: FitParams) -> Source:
     )
 
 
-def _goal(params: FitParams, source: Source, on_probability: bool) -> Goal:
+def _goal(params: SharedParams, source: Source, on_probability: bool) -> Goal:
     ratio = _ratio(params, source)
     if params.getRatioConfidence() is not None and ratio is None:
         raise InvalidInputError(
@@ -81,7 +108,7 @@ def _goal(params: FitParams, source: Source, on_probability: bool) -> Goal:
     return replace(_filled(Goal, params, cut=cut), covariance_bound=bound, min_impact_ratio=ratio)
 
 
-def _ratio(params: FitParams, source: Source) -> float | None:
+def _ratio(params: SharedParams, source: Source) -> float | None:
     """The impact ratio in force, which is the default where no goal is set."""
     goals = [
         name for name in ("covarianceBound", "covarianceFactor", "maxLossIncrease") if params.isDefined(name)

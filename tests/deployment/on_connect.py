@@ -22,7 +22,6 @@ from spark_fair.classification import (
     FairLogisticRegression,
     FairLogisticRegressionModel,
 )
-from spark_fair.core.data.passes import Request
 from spark_fair.engine.connect_route import ConnectRoute
 from spark_fair.errors import InvalidInputError, SparkFairError
 from spark_fair.evaluation import FairnessEvaluator
@@ -286,7 +285,7 @@ def test_large_sums_arrive_whole_and_are_merged_on_the_executors(spark, monkeypa
 
     # The first pass learns that there are three tasks, so the second merges them.
     for _ in range(2):
-        assert np.array_equal(route.total(task, Request(None, "", floats), ""), 100.0 * np.arange(floats))
+        assert np.array_equal(route.total(task, floats, ""), 100.0 * np.arange(floats))
     route.release()
 
 

@@ -22,7 +22,7 @@ EXAMPLES = {
 
 
 def goal(**params):
-    return FitRequest.of(FairLogisticRegression(**params), "logistic").goal
+    return FitRequest.of(FairLogisticRegression(**params), "logistic", "features").goal
 
 
 @pytest.mark.parametrize("estimator_class", [FairLogisticRegression, FairHingeClassifier, FairLinearSVC])

@@ -27,6 +27,8 @@ class Covariances:
     places: list[tuple[Section, str | None]]
     matrix: Array
     """(k, len(θ)): the covariances are matrix·θ."""
+    by_feature: Array
+    """(k, d): they are also by_feature·coefficients."""
     deviations: Array
     """Of each z. Zero where it does not vary, and the covariance is then zero too."""
 
@@ -49,7 +51,7 @@ class Covariances:
                 rows.append(row * (deviations[-1] > 0))
         by_feature = np.array(rows).reshape(len(rows), coordinates.width)
         return Covariances(
-            places, coordinates.gradient(by_feature, np.zeros(len(rows))), np.array(deviations)
+            places, coordinates.gradient(by_feature, np.zeros(len(rows))), by_feature, np.array(deviations)
         )
 
     def given_limits(self, goal: Goal) -> Array:

@@ -45,7 +45,7 @@ class Counts:
 def count_rows(attributes: Sequence[Attribute], find_one_sided: bool = False) -> Steps[Counts]:
     by_width = yield Request(partial(_count, find_one_sided), "reading rows, counting labels and groups")
     if not by_width:
-        raise InvalidInputError("There are no rows to fit on. Check the input, its filters and its weights.")
+        raise no_training_rows()
     if len(by_width) > 1:
         raise mixed_widths(list(by_width))
     ((width, sums),) = by_width.items()
@@ -76,6 +76,10 @@ def count_rows(attributes: Sequence[Attribute], find_one_sided: bool = False) ->
         tuple(rows for _, rows in found),
         _one_sided(sums["signs"]) if find_one_sided else [],
     )
+
+
+def no_training_rows() -> InvalidInputError:
+    return InvalidInputError("There are no rows to fit on. Check the input, its filters and its weights.")
 
 
 def mixed_widths(widths: Sequence[int]) -> InvalidInputError:

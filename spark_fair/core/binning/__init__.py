@@ -1,0 +1,1 @@
+"""Finding a scorecard's bins from mergeable summaries of its columns, and coding rows by them."""

@@ -1,0 +1,65 @@
+"""Where to cut a column of numbers: near its quantiles, at numbers that are easy to read."""
+
+import math
+from decimal import Decimal
+
+import numpy as np
+
+from spark_fair.core.binning.sketch import Sketch
+from spark_fair.core.data.blocks import Array
+
+# How far an edge may move from its quantile to become rounder, as a part of one bin.
+_LEEWAY = 0.25
+
+
+def find_edges(sketch: Sketch, max_bins: int, min_rows: int) -> tuple[float, ...]:
+    """Rising edges. A bin holds its lower edge, and at least `min_rows` rows unless it is the only one."""
+    bins = int(min(max_bins, len(sketch.lows), sketch.rows.sum() // max(min_rows, 1)))
+    if bins < 2:
+        return ()
+    full = _full_bin(sketch.weights, bins)
+    weights, fills_a_bin = np.minimum(sketch.weights, full), sketch.weights >= full * (1 - 1e-9)
+    # Gap i is between cells i and i + 1. Rounded, since sums of weights depend on their order.
+    bins_below_gap = np.round(bins * np.cumsum(weights)[:-1] / weights.sum(), 9)
+    edges = []
+    for quantile in range(1, bins):
+        distances = np.abs(bins_below_gap - quantile)
+        # A value that fills a bin is usually a case of its own, such as 0, so its bin holds nothing else.
+        if (beside := (fills_a_bin[:-1] | fills_a_bin[1:]) & (distances <= 0.5)).any():
+            distances[~beside] = np.inf
+        near = np.flatnonzero(distances <= max(_LEEWAY, distances.min()))
+        ideal = sketch.lows[distances.argmin() + 1]
+        edges.append(roundest(float(sketch.highs[near[0]]), float(sketch.lows[near[-1] + 1]), float(ideal)))
+    return _without_small_bins(sorted(edges), sketch, max(min_rows, 1))
+
+
+def _full_bin(weights: Array, bins: int) -> float:
+    """A bin's weight, where no value counts for more: a column that is mostly 0 has bins for the rest."""
+    falling = np.sort(weights)[::-1]
+    shares = np.cumsum(falling[::-1])[::-1][:bins] / (bins - np.arange(bins))
+    return float(shares.min())
+
+
+def roundest(above: float, at_most: float, ideal: float) -> float:
+    """The number in (above, at_most] with the fewest digits; of several, the nearest to `ideal`."""
+    low, high = Decimal(repr(above)), Decimal(repr(at_most))
+    largest = max(abs(low), abs(high)).adjusted() + 1
+    for exponent in range(largest, largest - 17, -1):
+        for unit in (Decimal(5).scaleb(exponent), Decimal(1).scaleb(exponent)):
+            first, last = math.floor(low / unit) + 1, math.floor(high / unit)
+            edge = float(min(max(round(Decimal(repr(ideal)) / unit), first), last) * unit)
+            if above < edge <= at_most:
+                return edge
+    return at_most
+
+
+def _without_small_bins(edges: list[float], sketch: Sketch, min_rows: int) -> tuple[float, ...]:
+    rows_below = np.append(0.0, np.cumsum(sketch.rows))
+    kept, used = [], 0.0
+    for edge in edges:
+        # A cell that the edge runs through counts for neither side.
+        below, not_above = rows_below[[sketch.highs.searchsorted(edge), sketch.lows.searchsorted(edge)]]
+        if min(below - used, rows_below[-1] - not_above) >= min_rows:
+            kept.append(edge)
+            used = not_above
+    return tuple(kept)

@@ -1,0 +1,161 @@
+"""A scorecard's input columns: what each is, what may be asked of it, and its bins."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import types as T
+
+from spark_fair.card.binning import Binning, Intervals, Levels, stored_forms
+from spark_fair.card.definition import SUREST_PROBABILITY
+from spark_fair.card.lookup import level_value, number_value
+from spark_fair.core.binning.edges import find_edges
+from spark_fair.core.binning.labelled import LabelledSketch
+from spark_fair.core.binning.levels import MAX_LEVELS, choose_levels, too_many_levels
+from spark_fair.core.binning.smoothness import LEVEL_PENALTY, step_penalty
+from spark_fair.core.data.counts import no_training_rows
+from spark_fair.core.data.passes import Sums
+from spark_fair.engine.arrow_bins import CHAMPION, Coding, LevelCoding, NumberCoding, Profiler, input_name
+from spark_fair.engine.columns import column_type, number_column
+from spark_fair.engine.spark_data import SparkData
+from spark_fair.errors import InvalidInputError
+from spark_fair.stages.scorecard.params import MAX_CARD_BINS, ScorecardParams
+from spark_fair.stages.scorecard.roles import check_roles
+
+
+@dataclass(frozen=True)
+class Bins:
+    """What one pass over the training rows found."""
+
+    binnings: tuple[Binning, ...]
+    penalties: tuple[float, ...]
+    """For each bin, in multiples of regParam. An interval's is on the step up to it."""
+    rows: int
+    champion_col: str | None
+    champion: LabelledSketch | None
+
+    @property
+    def coding(self) -> Coding:
+        is_probability = self.champion is not None and self.champion.kind == "probability"
+        codings = tuple(
+            NumberCoding(binning.edges, tuple(tuple(stored_forms(code)) for code in binning.specials))
+            if isinstance(binning, Intervals)
+            else LevelCoding(binning.levels)
+            for binning in self.binnings
+        )
+        return Coding(codings, self.champion_col, SUREST_PROBABILITY if is_probability else None)
+
+    @property
+    def feature_columns(self) -> list[str]:
+        """The column behind each feature."""
+        names = [binning.column for binning in self.binnings for _ in binning.labels]
+        return [*names, self.champion_col] if self.champion_col else names
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that decides the bins. Fits with equal inputs share them."""
+
+    names: tuple[str, ...]
+    categorical: frozenset[str]
+    specials: tuple[tuple[float, ...], ...]
+    champion: str | None
+    max_bins: int
+    min_bin_count: int
+
+    @staticmethod
+    def of(params: ScorecardParams) -> "Inputs":
+        check_roles(params)
+        names, specials = params.getInputCols(), params.getSpecialValues()
+        return Inputs(
+            names=tuple(names),
+            categorical=frozenset(params.getCategoricalCols()),
+            specials=tuple(tuple(specials.get(name, ())) for name in names),
+            champion=params.getChampionCol() or None,
+            max_bins=params.getMaxBins(),
+            min_bin_count=params.getMinBinCount(),
+        )
+
+    def columns(self, df: DataFrame) -> dict[str, Column]:
+        columns = {
+            input_name(position): (level_value if self.is_category(df, name) else number_value)(df, name)
+            for position, name in enumerate(self.names)
+        }
+        if self.champion:
+            columns[CHAMPION] = number_column(df, self.champion, "championCol")
+        return columns
+
+    def is_category(self, df: DataFrame, name: str) -> bool:
+        return _stored_as(df, name) != "number" or name in self.categorical
+
+    def find_bins(self, df: DataFrame, data: SparkData) -> Bins:
+        sums = data.over_batches(self._profiler(df), "finding the bins", 4 * MAX_LEVELS)
+        if sums is None:
+            raise no_training_rows()
+        if "crowded" in sums:
+            raise too_many_levels(self.names[sums["crowded"][0]])
+        champion = self._champion_scores(sums) if self.champion else None
+        binnings = tuple(self._binning(df, i, sums["inputs"][i]) for i in range(len(self.names)))
+        total = sum(len(binning.labels) for binning in binnings)
+        if total > MAX_CARD_BINS:
+            raise InvalidInputError(
+                f"The {len(binnings)} columns have {total:,} bins, and the limit is {MAX_CARD_BINS:,}. "
+                "Lower maxBins, or give fewer inputCols."
+            )
+        penalties = (p for i, binning in enumerate(binnings) for p in _penalties(binning, sums["inputs"][i]))
+        return Bins(binnings, tuple(penalties), sums["rows"], self.champion, champion)
+
+    def _profiler(self, df: DataFrame) -> Profiler:
+        forms: list[tuple[float, ...] | None] = []
+        for name, codes in zip(self.names, self.specials, strict=True):
+            is_category = self.is_category(df, name)
+            if is_category and codes:
+                raise InvalidInputError(
+                    f"specialValues names '{name}', which is a category, whose levels have their own bins "
+                    "already. Take it out of specialValues, or make the column a number."
+                )
+            forms.append(None if is_category else tuple(f for code in codes for f in stored_forms(code)))
+        return Profiler(tuple(forms))
+
+    def _binning(self, df: DataFrame, position: int, summary: Sums) -> Binning:
+        name = self.names[position]
+        if not self.is_category(df, name):
+            edges = find_edges(summary.both, self.max_bins, self.min_bin_count)
+            return Intervals(name, edges, self.specials[position])
+        if len(summary) > MAX_LEVELS:
+            raise too_many_levels(name)
+        return Levels(name, choose_levels(summary, self.max_bins, self.min_bin_count), _stored_as(df, name))
+
+    def _champion_scores(self, sums: Sums) -> LabelledSketch:
+        if not sums["rows"]:
+            raise InvalidInputError(
+                f"The champion's score, '{self.champion}', is missing in every row that has a label and a "
+                "weight. Check the column, and its join to the training rows."
+            )
+        scores = sums[CHAMPION]
+        low, high = scores.range
+        if low == high:
+            raise InvalidInputError(
+                f"The champion's score, '{self.champion}', is {low:g} in every row, so it ranks no one. "
+                "Check the column, or leave championCol unset."
+            )
+        return scores
+
+
+def _penalties(binning: Binning, summary: Sums) -> list[float]:
+    penalties = [LEVEL_PENALTY] * len(binning.labels)
+    if isinstance(binning, Intervals) and binning.edges:
+        penalties[: binning.intervals] = [step_penalty(summary, binning.edges)] * binning.intervals
+    return penalties
+
+
+def _stored_as(df: DataFrame, name: str) -> Literal["text", "number", "boolean"]:
+    kind = column_type(df, name, "inputCols")
+    if isinstance(kind, T.NumericType | T.NullType):
+        return "number"
+    if isinstance(kind, T.StringType | T.VarcharType | T.CharType | T.BooleanType):
+        return "boolean" if isinstance(kind, T.BooleanType) else "text"
+    raise InvalidInputError(
+        f"inputCols needs numbers, text or booleans, but '{name}' is {kind.simpleString()}. Derive a number "
+        "or a category from it."
+    )
