@@ -46,6 +46,8 @@ def select_rows(df: DataFrame, settings: AuditRequest, also: Mapping[str, Column
         columns["decision"] = category(settings.decision, "decision")
     if settings.label is not None:
         columns["label"] = category(settings.label, "label")
+    if settings.period is not None:
+        columns["period"] = category(settings.period, "period")
     if settings.score is not None:
         columns["score"] = score_column(df, settings.score, "score")
         if settings.cutoff is not None:
@@ -69,13 +71,7 @@ def count_cells(rows: DataFrame, settings: AuditRequest, median: float | None) -
     categories = [name for name in rows.columns if name.startswith(("group", "decision", "label", "period"))]
     keys = {name: F.col(name) for name in categories}
     if settings.score is not None:
-        score, high = F.col("score"), settings.favorable_score == "high"
-        middle = F.lit(median).cast("double")
-        keys["beats_median"] = score > middle if high else score < middle
-        if settings.cutoff is not None:
-            keys["decision"] = score > F.col("cutoff") if high else score <= F.col("cutoff")
-        elif settings.decision is None:
-            keys["decision"] = keys["beats_median"]
+        keys |= score_keys(settings, median)
     if settings.weight is not None:
         keys["has_weight"] = F.col("weight") > 0
     faults = _faults(settings)
@@ -98,6 +94,17 @@ def count_cells(rows: DataFrame, settings: AuditRequest, median: float | None) -
         if count := cells["count"][cells[f"fault{i}"].astype(bool)].sum():
             raise InvalidInputError(f"In {count:,} of the rows, {message}")
     return cells
+
+
+def score_keys(settings: AuditRequest, median: float | None) -> dict[str, Column]:
+    """Whether a row `beats_median` and, if its score is what selects it, its `decision`."""
+    score, high, middle = F.col("score"), settings.favorable_score == "high", F.lit(median).cast("double")
+    keys = {"beats_median": score > middle if high else score < middle}
+    if settings.cutoff is not None:
+        keys["decision"] = score > F.col("cutoff") if high else score <= F.col("cutoff")
+    elif settings.decision is None:
+        keys["decision"] = keys["beats_median"]
+    return keys
 
 
 def _sums(prefix: str, share: Column | None, settings: AuditRequest, median: float | None) -> list[Column]:
@@ -162,12 +169,12 @@ def _faults(settings: AuditRequest) -> dict[str, Column]:
 
 def _too_many_cells(cells: pd.DataFrame, settings: AuditRequest) -> InvalidInputError:
     names = {f"group{i}": name for i, name in enumerate(settings.sensitive)}
-    names |= {key: name for key in ("decision", "label") if (name := getattr(settings, key))}
+    names |= {key: name for key in ("decision", "label", "period") if (name := getattr(settings, key))}
     widest = max(names, key=lambda key: cells[key].nunique())
     return InvalidInputError(
         f"The audited columns form more than {MAX_CELLS:,} combinations, which is the limit; "
         f"'{names[widest]}' alone has at least {cells[widest].nunique():,} values. Cut a continuous "
-        "attribute into bands, pass a continuous decision as the score, or audit fewer attributes."
+        "attribute into bands, pass a continuous decision as the score, or audit fewer attributes or periods."
     )
 
 

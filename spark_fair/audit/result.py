@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -32,6 +32,8 @@ class Audit:
         rule: who counted as selected, in words.
         warnings: what to know before trusting the figures.
         ratios: the judged counts behind the tables, by attribute and label (see `compared_labels`).
+        tables: further tables, such as `periods`, by their key in JSON.
+        favorable_values: those of the decision column that count as selected.
     """
 
     groups: pd.DataFrame
@@ -46,6 +48,8 @@ class Audit:
     title: str = "Fairness audit"
     facts: dict[str, str] = field(default_factory=dict)
     top: PageTop | None = None
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    favorable_values: Sequence[str] = ()
 
     @property
     def crossing(self) -> str | None:
@@ -93,28 +97,28 @@ class Audit:
         names = attributes or self.settings["judged"] or self.attributes.attribute
         return {(name, label): self.ratios[name, label] for label in labels for name in names}
 
-    def with_title(self, title: str) -> "Audit":
+    def with_title(self, title: str) -> Self:
         """A copy whose reports have this title."""
         return replace(self, title=title)
 
-    def with_provenance(self, facts: Mapping[str, Any] | None = None, **more: Any) -> "Audit":
+    def with_provenance(self, facts: Mapping[str, Any] | None = None, **more: Any) -> Self:
         """A copy whose reports also record these facts, such as the input and the model's version."""
         return replace(self, provenance={**self.provenance, **(facts or {}), **more})
 
     def with_section(
         self, title: str, notes: str | Sequence[str] = (), table: pd.DataFrame | None = None, *parts: Part
-    ) -> "Audit":
+    ) -> Self:
         """A copy whose reports have one more `ReportSection` after the findings. Its text stays text."""
         return self.with_sections(ReportSection(title, as_list(notes), table, parts))
 
-    def with_sections(self, *sections: ReportSection) -> "Audit":
+    def with_sections(self, *sections: ReportSection) -> Self:
         return replace(self, sections=(*self.sections, *sections))
 
-    def with_facts(self, facts: Mapping[str, str]) -> "Audit":
+    def with_facts(self, facts: Mapping[str, str]) -> Self:
         """A copy whose page has these key facts under its verdict. "Period" and "Cut-off" replace its own."""
         return replace(self, facts={**self.facts, **facts})
 
-    def with_top(self, top: PageTop) -> "Audit":
+    def with_top(self, top: PageTop) -> Self:
         """A copy whose page opens with this verdict and chart, then its sections, and then the findings."""
         return replace(self, top=top)
 
@@ -133,6 +137,7 @@ class Audit:
                 "overall": self.overall,
                 "attributes": self.attributes,
                 "groups": self.groups,
+                **self.tables,
                 "sections": [section.to_dict() for section in self.sections],
                 "settings": self.settings,
                 "provenance": self.provenance,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,6 +14,7 @@ from pyspark.sql import DataFrame
 from spark_fair import __version__
 from spark_fair.audit import counting, figures, wording
 from spark_fair.audit.outcomes import code_outcomes
+from spark_fair.audit.periods import period_tables
 from spark_fair.audit.ranking import exact_median
 from spark_fair.audit.result import Audit
 from spark_fair.audit.settings import AuditRequest
@@ -48,6 +49,7 @@ def audit(
     parity: str = "selection",
     judged: Sequence[str] = (),
     held_in_training: Sequence[tuple[str, str, int | None]] = (),
+    period: str | None = None,
 ) -> Audit:
     """Compare how often each group receives the favorable decision, in any table of decisions or scores.
 
@@ -79,6 +81,7 @@ def audit(
             attributes that they cover (all, by default).
         held_in_training: (attribute, group, label) of groups that are never exempt. The label is None for
             the selection rate, 1 among the favorable label, and 0 among the other.
+        period: a column that names each row's period, such as "2026-03". It adds `periods` to `tables`.
     """
     if not hasattr(df, "sparkSession"):
         raise InvalidInputError(
@@ -121,11 +124,14 @@ def _audit_rows(rows: DataFrame, settings: AuditRequest) -> Audit:
             f"Column '{settings.decision or settings.score}' has no usable value in any of the "
             f"{cells['count'].sum():,} rows, so there is nothing to audit. Check the column."
         )
-    aucs = counting.group_aucs(rows, settings, labels[True]) if labels and settings.score else {}
-    rule = wording.decision_rule(settings, decisions.get(False), median)
-    return audit_cells(cells, settings, rule, median, aucs).with_provenance(
-        spark_version=rows.sparkSession.version
+    aucs = (
+        counting.group_aucs(rows.drop("period"), settings, labels[True]) if labels and settings.score else {}
     )
+    rule = wording.decision_rule(settings, decisions.get(False), median)
+    report = replace(
+        audit_cells(cells, settings, rule, median, aucs), favorable_values=decisions.get(True, ())
+    )
+    return report.with_provenance(spark_version=rows.sparkSession.version)
 
 
 def audit_cells(
@@ -162,4 +168,5 @@ def audit_cells(
             "spark_fair_version": __version__,
         },
         ratios=ratios,
+        tables={} if settings.period is None else period_tables(decided, settings, groups),
     )

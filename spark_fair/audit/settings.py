@@ -41,6 +41,7 @@ class AuditRequest:
     parity: str
     judged: list[str]
     held_in_training: list[tuple[str, str, int | None]]
+    period: str | None = None
 
     def __post_init__(self) -> None:
         self.sensitive, self.judged = as_list(self.sensitive), as_list(self.judged)

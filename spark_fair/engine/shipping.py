@@ -18,7 +18,7 @@ from typing import Any
 from pyspark import cloudpickle
 
 MISSING_LIBRARIES = "spark_fair needs these libraries on the executors:"
-_ENGINE = ("engine/__init__.py", "engine/arrow.py", "engine/arrow_bins.py")
+_ENGINE = ("engine/__init__.py", "engine/arrow.py", "engine/arrow_bins.py", "engine/arrow_controls.py")
 
 
 class Portable:

@@ -1,17 +1,21 @@
 """`audit`: compare any table's decisions or scores across groups."""
 
+import logging
+from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame
 
 from spark_fair.audit import Audit, audit
+from spark_fair.batch.commands.audit_periods import on_calendar
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.loading import load
 from spark_fair.batch.dataset.outcomes import split_outcomes
+from spark_fair.batch.dataset.periods import period_key
 from spark_fair.batch.dataset.provenance import provenance
 from spark_fair.batch.dataset.restricted import count_unmatched
 from spark_fair.batch.dataset.selection import no_rows
-from spark_fair.batch.dataset.values import count_values, numbers, respelled
+from spark_fair.batch.dataset.values import Values, count_values, numbers, respelled
 from spark_fair.batch.io import files
 from spark_fair.batch.io.reports import write_report
 from spark_fair.batch.io.spelling import find_column
@@ -19,6 +23,11 @@ from spark_fair.batch.runtime import logs
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import AuditSettings
+from spark_fair.explain import explain
+
+log = logging.getLogger(__name__)
+
+_PERIOD = "period of --date-col"
 
 
 def run(settings: AuditSettings) -> Result:
@@ -29,6 +38,8 @@ def run(settings: AuditSettings) -> Result:
         if loaded.restricted:
             facts["unmatched_ids"] = count_unmatched(loaded.rows)
         report = _audit(loaded.rows, settings).with_provenance(facts)
+        if settings.period:
+            report = on_calendar(report, settings)
         if notes := [warning for warning in warnings if warning not in report.warnings]:
             report = report.with_section("About the input", notes)
         write_report(report, folder)
@@ -50,10 +61,18 @@ def _audit(df: DataFrame, settings: AuditSettings) -> Audit:
         if (name := getattr(settings, role))
     }
     outcomes: dict[str, str] = {role: columns[role] for role in ("decision", "label") if role in columns}
-    values = count_values(df, attributes.to_count | {name: f"--{role}" for role, name in outcomes.items()})
+    controls = [find_column(df, name, "--control") for name in settings.control]
+    codes = [find_column(df, name, "--categorical-control") for name in settings.categorical_control]
+    worded = [name for name in controls + codes if df.schema[name].dataType.typeName() == "string"]
+    roles = {name: f"--{role}" for role, name in outcomes.items()}
+    values = count_values(df, dict.fromkeys(worded, "--control") | attributes.to_count | roles)
     if not any(values.values()) and df.isEmpty():
         raise no_rows(settings)
     tidy = attributes.for_audit(attributes.tidied(df, values))
+    for name in worded:
+        tidy.setdefault(name, respelled(df, name, values[name]))
+        if name not in codes:
+            _warn_if_numbers(name, values[name])
     arguments: dict[str, Any] = {"decision": None, **columns}
     for role, name in outcomes.items():
         wanted = getattr(settings, f"favorable_{role}")
@@ -63,7 +82,12 @@ def _audit(df: DataFrame, settings: AuditSettings) -> Audit:
     for role in ("score", "weight"):
         if role in columns and df.schema[columns[role]].dataType.typeName() == "string":
             tidy[columns[role]] = numbers(df, columns[role], f"--{role}")
-    return audit(
+    if settings.period and settings.date_col:
+        dates = find_column(df, settings.date_col, "--date-col")
+        tidy[_PERIOD] = period_key(df, dates, settings.date_format, settings.period)
+        arguments["period"] = _PERIOD
+    measure = partial(explain, controls=controls, categorical_controls=codes) if controls or codes else audit
+    return measure(
         df.withColumns(tidy),
         sensitive=attributes.categorical,
         bands=attributes.bands,
@@ -78,3 +102,15 @@ def _audit(df: DataFrame, settings: AuditSettings) -> Audit:
         confidence=settings.confidence,
         **arguments,
     )
+
+
+def _warn_if_numbers(name: str, values: Values) -> None:
+    words = [value for value in values if not value.lstrip("+-").replace(".", "", 1).isdigit()]
+    if 2 * len(words) < len(values):
+        log.warning(
+            "--control '%s' is text%s, so each of its %d values is a level. If it holds amounts, name what "
+            "means no value with --missing-value, or cast it with --derive.",
+            name,
+            f", such as '{words[0]}'" if words else "",
+            len(values),
+        )

@@ -11,6 +11,7 @@ from spark_fair.batch.settings.fields import setting
 from spark_fair.batch.settings.groups import (
     AttributeSettings,
     InputSettings,
+    PeriodSettings,
     QualityMetric,
     Settings,
     TrackingSettings,
@@ -84,7 +85,7 @@ class ScoreSettings(InputSettings):
     )
 
 
-class AuditSettings(AttributeSettings):
+class AuditSettings(PeriodSettings, AttributeSettings):
     """Decisions and report"""
 
     output: kinds.Name = setting(..., "DIR", "the folder for report.html and report.json")
@@ -103,6 +104,8 @@ class AuditSettings(AttributeSettings):
     )
     intersectional: bool = setting(True, "", "also show the crossing of the attributes")
     confidence: kinds.Share = setting(0.95, "LEVEL", "of the intervals and tests")
+    control: kinds.Names = setting([], "COL", "explain the gaps by this column")
+    categorical_control: kinds.Names = setting([], "COL", "a control whose numbers are codes, not amounts")
     fail_on_adverse: bool = setting(False, "", "exit 3 if a finding is adverse or undefined")
 
     @model_validator(mode="after")

@@ -45,6 +45,15 @@ def test_only_a_group_too_small_on_both_sides_is_exempt():
     ) and "exempt: c" in exempt.detail
 
 
+def test_an_attribute_with_one_large_group_is_not_judged_while_another_is():
+    sex = GroupRatios(GroupCounts.unweighted("fm", [100, 100], [45, 50]))
+    for rare in (0, 4):
+        veteran = GroupRatios(GroupCounts.unweighted("ny", [196, rare], [95, 0]), held_in_training=["n"])
+        checks = gate.check_ratios({("sex", None): sex, ("veteran", None): veteran})
+        assert [(check.verdict, check.value) for check in checks] == [("pass", 0.9), ("pass", None)]
+        assert gate.verdict_of(gate.check_ratios({("veteran", None): veteran})) == "fail"
+
+
 def test_an_exempt_group_is_never_the_reference():
     check = judged({"a": (9, 27), "b": (9, 27), "c": (5, 5)}, held=["a", "b"])
     assert (check.verdict, check.value) == ("pass", 1.0)

@@ -1,0 +1,129 @@
+"""`audit --period`: an audit's periods laid on the calendar, and their part of the page."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from spark_fair.audit import Audit
+from spark_fair.audit.periods import PERIOD_COLUMNS
+from spark_fair.batch.dataset.periods import Calendar, calendar_of
+from spark_fair.batch.dataset.selection import date_range
+from spark_fair.batch.settings.jobs import AuditSettings
+from spark_fair.report import formats
+from spark_fair.report.charts import COLORS, LineChart, Series
+from spark_fair.report.page import Part, ReportSection
+from spark_fair.report.tables import TextTable
+
+
+def on_calendar(report: Audit, settings: AuditSettings) -> Audit:
+    """Periods get their labels, empty ones get a row, and rows with no usable date leave these tables."""
+    unit, counted = (
+        str(settings.period),
+        report.tables["periods"].drop_duplicates("period").set_index("period"),
+    )
+    sizes = (counted["count"] + counted.unknown).round().to_dict()
+    calendar = calendar_of(sizes, unit, str(settings.date_col), date_range(settings))
+    labels = {period.key: period.label for period in calendar.periods}
+    periods, groups = (
+        table.assign(period=table.period.map(labels)).dropna(subset="period").reset_index(drop=True)
+        for table in (report.tables["periods"], report.tables["period_groups"])
+    )
+    found = {(row["period"], row["attribute"]): row for row in periods.to_dict("records")}
+    empty = {"count": 0, "unknown": 0, "finding": "undefined", "left_out": [], "reason": "no rows"}
+    rows = [
+        found.get((label, name), {"period": label, "attribute": name, **empty})
+        for label in labels.values()
+        for name in report.attributes.attribute
+    ]
+    periods = pd.DataFrame(rows, columns=PERIOD_COLUMNS)
+    report = replace(report, tables={**report.tables, "periods": periods, "period_groups": groups})
+    if dated := [period for period in calendar.periods if period.rows]:
+        span = f"{formats.period(dated[0].label, dated[-1].label)}, by {unit}"
+        report = report.with_facts({"Period": str(report.provenance.get("dates") or span)})
+    section = _section(report, periods[periods.attribute != report.crossing], calendar, unit)
+    return replace(report, sections=(section, *report.sections))
+
+
+def _section(report: Audit, periods: pd.DataFrame, calendar: Calendar, unit: str) -> ReportSection:
+    notes = list(calendar.statements)
+    charts: list[Part] = []
+    tables: list[Part] = []
+    for attribute, rows in periods.groupby("attribute", sort=False):
+        unjudged = rows[(rows.finding == "undefined") & (rows["count"] + rows.unknown > 0)]
+        for reason, labels in unjudged.groupby("reason").period:
+            notes.append(f"No ratio by {attribute} for {formats.listed(labels)}: {reason}.")
+        judged = rows[rows.finding != "undefined"]
+        if len(partial := judged[judged.left_out.map(bool).astype(bool)]):
+            groups = formats.listed(partial.left_out.explode().unique())
+            notes.append(
+                f"In {formats.listed(partial.period)}, the ratio by {attribute} leaves out {groups}: "
+                "too few rows."
+            )
+        if len(judged):
+            charts += _charts(report, str(attribute), rows)
+        tables.append(_table(report, f"By {unit} and {attribute}", rows))
+    method = (
+        f"Each {unit} is judged as an audit of its rows alone, so its reference and its lowest group may "
+        f"differ from the next one's. The tests do not allow for the number of {unit}s: where the true "
+        "ratio is near the required one, some will fall under it by chance."
+    )
+    summary, tone = _verdict(periods, report.settings["min_impact_ratio"], unit)
+    return ReportSection(
+        f"Ratios by {unit}", notes, parts=[*charts, method, *tables], summary=summary, tone=tone
+    )
+
+
+def _verdict(periods: pd.DataFrame, required: float, unit: str) -> tuple[str, str]:
+    """A sentence, and its tone."""
+    labels = {finding: list(rows.period.unique()) for finding, rows in periods.groupby("finding")}
+    judged = periods.period[periods.finding != "undefined"].nunique()
+    if not judged:
+        return f"No {unit} has enough dated rows for a ratio.", "inconclusive"
+    of_all = f"of the {formats.counted(judged, unit)} that could be judged"
+    if adverse := labels.get("adverse"):
+        return f"The ratio is adverse in {len(adverse)} {of_all}: {formats.listed(adverse)}.", "adverse"
+    if doubtful := labels.get("inconclusive"):
+        where = f"{len(doubtful)} {of_all}, but that could be chance: {formats.listed(doubtful)}"
+        return f"The ratio is under {required:g} in {where}.", "inconclusive"
+    is_partial = "undefined" in labels or periods.left_out.map(bool).any()
+    rest = f" Some {unit}s or groups had too few rows." * bool(is_partial)
+    return f"The ratio is under {required:g} in none {of_all}.{rest}", "inconclusive" if rest else "none"
+
+
+def _charts(report: Audit, attribute: str, rows: pd.DataFrame) -> list[LineChart]:
+    labels, required = list(rows.period), report.settings["min_impact_ratio"]
+    adverse = rows[rows.finding == "adverse"]
+    ratio = LineChart(
+        f"Lowest impact ratio by {attribute}",
+        [Series("lowest ratio", labels, [*rows.impact_ratio], [*rows.ratio_low], [*rows.ratio_high])],
+        x_labels=labels,
+        y_threshold=(required, f"required: {required:g}"),
+        marked=list(zip(adverse.period, adverse.impact_ratio, strict=True)),
+        marked_name="adverse",
+        note=f"The line through a mark is its {100 * report.settings['confidence']:g}% interval.",
+    )
+    groups = report.tables["period_groups"]
+    groups = groups[(groups.attribute == attribute) & ~groups.exempt & groups.rate.notna()]
+    largest = groups.groupby("group", sort=False)["count"].sum().nlargest(len(COLORS)).index
+    rates = groups.pivot(index="period", columns="group", values="rate").reindex(labels)
+    lines = [Series(name, labels, list(rates[name])) for name in largest]
+    note = f"A group has no mark where it has fewer than {report.settings['min_group_size']:g} rows."
+    return [
+        ratio,
+        LineChart(f"Selection rate by {attribute}", lines, x_labels=labels, percent=True, note=note),
+    ]
+
+
+def _table(report: Audit, title: str, rows: pd.DataFrame) -> TextTable:
+    cells = {
+        "Period": lambda row: row.period,
+        "Count": lambda row: formats.count(row.count),
+        "Lowest ratio": lambda row: formats.ratio(row.impact_ratio, report.settings["min_impact_ratio"]),
+        f"{100 * report.settings['confidence']:g}% interval": lambda row: formats.interval(
+            row.ratio_low, row.ratio_high
+        ),
+        "Lowest group": lambda row: formats.plain(row.lowest_group),
+        "Reference": lambda row: formats.plain(row.reference_group),
+        "Finding": lambda row: row.reason if row.finding == "undefined" else row.finding,
+    }
+    return TextTable.of(rows.itertuples(), cells, title, words=["Lowest group", "Reference", "Finding"])

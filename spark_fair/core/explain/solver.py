@@ -1,0 +1,34 @@
+"""One attribute's explanation, as steps that can share their passes with other attributes'."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_fair.core.data.passes import LocalData, Steps, run, together
+from spark_fair.core.explain.design import Control, Design, find_design
+from spark_fair.core.explain.drivers import Drivers, find_drivers
+from spark_fair.core.explain.odds import AdjustedOdds, adjust_odds, rough_start
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    design: Design
+    reference: int
+    drivers: Drivers
+    odds: AdjustedOdds
+
+
+def decompose(
+    attribute: Control, reference_group: str, controls: Sequence[Control], *, stride: int, is_weighted: bool
+) -> Steps[Decomposition]:
+    """The driver gets every `stride`-th row, to start Newton's method from. At 1, no more passes follow."""
+    # Sorted, so that not even rounding depends on the order in which they were given.
+    design, rows = yield from find_design(
+        attribute, sorted(controls, key=lambda control: control.name), stride
+    )
+    sample, reference = LocalData([rows]), design.groups.levels.index(reference_group)
+    start = np.zeros(design.width) if stride == 1 else run(sample, rough_start(design))
+    both = together([find_drivers(design, reference), adjust_odds(design, reference, start, is_weighted)])
+    drivers, odds = run(sample, both) if stride == 1 else (yield from both)
+    return Decomposition(design, reference, drivers, odds)

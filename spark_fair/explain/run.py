@@ -1,0 +1,99 @@
+"""The `explain` function: an audit, then two regressions for each attribute on shared passes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from spark_fair.audit import Audit, audit
+from spark_fair.audit.settings import as_list
+from spark_fair.core.data.passes import run, together
+from spark_fair.core.explain.solver import Decomposition, decompose
+from spark_fair.core.settings import MAX_GROUPS
+from spark_fair.engine.columns import crossings
+from spark_fair.errors import InvalidInputError
+from spark_fair.explain.result import Explanation, explanation_of
+from spark_fair.explain.rows import control_data, find_controls
+
+
+def explain(
+    df: DataFrame,
+    *,
+    controls: str | Sequence[str],
+    categorical_controls: str | Sequence[str] = (),
+    **arguments: Any,
+) -> Explanation:
+    """An audit with two more tables: `drivers` of each group's gap, and `adjusted` odds of denial.
+
+    Args:
+        controls: columns that may account for the gaps. Numbers enter as straight lines, and text and
+            booleans by level. Missing values are a level of their own.
+        categorical_controls: numeric controls, such as codes, that enter by level.
+        arguments: those of `audit`.
+    """
+    names = list(dict.fromkeys([*as_list(controls), *as_list(categorical_controls)]))
+    _check(df, names, arguments)
+    found, columns = find_controls(df, names, as_list(categorical_controls))
+    report = audit(df, **arguments)
+    _check_not_the_decision(names, report.settings)
+    references, skipped = _references(report)
+    parts = crossings(report.settings["sensitive"], False) | crossings(report.settings["sensitive"], True)
+    results: list[Decomposition] = []
+    if references:
+        with control_data(df, report, list(references), columns) as data:
+            limits, numbers_in_a_row = data.cached.sample_limits, len(names) + len(references) + 3
+            most_rows = min(limits.rows, limits.nbytes // (8 * numbers_in_a_row * len(references)))
+            solvers = [
+                decompose(
+                    data.attributes[name],
+                    reference,
+                    # One attribute may be a control for another, but not for itself.
+                    [c for c in found if c.name.lower() not in map(str.lower, parts[name])],
+                    stride=math.ceil(report.overall["count"] / max(most_rows, 1)),
+                    is_weighted=report.settings["weight"] is not None,
+                )
+                for name, reference in references.items()
+            ]
+            results = run(data, together(solvers))
+    return explanation_of(report, found, dict(zip(references, results, strict=True)), skipped)
+
+
+def _check(df: DataFrame, names: list[str], arguments: Mapping[str, Any]) -> None:
+    if not hasattr(df, "sparkSession"):
+        raise InvalidInputError(
+            f"explain needs a Spark DataFrame, not a {type(df).__name__}. Use createDataFrame."
+        )
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InvalidInputError(f"controls is {names!r}. Name the columns that may account for the gaps.")
+    if arguments.get("group_probabilities") and not arguments.get("sensitive"):
+        raise InvalidInputError(
+            "Groups known only as probabilities cannot be explained: the controls would take over part of "
+            "what the probabilities leave unsure, and hide the gap. Name a column of groups in sensitive "
+            "(--sensitive), or audit without controls."
+        )
+
+
+def _check_not_the_decision(names: list[str], settings: Mapping[str, Any]) -> None:
+    source = settings["decision"] or settings["score"]
+    if source.lower() in map(str.lower, names):
+        raise InvalidInputError(
+            f"The control '{source}' is what says who is selected, so it would account for everything. "
+            "Give the columns that it was made from."
+        )
+
+
+def _references(report: Audit) -> tuple[dict[str, str], dict[str, str]]:
+    """The reference of each attribute that can be explained, and why each of the others cannot."""
+    references, skipped = {}, {}
+    for name in report.attributes.attribute:
+        ratios = report.ratios[name, None]
+        if name in report.settings["group_probabilities"]:
+            skipped[name] = "its groups are known only as probabilities"
+        elif ratios.reference is None or ratios.has_rate.sum() < 2:
+            skipped[name] = str(ratios.obstacle)
+        elif len(ratios.counts.names) > MAX_GROUPS:
+            skipped[name] = f"it has more than {MAX_GROUPS} groups"
+        else:
+            references[name] = ratios.counts.names[ratios.reference]
+    return references, skipped
