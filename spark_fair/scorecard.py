@@ -72,8 +72,9 @@ class FairScorecardModel(FairModel, ScorecardParams):
     def compareWithChampion(self, dataset: DataFrame) -> ChampionComparison:
         """This model beside its champion alone at the same share, on rows with labels and attributes."""
         # A fit at a share has set the threshold, and a request takes only one of the two.
-        request = ScorecardRequest.of_scorecard(self.copy().setParams(threshold=None))
-        return compare_with_champion(self.card, request, dataset)
+        as_asked = self.copy()
+        as_asked.clear(as_asked.threshold)
+        return compare_with_champion(self.card, ScorecardRequest.of_scorecard(as_asked), dataset)
 
     def toSQL(self, table: str, dialect: str = "spark", reasons: int = 4, prefix: str = "") -> str:
         """One `SELECT` of the table's columns and then, after `prefix`, points, prediction and reasons."""

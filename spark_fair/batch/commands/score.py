@@ -19,7 +19,7 @@ from spark_fair.batch.runtime import secrets
 from spark_fair.batch.runtime.result import Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import ScoreSettings
-from spark_fair.batch.store.scorer import DECISION, REASONS, SCORE, Scorer
+from spark_fair.batch.store.scorer import DECISION, POINTS, REASONS, SCORE, Scorer
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
@@ -53,7 +53,7 @@ def run(settings: ScoreSettings) -> Result:
             ).collect()[0]
             if undecided and settings.handle_invalid == "error":
                 raise InvalidInputError(
-                    f"{undecided:,} rows have numbers too large to score, so nothing was written. Mend "
+                    f"{undecided:,} rows have {_why_undecided(scorer)}, so nothing was written. Mend "
                     "them, or give --handle-invalid skip to keep them with no decision."
                 )
             sink.write(decided.select(*map(column, df.columns), *added))
@@ -72,6 +72,13 @@ def run(settings: ScoreSettings) -> Result:
             "missing": surprises.missing,
         }
     )
+
+
+def _why_undecided(scorer: Scorer) -> str:
+    if not (scorer.card and (champion := scorer.card.champion)):
+        return "numbers too large to score"
+    wanted = "probability from 0 to 1" if champion.kind == "probability" else "number"
+    return f"no {wanted} as the champion's score, '{champion.column}'"
 
 
 def _version(store: ModelStore, settings: ScoreSettings) -> str:
@@ -122,6 +129,8 @@ def _added_columns(
         "score": F.col(SCORE),
         "model_version": F.lit(manifest["version"]),
     }
+    if manifest.get("card"):
+        added["points"] = F.col(POINTS)
     if settings.reasons:
         added["reasons"] = F.col(REASONS)
     if time:

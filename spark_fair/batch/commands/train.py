@@ -90,7 +90,7 @@ def _fit(data: Dataset, settings: TrainSettings) -> Scorer:
     preparation = fit_preparation(data, settings)
     classifier = estimator.fit(prepared(data.train, data, preparation))
     log.info("The fit, on the training rows:\n%s", classifier.summary)
-    return Scorer(preparation, classifier, data.derivations)
+    return Scorer.of_fit(preparation, classifier, data.derivations)
 
 
 def _write_version(
@@ -105,7 +105,7 @@ def _write_version(
     folder = store.folder(version)
     fitted.save(folder)
     candidate = Scorer.load(folder, derivations={})  # the held-out rows have their derived columns already
-    if _learnt(candidate) != _learnt(fitted):
+    if candidate.learnt != fitted.learnt:
         raise SparkFairError(f"The pipeline saved in {folder} loads back changed, so it was not committed.")
     holdout = evaluate_holdout(candidate, data, settings)
     measure = partial(
@@ -124,8 +124,3 @@ def _write_version(
     report = version_report(holdout.report, manifest, previous)
     write_report(report.with_provenance(provenance(settings)), folder)
     return manifest, lambda other: comparisons(measure(other), holdout.metrics, settings)
-
-
-def _learnt(scorer: Scorer) -> tuple[Any, ...]:
-    model = scorer.classifier
-    return scorer.preparation.features, list(model.coefficients), model.intercept, model.getThreshold()

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.expressions import condition, sources_of
-from spark_fair.batch.dataset.feature_columns import unusable
+from spark_fair.batch.dataset.feature_columns import number_of, unusable
 from spark_fair.batch.dataset.holdout import hashed_hold_out
 from spark_fair.batch.dataset.loading import Loaded, complete, load
 from spark_fair.batch.dataset.outcomes import Outcomes, split_outcomes
@@ -39,6 +39,8 @@ class Dataset:
     train: DataFrame
     held_out: DataFrame
     features: list[str]
+    champion: str | None
+    """The last of the features, if it is another model's score."""
     attributes: Attributes
     groups: dict[str, Column]
     reference_groups: dict[str, str]
@@ -92,6 +94,7 @@ def open_dataset(
             train=valid.where(~F.col(_HELD_OUT)),
             held_out=valid.where(F.col(_HELD_OUT)),
             features=features,
+            champion=features[-1] if settings.champion else None,
             attributes=attributes,
             groups=attributes.tidied(rows, values),
             reference_groups=attributes.reference_groups(settings.reference_groups, values),
@@ -143,6 +146,8 @@ def _valid_rows(
         is_usable = (F.col(WEIGHT) >= 0) & (F.col(WEIGHT) < float("inf"))
         faults[f"a missing, negative or infinite weight '{weight}'"] = ~is_usable.eqNullSafe(True)
     faults |= {f"an infinite '{name}'": fault for name, fault in unusable(df, features).items()}
+    if settings.champion:
+        faults[f"no champion's score '{features[-1]}'"] = number_of(df, features[-1]).isNull()
     is_valid = ~F.array_contains(F.array(*faults.values()), True)
     is_training = is_valid & ~F.col(_HELD_OUT)
     selected, train, favorable, held_out, *faulty = df.agg(

@@ -16,11 +16,13 @@ from spark_fair.stages.params import (
     LogisticParams,
     SvmParams,
 )
+from spark_fair.stages.scorecard.params import ScorecardParams
 
 PARAMS_OF: dict[str, type[NamedParams]] = {
     "logistic": LogisticParams,
     "svm": SvmParams,
-    "hinge": FitParams,
+    "scorecard": ScorecardParams,
+    "hinge": FitParams,  # last, so that --threshold takes its declaration, which is the widest
 }
 
 _DECLARED = {name: each for params in PARAMS_OF.values() for name, each in params.declarations().items()}
@@ -31,10 +33,13 @@ _GOAL = GoalParams.declarations()
 class ClassifierSettings(TrainingDataSettings):
     """Classifier (Params of the same names; unset ones keep the classifier's defaults)"""
 
-    classifier: Literal["logistic", "svm", "hinge"] = setting("logistic", "", "the kind of model")
+    classifier: Literal["logistic", "svm", "hinge", "scorecard"] = setting(
+        "logistic", "", "the kind of model"
+    )
     continuous_sensitive: kinds.Names = like(
         DecisionParams.continuousSensitiveCols, also="continuous_sensitive_cols"
     )
+    champion: kinds.Name | None = like(ScorecardParams.championCol, also="champion_col")
     intersectional: bool = like(GroupParams.intersectional)
     parity: str = like(GroupParams.parity)
 
@@ -46,9 +51,15 @@ class ClassifierSettings(TrainingDataSettings):
         }
         return {name: getattr(self, field) for name, field in flags.items() if self._given(field)}
 
+    @property
+    def has_probability(self) -> bool:
+        return "probabilityCol" in self._declared
+
     def _check_metric(self, field: str) -> None:
-        if getattr(self, field) == "logLoss" and "probabilityCol" not in self._declared:
-            raise ValueError(f"{flag(field)} logLoss needs probabilities. Use --classifier logistic.")
+        if getattr(self, field) == "logLoss" and not self.has_probability:
+            raise ValueError(
+                f"{flag(field)} logLoss needs probabilities. Use --classifier logistic or scorecard."
+            )
 
     @property
     def _declared(self) -> dict[str, Any]:
@@ -66,7 +77,7 @@ class ClassifierSettings(TrainingDataSettings):
                 )
             self._declared[name].check(given, value)
         threshold = self.params.get("threshold")
-        if "probabilityCol" in self._declared and threshold in (0, 1):
+        if self.has_probability and threshold in (0, 1):
             raise ValueError(f"--threshold is {threshold}, but a probability lies between 0 and 1.")
         return self
 

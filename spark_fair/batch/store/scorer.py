@@ -5,20 +5,25 @@ from typing import Any
 
 from pyspark.ml import PipelineModel
 from pyspark.ml.functions import vector_to_array
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from spark_fair.batch.card_inputs import ColumnPreparationModel
 from spark_fair.batch.dataset.expressions import add_derived
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.io.files import Location, cause
 from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.store.versions import ModelStore
+from spark_fair.card.definition import Card
 from spark_fair.errors import InvalidInputError
 from spark_fair.reasons import add_reasons
 
 DECISION = "_fair_decision"
 SCORE = "_fair_score"
+POINTS = "_fair_points"
 REASONS = "_fair_reasons"
+
+_ROW, _IS_READABLE = "_fair_row", "_fair_is_readable"
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,14 @@ class Scorer:
     preparation: FeaturePreparationModel
     classifier: Any
     derivations: dict[str, str]
+
+    @classmethod
+    def of_fit(
+        cls, preparation: FeaturePreparationModel, model: Any, derivations: dict[str, str]
+    ) -> "Scorer":
+        if isinstance(preparation, ColumnPreparationModel):
+            model = model._with_card(preparation.with_spellings(model.card))
+        return cls(preparation, model, derivations)
 
     @classmethod
     def from_store(cls, store: ModelStore, version: str) -> "Scorer":
@@ -46,26 +59,69 @@ class Scorer:
     def save(self, folder: Location) -> None:
         PipelineModel([self.preparation, self.classifier]).save((folder / "pipeline").uri)
 
-    def decide(self, df: DataFrame, reasons: int | None = None, *, rederive: bool = False) -> DataFrame:
-        """Add DECISION (1 is favorable), SCORE and perhaps REASONS, all null where a feature is unreadable.
+    @property
+    def card(self) -> Card | None:
+        """None for a linear model."""
+        return getattr(self.classifier, "card", None)
 
-        The derived features are added too. `rederive` lets them replace columns of the same names.
+    @property
+    def learnt(self) -> tuple[Any, ...]:
+        """All that a decision depends on."""
+        model = self.classifier
+        return (
+            self.preparation.features,
+            self.card or (list(model.coefficients), model.intercept),
+            model.getThreshold(),
+        )
+
+    def decide(self, df: DataFrame, reasons: int | None = None, *, rederive: bool = False) -> DataFrame:
+        """Add DECISION (1 is favorable), SCORE, a scorecard's POINTS and perhaps REASONS.
+
+        All are null where a feature is unreadable or the champion's score is missing. The derived features
+        are added too, and `rederive` lets them replace columns of the same names.
         """
         df = add_derived(df, self.derivations, replace=rederive)
         model = self.classifier.copy({self.classifier.handleInvalid: "skip"})
-        is_logistic = model.hasParam("probabilityCol")
-        score = model.getProbabilityCol() if is_logistic else model.getRawPredictionCol()
-        own = {model.getFeaturesCol(), model.getPredictionCol(), model.getRawPredictionCol(), score}
-        for name in own:
-            if matching_names(name, df.columns):
-                raise InvalidInputError(
-                    f"The data has a column '{name}', which the model needs for itself. Rename it."
-                )
-        scored = model.transform(self.preparation.transform(df))
-        if reasons:
-            scored = add_reasons(model, scored, reasons, REASONS, inputs=self.preparation.slotInputs)
-        outputs = {
-            DECISION: F.col(model.getPredictionCol()),
-            SCORE: F.when(F.col(score).isNotNull(), vector_to_array(F.col(score))[1]),
-        }
-        return scored.withColumns(outputs).drop(*own)
+        if isinstance(self.preparation, ColumnPreparationModel):
+            return _by_card(self.preparation, model, df, reasons)
+        return _by_coefficients(self.preparation, model, df, reasons)
+
+
+def _by_card(
+    preparation: ColumnPreparationModel, model: Any, df: DataFrame, reasons: int | None
+) -> DataFrame:
+    # The card reads its inputs under the user's own names, so the row as it came is set aside.
+    is_readable = preparation.is_readable(df).alias(_IS_READABLE)
+    scored = model.transform(df.select(F.struct("*").alias(_ROW), is_readable, *preparation.as_typed(df)))
+    outputs = {**_outputs(model), POINTS: F.col(model.getPointsCol())}
+    if reasons:
+        scored, outputs[REASONS] = add_reasons(model, scored, reasons, REASONS), F.col(REASONS)
+    guarded = (F.when(F.col(_IS_READABLE), value).alias(name) for name, value in outputs.items())
+    return scored.select(f"{_ROW}.*", *guarded)
+
+
+def _by_coefficients(
+    preparation: FeaturePreparationModel, model: Any, df: DataFrame, reasons: int | None
+) -> DataFrame:
+    own = {model.getFeaturesCol(), model.getPredictionCol(), model.getRawPredictionCol(), _score_col(model)}
+    for name in own:
+        if matching_names(name, df.columns):
+            raise InvalidInputError(
+                f"The data has a column '{name}', which the model needs for itself. Rename it."
+            )
+    scored = model.transform(preparation.transform(df))
+    if reasons:
+        scored = add_reasons(model, scored, reasons, REASONS, inputs=preparation.slotInputs)
+    return scored.withColumns(_outputs(model)).drop(*own)
+
+
+def _score_col(model: Any) -> str:
+    return model.getProbabilityCol() if model.hasParam("probabilityCol") else model.getRawPredictionCol()
+
+
+def _outputs(model: Any) -> dict[str, Column]:
+    score = F.col(_score_col(model))
+    return {
+        DECISION: F.col(model.getPredictionCol()),
+        SCORE: F.when(score.isNotNull(), vector_to_array(score)[1]),
+    }

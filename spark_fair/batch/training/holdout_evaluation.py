@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -12,7 +13,9 @@ from spark_fair.batch.dataset.splits import LABEL, Dataset
 from spark_fair.batch.settings.jobs import TrainSettings
 from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
 from spark_fair.batch.training import gate
+from spark_fair.batch.training.pipeline import prepared
 from spark_fair.engine.columns import column
+from spark_fair.errors import InvalidInputError
 from spark_fair.evaluation import quality
 from spark_fair.report.formats import json_safe
 from spark_fair.stages.summary import FairTrainingSummary
@@ -29,6 +32,7 @@ class HoldoutEvaluation:
     report: Audit
     metrics: dict[str, float | None]
     checks: list[gate.Check]
+    champion: dict[str, Any] | None
 
 
 def evaluate_holdout(candidate: Scorer, data: Dataset, settings: TrainSettings) -> HoldoutEvaluation:
@@ -45,11 +49,24 @@ def evaluate_holdout(candidate: Scorer, data: Dataset, settings: TrainSettings) 
         _warn_of_ungated_findings(report)
         known = {"accuracy": "accuracy", "areaUnderROC": "auc", "precision": "precision"}
         metrics = {metric: json_safe(report.overall[name]) for metric, name in known.items()}
-        if settings.classifier == "logistic":
+        if settings.has_probability:
             metrics["logLoss"] = _quality(decided, data, "logLoss")
     finally:
         decided.unpersist()
-    return HoldoutEvaluation(report, metrics, checks)
+    return HoldoutEvaluation(
+        report, metrics, checks, _champion_alone(candidate, data) if data.champion else None
+    )
+
+
+def _champion_alone(candidate: Scorer, data: Dataset) -> dict[str, Any] | None:
+    """Its figures on the held-out rows, at the candidate's share, with the candidate's under `model`."""
+    try:
+        found = candidate.classifier.compareWithChampion(prepared(data.held_out, data, candidate.preparation))
+    except InvalidInputError as error:
+        log.warning("The champion cannot be measured on the held-out rows. %s", error)
+        return None
+    figures = found.to_dict()
+    return {**figures.pop("champion"), **figures}
 
 
 def _warn_of_ungated_findings(report: Audit) -> None:

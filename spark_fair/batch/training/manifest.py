@@ -51,6 +51,7 @@ def build_manifest(
             },
             "metrics": {"impactRatio": None if None in ratios else min(ratios), **holdout.metrics},
             "in_service": serving and asdict(serving),
+            "champion": holdout.champion,
             "rows": data.counts,
             "dates": dict(zip(("first", "last"), date_range(settings), strict=True)),
             "label": {
@@ -69,6 +70,7 @@ def build_manifest(
             "groups": groups,
             "goal_ratio": candidate.classifier.getMinImpactRatio(),
             "training": candidate.classifier.summary.to_dict(),
+            "card": candidate.card and candidate.card.to_json(),
             "warnings": warnings,
             "settings": secrets.masked(settings.model_dump(mode="json")),
             "libraries": {

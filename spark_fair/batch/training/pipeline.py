@@ -5,13 +5,16 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from spark_fair.batch.card_inputs import ColumnPreparationModel
+from spark_fair.batch.dataset.feature_columns import Category
 from spark_fair.batch.dataset.splits import LABEL, Dataset
 from spark_fair.batch.features import FeaturePreparation, FeaturePreparationModel
-from spark_fair.batch.io.spelling import find_column, matching_names
+from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.settings.classifier import ClassifierSettings
 from spark_fair.batch.training.proxies import warn_of_proxies
 from spark_fair.classification import FairHingeClassifier, FairLinearSVC, FairLogisticRegression
 from spark_fair.errors import InvalidInputError
+from spark_fair.scorecard import FairScorecard
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +22,10 @@ _CLASSIFIERS: dict[str, Any] = {
     "logistic": FairLogisticRegression,
     "svm": FairLinearSVC,
     "hinge": FairHingeClassifier,
+    "scorecard": FairScorecard,
 }
 _FEATURES = "fair_features"
+_BY_COLUMN = {"monotone": "--monotone", "specialValues": "--special-values", "reasonText": "--reason-text"}
 
 
 def fit_preparation(data: Dataset, settings: ClassifierSettings) -> FeaturePreparationModel:
@@ -28,19 +33,21 @@ def fit_preparation(data: Dataset, settings: ClassifierSettings) -> FeaturePrepa
         "Training on %s rows, with %s held out.", *(f"{data.counts[k]:,}" for k in ("train", "held_out"))
     )
     log.info("Features: %s.", ", ".join(data.features))
-    for name in settings.categorical:
-        if not matching_names(name, data.features):
-            raise InvalidInputError(f"--categorical names '{name}', which is not a feature. Drop the flag.")
+    champion = data.champion
     preparation = FeaturePreparation(
         inputCols=data.features,
         outputCol=_FEATURES,
-        categoricalCols=[find_column(data.train, name, "--categorical") for name in settings.categorical],
-        trustedCols=data.features if settings.feature else [],
+        categoricalCols=[_feature(data, name, "--categorical") for name in settings.categorical],
+        trustedCols=[name for name in data.features if settings.feature or name == champion],
         minLevelCount=settings.min_level_count,
         maxLevels=settings.max_levels,
     ).fit(data.train)
+    if any(feature.name == champion and isinstance(feature, Category) for feature in preparation.features):
+        raise InvalidInputError(
+            f"--champion needs a score, but '{champion}' is no number. Name another column."
+        )
     warn_of_proxies(data.with_groups(data.train), data.counts["train"], preparation.features, data.attributes)
-    return preparation
+    return ColumnPreparationModel(preparation.features) if settings.classifier == "scorecard" else preparation
 
 
 def prepared(df: DataFrame, data: Dataset, preparation: FeaturePreparationModel) -> DataFrame:
@@ -53,11 +60,15 @@ def make_classifier(data: Dataset, settings: ClassifierSettings, goal: dict[str,
     attributes = data.attributes
     params = {
         **settings.params,
-        "featuresCol": _FEATURES,
+        **(
+            _scorecard_params(data, settings)
+            if settings.classifier == "scorecard"
+            else {"featuresCol": _FEATURES}
+        ),
         "labelCol": LABEL,
         "predictionCol": "fair_prediction",
         "rawPredictionCol": "fair_raw_prediction",
-        "probabilityCol": "fair_probability" if settings.classifier == "logistic" else None,
+        "probabilityCol": "fair_probability" if settings.has_probability else None,
         "weightCol": data.weight,
         "sensitiveCols": attributes.categorical or None,
         "continuousSensitiveCols": attributes.continuous or None,
@@ -68,3 +79,27 @@ def make_classifier(data: Dataset, settings: ClassifierSettings, goal: dict[str,
     return _CLASSIFIERS[settings.classifier](
         **{name: value for name, value in params.items() if value is not None}
     )
+
+
+def _scorecard_params(data: Dataset, settings: ClassifierSettings) -> dict[str, Any]:
+    by_column = {
+        param: {_feature(data, name, flag): value for name, value in settings.params[param].items()}
+        for param, flag in _BY_COLUMN.items()
+        if param in settings.params
+    }
+    return {
+        **by_column,
+        "inputCols": [name for name in data.features if name != data.champion],
+        "championCol": data.champion,
+        "minBinCount": settings.min_level_count,
+        "pointsCol": "fair_points",
+    }
+
+
+def _feature(data: Dataset, name: str, flag: str) -> str:
+    """The feature that a flag names, however it spells it."""
+    if not (matches := matching_names(name, data.features)):
+        raise InvalidInputError(
+            f"{flag} names '{name}', which is not a feature. Choose from: {', '.join(data.features[:30])}."
+        )
+    return matches[0]

@@ -45,7 +45,9 @@ def _of_column(part: Characteristic, flat: float, is_correction: bool) -> Iterat
             f"Most rows of '{name}' have a level too rare for a bin of its own, and share the bin {OTHER}. "
             "Cast the column if it holds numbers, merge its levels, or raise maxBins."
         )
-    elif part.direction and len(part.ordered_points) == 1 and not is_correction:
+    elif is_correction:
+        return  # the column's shape is mostly in the champion's score
+    elif part.direction and len(part.ordered_points) == 1:
         yield (
             f"Within its direction ({'up' if part.direction > 0 else 'down'}), no value of '{name}' gets "
             "more points than another, even without the goal. Check the direction, or drop the column."

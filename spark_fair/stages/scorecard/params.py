@@ -76,7 +76,7 @@ class ScorecardParams(ProbabilityParams, SharedParams):
         default={},
     )
     regParam, getRegParam, setRegParam = param(
-        check.number(0), "the strength of the penalty; a scorecard's default is 1 / the number of rows"
+        check.number(0), "the strength of the penalty, which for a scorecard is 1 / the rows unless set"
     )
     championCol, getChampionCol, setChampionCol = param(
         check.text,
