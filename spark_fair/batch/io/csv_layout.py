@@ -89,7 +89,9 @@ def detect_layout(sample: bytes, file: str, settings: CsvSettings) -> CsvLayout 
 
 
 def _encoding(sample: bytes, file: str, given: str | None) -> str:
-    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    # They come best first, by how much they look like prose, which the UTF-8 of "≥65" does not.
+    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if given and not (match and match.bom):
         return given.removesuffix("-sig")
     if match is None:

@@ -61,6 +61,11 @@ def test_columns_may_repeat_the_header_or_replace_it():
     assert layout_of(TABLE, columns="a,b,c,d", header=True).names == ("a", "b", "c", "d")
 
 
+@pytest.mark.parametrize("value", ["≥65", "≤50K", "€5", "−1"])
+def test_utf8_that_looks_unlike_prose_is_still_utf8(value):
+    assert layout_of(TABLE.replace("Zürich", value)).encoding == "utf-8"
+
+
 def test_a_character_cut_by_the_end_of_the_sample_is_still_utf8():
     content = (TABLE + "4,1," + "é" * SAMPLE_BYTES).encode()
     assert {layout_of(content[:end]).encoding for end in (SAMPLE_BYTES, SAMPLE_BYTES + 1)} == {"utf-8"}
