@@ -5,6 +5,7 @@ import logging
 from spark_fair.batch.dataset.provenance import provenance
 from spark_fair.batch.dataset.splits import open_dataset
 from spark_fair.batch.io import files
+from spark_fair.batch.io.reports import write_files
 from spark_fair.batch.runtime import logs
 from spark_fair.batch.runtime.result import Result
 from spark_fair.batch.runtime.session import job_session
@@ -39,8 +40,7 @@ def run(settings: TradeoffSettings) -> Result:
                 ratios=settings.ratios or None,
             )
         page = path.to_html(facts, min_impact_ratio=settings.min_impact_ratio, metric=settings.metric)
-        (folder / "tradeoff.csv").write_text(path.to_csv())
-        (folder / "tradeoff.html").write_text(page)
+        write_files(folder, {"tradeoff.csv": path.to_csv(), "tradeoff.html": page})
     log.info("The path:\n%s", path)
     points = json_safe(path.table[[path.setting, *_PRINTED]])
     try:
