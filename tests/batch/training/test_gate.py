@@ -96,3 +96,11 @@ def test_drift_shows_groups_that_came_and_went():
     )
     assert table.share_change.to_dict() == {"a": 0.1, "c": 0.3, "b": -0.4}
     assert table.rate_change.dropna().to_dict() == {"a": 0.05}
+
+
+@pytest.mark.parametrize(
+    ("changed", "baseline", "verdict"),
+    [(0.1 + 0.2, "v1", "pass"), (0.301, "v1", "fail"), (None, "v1", "fail"), (None, None, "pass")],
+)
+def test_a_limit_on_changed_decisions_is_met_only_by_a_measured_share_within_it(changed, baseline, verdict):
+    assert gate.check_changes(changed, baseline, 0.3).verdict == verdict
