@@ -2,7 +2,10 @@ import pytest
 
 from spark_fair.classification import FairLogisticRegression
 from spark_fair.errors import InvalidInputError
+from spark_fair.scorecard import FairScorecard
 from tests.problems import biased
+from tests.stages.scorecard.applicants import PARAMS, applicants
+from tests.stages.scorecard.local import points_by_hand
 
 
 def test_each_batch_of_a_stream_is_scored_and_a_stream_cannot_be_fitted_on(spark, tmp_path):
@@ -25,3 +28,17 @@ def test_each_batch_of_a_stream_is_scored_and_a_stream_cannot_be_fitted_on(spark
     assert [row.prediction for row in scored] == (margins > 0).tolist()
     with pytest.raises(InvalidInputError, match="can be scored but not fitted on"):
         estimator.fit(stream)
+
+
+def test_a_scorecard_scores_a_stream(spark, tmp_path):
+    table = applicants(600)
+    rows = spark.createDataFrame(table)
+    model = FairScorecard(**PARAMS, championCol="hidden", covarianceBound=float("inf")).fit(rows)
+    rows.write.parquet(str(tmp_path / "in"))
+    stream = spark.readStream.schema(rows.schema).parquet(str(tmp_path / "in")).drop("group", "label")
+
+    writer = model.transform(stream).writeStream.trigger(availableNow=True)
+    writer.option("checkpointLocation", str(tmp_path / "log")).start(str(tmp_path / "out")).awaitTermination()
+
+    scored = spark.read.parquet(str(tmp_path / "out")).orderBy("id").collect()
+    assert [row.points for row in scored] == points_by_hand(model.card, table).tolist()

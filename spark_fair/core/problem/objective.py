@@ -79,7 +79,9 @@ class Objective:
     @property
     def is_strongly_convex(self) -> bool:
         """Whether the penalty is enough to keep any slope from running on for long."""
-        return self.learner.reg_param * (1 - self.learner.elastic_net) >= 1e-5
+        ridge = self.learner.reg_param * (1 - self.learner.elastic_net)
+        # A scorecard's penalty falls with the rows, but it stays the same prior on each bin.
+        return ridge > 0 if self.learner.grid else ridge >= 1e-5
 
     @property
     def tolerance(self) -> float:
