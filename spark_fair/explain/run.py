@@ -66,6 +66,11 @@ def _check(df: DataFrame, names: list[str], arguments: Mapping[str, Any]) -> Non
         )
     if not names or not all(isinstance(name, str) for name in names):
         raise InvalidInputError(f"controls is {names!r}. Name the columns that may account for the gaps.")
+    if len(attribute := {*as_list(arguments.get("sensitive"))}) == 1 and attribute <= {*names}:
+        raise InvalidInputError(
+            f"'{attribute.pop()}' is both the attribute and a control, and cannot explain its own gap. "
+            "Drop it from the controls."
+        )
     if arguments.get("group_probabilities") and not arguments.get("sensitive"):
         raise InvalidInputError(
             "Groups known only as probabilities cannot be explained: the controls would take over part of "

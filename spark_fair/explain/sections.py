@@ -57,12 +57,10 @@ def drivers_section(report: Audit, drivers: pd.DataFrame) -> ReportSection:
 
 def _coding(report: Audit) -> str:
     by_level = report.settings["categorical_controls"]
-    kinds = {
-        "as numbers": [name for name in report.settings["controls"] if name not in by_level],
-        "by level": by_level,
-    }
-    listed = "; ".join(f"{kind}, {formats.listed(names, limit=30)}" for kind, names in kinds.items() if names)
-    return f"The controls enter {listed}. A missing value is a level of its own."
+    numbers = [name for name in report.settings["controls"] if name not in by_level]
+    kinds = [(numbers, "as numbers"), (by_level, "by level")]
+    listed = (f"Taken {kind}: {formats.listed(names, limit=30)}." for names, kind in kinds if names)
+    return " ".join([*listed, "A missing value is a level of its own."])
 
 
 def _measure(report: Audit) -> str:

@@ -58,12 +58,13 @@ class ReportSection:
         )
 
     def __str__(self) -> str:
-        texts = [
-            part
-            for part in (self.title, self.summary, *self.shown)
-            if part and not isinstance(part, LineChart | RowChart)
-        ]
-        return "\n".join(printable(text) if isinstance(text, str) else str(text) for text in texts)
+        lines = []
+        for part in filter(None, (self.title, self.summary, *self.shown)):
+            if isinstance(part, TextTable):
+                lines += [*filter(None, [printable(part.title)]), str(part)]
+            elif isinstance(part, str):
+                lines.append(printable(part))
+        return "\n".join(lines)
 
 
 def render_page(template: str = "base.html.j2", **values: Any) -> str:

@@ -168,6 +168,7 @@ def test_what_cannot_be_estimated_has_a_reason_and_no_number(df):
     [
         ({"controls": []}, "Name the columns"),
         ({"controls": "incme"}, "Did you mean 'income'"),
+        ({"controls": ["income", "group"]}, "cannot explain its own gap"),
         ({"controls": "outcome"}, "says who is selected"),
         ({"sensitive": (), "group_probabilities": {"race": ["income", "debt"]}}, "only as probabilities"),
     ],

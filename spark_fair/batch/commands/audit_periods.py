@@ -119,11 +119,11 @@ def _table(report: Audit, title: str, rows: pd.DataFrame) -> TextTable:
         "Period": lambda row: row.period,
         "Count": lambda row: formats.count(row.count),
         "Lowest ratio": lambda row: formats.ratio(row.impact_ratio, report.settings["min_impact_ratio"]),
+        "Finding": lambda row: row.finding if row.count + row.unknown else row.reason,
         f"{100 * report.settings['confidence']:g}% interval": lambda row: formats.interval(
             row.ratio_low, row.ratio_high
         ),
         "Lowest group": lambda row: formats.plain(row.lowest_group),
         "Reference": lambda row: formats.plain(row.reference_group),
-        "Finding": lambda row: row.reason if row.finding == "undefined" else row.finding,
     }
     return TextTable.of(rows.itertuples(), cells, title, words=["Lowest group", "Reference", "Finding"])

@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_fair.batch.io.numbers import ISO_DATE
+from spark_fair.batch.io.sources import refused_as_input
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
 
@@ -42,6 +43,9 @@ def day_of(df: DataFrame, name: str, pattern: str | None) -> Column:
 
 def period_key(df: DataFrame, name: str, pattern: str | None, period: str) -> Column:
     """Text to group by: the first day of each row's period, or NO_DATE, or UNREADABLE_DATE. No scan."""
+    if pattern is not None:
+        with refused_as_input(f"--date-format {pattern} cannot be used"):
+            df.sparkSession.range(1).select(F.try_to_timestamp(F.lit("?"), F.lit(pattern))).collect()
     day = day_of(df, name, pattern)
     first = day if period == "day" else F.trunc(day, period)
     is_blank = F.coalesce(F.trim(column(name).cast("string")), F.lit("")) == ""

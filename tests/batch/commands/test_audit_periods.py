@@ -90,6 +90,15 @@ def test_dates_that_cannot_be_read_give_no_verdict_by_period(job, decisions, tmp
     assert "No week has enough dated rows" in done.out and "--date-format" in done.out
 
 
-def test_a_period_needs_dates(job, decisions, tmp_path):
-    done = job("audit", "--input", decisions, *FLAGS[:-2], "--period", "week", "--output", tmp_path)
-    assert "--date-col" in done.refusal()
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (FLAGS[:-2], "--date-col"),
+        ((*FLAGS, "--date-format", "dd/qq{"), "--date-format dd/qq{ cannot be used"),
+    ],
+)
+def test_a_period_needs_dates_and_a_pattern_that_spark_knows(job, decisions, tmp_path, flags, message):
+    assert (
+        message
+        in job("audit", "--input", decisions, *flags, "--period", "week", "--output", tmp_path).refusal()
+    )

@@ -196,6 +196,16 @@ def test_decisions_that_follow_a_rule_have_no_adjusted_odds(stride):
     assert np.isfinite(result.drivers.parts).all()
 
 
+def test_without_a_control_that_varies_the_odds_are_the_raw_ones_and_the_gap_is_unexplained():
+    people = applicants(8).assign(empty=np.nan)
+    denials = people.groupby("group").denied.mean()
+    odds = denials / (1 - denials)
+    for controls in ([], ["empty"]):
+        result = decomposed(people, controls)
+        assert np.exp(result.odds.log_ratios) == pytest.approx(odds / odds.a)
+        assert (result.drivers.constant, result.drivers.parts.any()) == (controls, False)
+
+
 def test_one_wild_value_does_not_switch_its_control_off():
     people = applicants(6)
     people.loc[people.index[~people.denied][0], "income"] = 1e5
