@@ -9,6 +9,7 @@ from spark_fair.card.binning import IDLE_ENDING
 from spark_fair.card.portable.nodes import Special
 from spark_fair.card.shortfalls import SHOWN_DECIMALS
 
+_LONGEST_CHAIN = 6
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
 _FUNCTIONS: dict[type, str] = {
     exp.Abs: "abs",
@@ -92,10 +93,7 @@ def expression(node: exp.Expr) -> Element:
         case exp.Neg():
             return _apply("*", _constant("-1", "double"), expression(node.this))
         case exp.Case():
-            result = expression(node.args.get("default") or exp.Null())
-            for branch in reversed(node.args["ifs"]):
-                result = _apply("if", _test(branch.this, True), expression(branch.args["true"]), result)
-            return result
+            return _first_true(node.args["ifs"], expression(node.args.get("default") or exp.Null()))
         case exp.Coalesce():
             values = map(expression, [node.this, *node.expressions])
             return reduce(lambda first, then: _apply("if", _apply("isMissing", first), then, first), values)
@@ -111,6 +109,22 @@ def expression(node: exp.Expr) -> Element:
         case exp.Binary():
             return _apply(_ARITHMETIC[type(node)], expression(node.this), expression(node.expression))
     return _apply(f"fair_{_FUNCTIONS[type(node)]}", expression(node.this))
+
+
+def _first_true(branches: list[exp.If], otherwise: Element) -> Element:
+    """A long CASE goes by halves: an `if` for each branch would nest deeper than XML parsers allow."""
+    if len(branches) <= _LONGEST_CHAIN:
+        for branch in reversed(branches):
+            otherwise = _apply("if", _test(branch.this, True), expression(branch.args["true"]), otherwise)
+        return otherwise
+    first, second = branches[: len(branches) // 2], branches[len(branches) // 2 :]
+    is_in_first = _apply("or", *(_test(branch.this, True) for branch in first))
+    return _apply(
+        "if",
+        is_in_first,
+        _first_true(first[:-1], expression(first[-1].args["true"])),
+        _first_true(second, otherwise),
+    )
 
 
 def _test(node: exp.Expr, wanted: bool) -> Element:

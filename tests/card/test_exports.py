@@ -8,7 +8,8 @@ from sqlglot import exp
 
 from spark_fair.card.binning import Intervals, Levels
 from spark_fair.card.pmml import to_pmml
-from spark_fair.card.sql import DIALECTS, to_sql
+from spark_fair.card.sql import to_sql
+from spark_fair.card.sql_dialects import DIALECTS
 from spark_fair.errors import InvalidInputError
 from tests.card.cards import AWKWARD, CARDS, ODD_LEVELS, ODD_NAME, ROWS, card_of, characteristic
 from tests.card.engines import in_duckdb, in_jpmml, in_postgres, in_spark, required
@@ -76,6 +77,16 @@ def test_the_pmml_is_a_scorecard_whose_attributes_are_the_points_table():
         for part in document.iterfind("{*}Scorecard/{*}Characteristics/{*}Characteristic")
     }
     assert found == {part.column: sorted(part.points) for part in AWKWARD.characteristics}
+
+
+def test_a_column_of_many_bins_is_no_deeper_than_an_xml_parser_allows():
+    fine = Intervals("income", tuple(map(float, range(300))))
+    card = card_of(
+        characteristic(fine, range(302), reason="Low"),
+        characteristic(Intervals("age", ()), (0, 1), reason="Low"),
+    )
+    document = required("lxml.etree").fromstring(to_pmml(card).encode())
+    assert max(len(list(part.iterancestors())) for part in document.iter()) < 100  # Java 24's limit
 
 
 @pytest.mark.parametrize(
