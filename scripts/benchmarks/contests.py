@@ -9,7 +9,7 @@ import numpy as np
 from pyspark.ml.classification import LinearSVC, LogisticRegression
 from pyspark.sql import DataFrame
 
-from benchmarks import adult, peers, scorecard
+from benchmarks import adult, card_scoring, peers, scorecard
 from benchmarks.timing import Contender
 from benchmarks.workloads import Workloads
 from spark_fair.audit import audit
@@ -181,6 +181,7 @@ CONTESTS: dict[str, tuple[str, Callable[[Workloads], list[Contender]]]] = {
     "wide": ("1M × 262,144 hashed, 40 a row; regParam 0.01", _wide),
     "path": ("1M × 100 dense, correlated", _path),
     "scorecard": ("2M × 11 numbers and 4 categories", scorecard.contest),
+    "card-scoring": ("scoring 2M × 11 numbers and 4 categories", card_scoring.contest),
     "transform": ("scoring the dense and sparse sets", _transform),
     "audit": ("20M decisions by sex, race and their crossing", _audit),
     "layouts": ("2M × 20 in memory; logistic, zero covariance", _layouts),

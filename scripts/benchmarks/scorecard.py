@@ -16,7 +16,7 @@ from spark_fair.scorecard import FairScorecard
 
 NUMBERS = [f"number_{index}" for index in range(11)]
 CATEGORIES = {"category_0": 3, "category_1": 6, "category_2": 12, "category_3": 25}
-_WARM_UP_ROWS = 80_000
+WARM_UP_ROWS = 80_000
 
 
 def applications(work: Workloads, rows: int) -> DataFrame:
@@ -44,7 +44,7 @@ def applications(work: Workloads, rows: int) -> DataFrame:
     return work._generated("applications", rows, part, ", ".join([*fields, "label double, group string"]))
 
 
-def _mllib(bins: int) -> Pipeline:
+def mllib_pipeline(bins: int) -> Pipeline:
     binned, indexed = [f"{name}_bin" for name in NUMBERS], [f"{name}_bin" for name in CATEGORIES]
     coded = [f"{name}_hot" for name in binned + indexed]
     return Pipeline(
@@ -78,9 +78,9 @@ def _describe_mllib(model: Any) -> dict[str, Any]:
 
 def contest(work: Workloads) -> list[Contender]:
     df = applications(work, 2_000_000)
-    few = df.limit(_WARM_UP_ROWS)
+    few = df.limit(WARM_UP_ROWS)
     ours = FairScorecard(inputCols=[*NUMBERS, *CATEGORIES], sensitiveCols=["group"], minImpactRatio=0.9)
-    theirs, at_a_share = _mllib(ours.getMaxBins()), ours.copy().setSelectionRate(0.7)
+    theirs, at_a_share = mllib_pipeline(ours.getMaxBins()), ours.copy().setSelectionRate(0.7)
     return [
         Contender("MLlib", partial(theirs.fit, df), _describe_mllib, None, partial(theirs.fit, few)),
         Contender(

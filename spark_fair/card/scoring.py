@@ -16,7 +16,7 @@ from spark_fair.card.definition import (
     ticks,
 )
 from spark_fair.card.lookup import bin_index, champion_value
-from spark_fair.errors import InvalidInputError
+from spark_fair.engine.columns import check_outputs_are_new
 
 _TOTAL = "_spark_fair_ticks"
 
@@ -36,7 +36,7 @@ def score(card: Card, df: DataFrame, names: OutputNames, *, skip_invalid: bool =
 
     Only a champion's score can be invalid. Its row fails the job, or with `skip_invalid` has null outputs.
     """
-    _check_free(df, names)
+    check_outputs_are_new(df, astuple(names))
     total = sum((term_ticks(df, term) for term in card.terms), F.lit(ticks(card.base_points)).cast("long"))
     if card.champion and not skip_invalid:
         total = F.coalesce(total, _unusable(card.champion))
@@ -66,16 +66,6 @@ def term_ticks(df: DataFrame, term: Term) -> Column:
     x = champion_value(df, term.column, term.kind)
     points = F.least(F.greatest((x - term.center) * term.slope, F.lit(-MAX_POINTS)), F.lit(MAX_POINTS))
     return F.when(x.isNotNull(), F.floor(points * TICKS_PER_POINT + 0.5))
-
-
-def _check_free(df: DataFrame, names: OutputNames) -> None:
-    taken = {name.lower() for name in df.columns}
-    for name in filter(None, astuple(names)):
-        if name.lower() in taken:
-            raise InvalidInputError(
-                f"The output column '{name}' already exists. Rename it, or set another name on the model."
-            )
-        taken.add(name.lower())
 
 
 def _unusable(champion: Champion) -> Column:

@@ -42,6 +42,17 @@ def column_type(df: DataFrame, name: str, setting: str) -> T.DataType:
     raise InvalidInputError(f"{setting} names the column '{name}', which the data does not have. {hint}")
 
 
+def check_outputs_are_new(df: DataFrame, names: Iterable[str]) -> None:
+    """An empty name stands for an output that is left out."""
+    taken = {name.lower() for name in df.columns}
+    for name in filter(None, names):
+        if name.lower() in taken:
+            raise InvalidInputError(
+                f"The output column '{name}' already exists. Rename it, or set another name on the model."
+            )
+        taken.add(name.lower())
+
+
 def number_column(df: DataFrame, name: str, setting: str) -> Column:
     """A numeric or boolean column, as doubles."""
     kind = column_type(df, name, setting)

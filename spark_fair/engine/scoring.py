@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from spark_fair.core.decisions import EXACT_PROBABILITY_BELOW
 from spark_fair.engine import jvm
-from spark_fair.engine.columns import column
+from spark_fair.engine.columns import check_outputs_are_new, column
 from spark_fair.engine.training_rows import vector_fields, vector_metadata
 from spark_fair.errors import InvalidInputError
 
@@ -72,13 +72,7 @@ class Scoring:
                 f"Column '{self.features}' has {width} features, and the model was fitted on "
                 f"{len(self.coefficients)}. Prepare it with the same fitted stages as the training rows."
             )
-        taken = {name.lower() for name in df.columns}
-        for name in filter(None, (self.raw_prediction, self.probability, self.prediction)):
-            if name.lower() in taken:
-                raise InvalidInputError(
-                    f"The output column '{name}' already exists. Rename it, or set another name on the model."
-                )
-            taken.add(name.lower())
+        check_outputs_are_new(df, (self.raw_prediction, self.probability, self.prediction))
 
     def _score_with_mllib(self, df: DataFrame, scratch: _Scratch) -> DataFrame:
         nans = f"array_repeat(double('nan'), {len(self.coefficients)})"

@@ -125,6 +125,10 @@ def by_hand(card, row, top=4):
     return float(total), 1 - card.favorable_label, worst[:top]
 
 
+def words_only(outcomes):
+    return [(points, label, [text.split(": ")[0] for text in texts]) for points, label, texts in outcomes]
+
+
 def _points(term, value):
     is_missing = value is None or value != value
     if isinstance(term, Champion):

@@ -9,7 +9,7 @@ from spark_fair.card.binning import Intervals, Levels
 from spark_fair.card.scoring import OutputNames, score
 from spark_fair.errors import InvalidInputError
 from spark_fair.reasons import add_reasons
-from tests.card.cards import AWKWARD, CARDS, ROWS, by_hand, card_of, characteristic
+from tests.card.cards import AWKWARD, CARDS, ROWS, by_hand, card_of, characteristic, words_only
 
 LOANS = card_of(
     characteristic(Intervals("income", (30.0,)), (-20, 20, 0), direction=1, reason="Income too low"),
@@ -27,8 +27,7 @@ def explained(df, card=LOANS, **options):
 
 def test_spark_gives_what_the_points_table_does(decided):
     card, outcomes = decided
-    words = [(points, label, [text.split(": ")[0] for text in texts]) for points, label, texts in outcomes]
-    assert words == [by_hand(card, row) for row in ROWS.to_pylist()]
+    assert words_only(outcomes) == [by_hand(card, row) for row in ROWS.to_pylist()]
     assert {0, 1} <= {label for _, label, _ in outcomes}
     assert card.cutoff_points in [points for points, _, _ in outcomes]
 

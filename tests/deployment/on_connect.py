@@ -28,6 +28,8 @@ from spark_fair.evaluation import FairnessEvaluator
 from spark_fair.feature import KernelFeatures
 from spark_fair.reasons import add_reasons
 from spark_fair.tradeoff import tradeoff
+from tests.card.cards import CARDS, ROWS, by_hand, words_only
+from tests.card.engines import frame, transformed
 from tests.deployment.passes import after_pass
 from tests.problems import biased
 
@@ -199,6 +201,12 @@ def test_audits_the_evaluator_and_reasons_agree_with_numpy(rows, model):
     worst = ((PROBLEM.x - model.featureMeans) * model.coefficients.toArray()).argmin(axis=1)
     explained = add_reasons(model, scored, top=1).where("prediction = 0 AND size(reasons) > 0").collect()
     assert explained and all(row.reasons == [f"features[{worst[row.id]}]"] for row in explained)
+
+
+def test_a_cards_points_and_reasons_are_those_of_its_table(spark, tmp_path):
+    card = CARDS["probability"]
+    outcomes = transformed(card, frame(spark, ROWS, tmp_path))
+    assert words_only(outcomes) == [by_hand(card, row) for row in ROWS.to_pylist()]
 
 
 def test_kernel_features_reproduce_the_kernel_on_their_landmarks(spark, rows):

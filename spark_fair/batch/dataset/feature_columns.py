@@ -12,13 +12,14 @@ from pyspark.sql import types as T
 
 from spark_fair.batch.io.numbers import ISO_DATE, is_number, parse_number
 from spark_fair.batch.io.spelling import merge_spellings, name_key
+from spark_fair.card.binning import IDLE_ENDING
+from spark_fair.card.lookup import folded
 from spark_fair.engine.columns import column, column_type, group_column
 from spark_fair.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
 
 _TEXT_TYPES = (T.StringType, T.VarcharType, T.CharType)
-_IDLE_ENDING = r"(?<=\d)\.0+$|(?<=.)\.$"  # "12.0" is "12", and "Private." is "Private"
 _FEWEST_TO_JUDGE = 20
 _FEWEST_OF_A_LEVEL = 10
 _REMEMBERED_RARE_LEVELS = 100
@@ -70,7 +71,7 @@ def number_of(df: DataFrame, name: str) -> Column:
 
 def level_of(df: DataFrame, name: str) -> Column:
     """A feature as lower-case levels, and null where it is missing."""
-    return F.regexp_replace(F.lower(_text_of(df, name)), _IDLE_ENDING, "")
+    return folded(_text_of(df, name))
 
 
 def unusable(df: DataFrame, names: list[str]) -> dict[str, Column]:
@@ -228,7 +229,7 @@ def _category(
         levels=levels,
         # Spark cannot normalise accents, so both of their forms are listed.
         slot_of_spelling={
-            re.sub(_IDLE_ENDING, "", form.lower()): slots.get(level, len(levels))
+            re.sub(IDLE_ENDING, r"\1\2", form.lower()): slots.get(level, len(levels))
             for level, spellings in merged.items()
             for spelling in spellings
             for form in (
