@@ -1,4 +1,7 @@
-"""Nightly training and hourly scoring, for Airflow 3. The workers need spark-submit and spark-fair."""
+"""Nightly monitoring and training, and hourly scoring, for Airflow 3.
+
+The workers need spark-submit and spark-fair.
+"""
 
 import datetime
 import subprocess
@@ -7,6 +10,7 @@ from airflow.exceptions import AirflowFailException
 from airflow.sdk import dag, task
 
 HOME = "/opt/spark-fair"
+REPORTS = "hdfs:///reports/loans"
 COMMON = {
     "start_date": datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC),
     "catchup": False,
@@ -18,9 +22,19 @@ COMMON = {
 def submit(job: str, *arguments: str) -> None:
     command = ["spark-submit", "--properties-file", "conf/spark.properties", f"jobs/{job}.py"]
     done = subprocess.run([*command, "--config", "conf/loans.toml", *arguments], cwd=HOME, check=False)
-    if done.returncode in (2, 3):  # bad input or a closed gate needs a person, not a retry
+    if done.returncode in (2, 3):  # bad input, a closed gate or an alert needs a person, not a retry
         raise AirflowFailException(f"{job} exited {done.returncode}. Its log says why.")
     done.check_returncode()
+
+
+# A DAG of its own, so that an alert does not stop the training that may mend it.
+@dag(schedule="0 1 * * *", **COMMON)
+def spark_fair_monitor() -> None:
+    @task
+    def monitor(day: str) -> None:
+        submit("monitor", "--run-date", day, "--output", f"{REPORTS}/{day}")
+
+    monitor("{{ dag_run.run_after | ds }}")
 
 
 @dag(schedule="0 2 * * *", **COMMON)
@@ -41,5 +55,6 @@ def spark_fair_score() -> None:
     score()
 
 
+spark_fair_monitor()
 spark_fair_train()
 spark_fair_score()

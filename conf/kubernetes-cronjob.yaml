@@ -1,5 +1,5 @@
-# Nightly training in one pod, on local Spark. The image needs Java 17 and spark-fair; the ConfigMap holds
-# settings like conf/loans.toml; the Secret holds whatever they name as ${NAME}.
+# Nightly training and monitoring, each in one pod on local Spark. The image needs Java 17 and spark-fair; the
+# ConfigMap holds settings like conf/loans.toml; the Secret holds whatever they name as ${NAME}.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -28,6 +28,42 @@ spec:
                 - name: JOB_NAME
                   valueFrom:
                     fieldRef: {fieldPath: "metadata.labels['job-name']"}
+                - {name: SPARK_DRIVER_MEMORY, value: 8g}
+              envFrom:
+                - secretRef: {name: spark-fair-secrets}
+              resources:
+                requests: {cpu: "4", memory: 12Gi}
+                limits: {memory: 12Gi}
+              volumeMounts:
+                - {name: settings, mountPath: /etc/spark-fair, readOnly: true}
+          volumes:
+            - name: settings
+              configMap: {name: spark-fair-settings}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: spark-fair-monitor
+spec:
+  schedule: "0 1 * * *"
+  timeZone: Etc/UTC
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 2
+      podFailurePolicy:
+        rules:
+          # Bad input and an alert need a person, not a retry.
+          - action: FailJob
+            onExitCodes: {containerName: monitor, operator: In, values: [2, 3]}
+      template:
+        spec:
+          restartPolicy: Never
+          containers:
+            - name: monitor
+              image: registry.example.com/spark-fair:1.0.0
+              command: [spark-fair, monitor, --config, /etc/spark-fair/loans.toml]
+              env:
                 - {name: SPARK_DRIVER_MEMORY, value: 8g}
               envFrom:
                 - secretRef: {name: spark-fair-secrets}

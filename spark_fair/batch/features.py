@@ -3,7 +3,6 @@
 This module's name, its classes' names and their saved state are file format.
 """
 
-import json
 import logging
 from dataclasses import asdict, dataclass
 from typing import Any, Self
@@ -14,6 +13,15 @@ from pyspark.ml.param.shared import HasOutputCol
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from spark_fair.batch.dataset.feature_codes import (
+    MISSING,
+    UNREADABLE,
+    UNSEEN,
+    Codes,
+    count_codes,
+    slot_of,
+    with_codes,
+)
 from spark_fair.batch.dataset.feature_columns import (
     Category,
     Number,
@@ -115,29 +123,17 @@ class FeaturePreparationModel(Model, HasOutputCol, Savable):
         """The input column behind each slot."""
         return [feature.name for feature in self.features for _ in feature.slots]
 
-    def surprises(self, df: DataFrame) -> Surprises:
-        """Count, in one scan, what `transform` will have to make up or give up on."""
-        checks: dict[tuple[str, str], Column] = {}
-        examples: dict[str, Column] = {}
-        for feature, name in self._located(df):
-            if isinstance(feature, Number):
-                value = number_of(df, name)
-                checks["unreadable", feature.name] = is_unreadable(value)
-                examples[feature.name] = F.min(F.when(is_unreadable(value), column(name).cast("string")))
-            else:
-                value = level_of(df, name)
-                checks["unseen", feature.name] = value.isNotNull() & _slot_of(feature, value).isNull()
-            checks["missing", feature.name] = value.isNull()
-        rows, *found = df.agg(F.count("*"), *map(F.count_if, checks.values()), *examples.values()).collect()[
-            0
-        ]
-        shares = {feature.name: feature.missing_share for feature in self.features}
+    def surprises(self, df: DataFrame, counted: Codes | None = None) -> Surprises:
+        """What `transform` will have to make up or give up on. `counted` saves the scan."""
+        codes = counted or count_codes(*with_codes(df, self.features, cuts={}))[None]
+        rows = codes[self.features[0].name].total()
         counts: dict[str, dict[str, int]] = {"unseen": {}, "missing": {}, "unreadable": {}}
-        for (kind, name), count in zip(checks, found, strict=False):
-            if count > (_usual_missing(shares[name], rows) if kind == "missing" else 0):
-                counts[kind][name] = count
-        shown = {name: text for name, text in zip(examples, found[len(checks) :], strict=True) if text}
-        return Surprises(rows=rows, examples=shown, **counts)
+        for feature in self.features:
+            for kind, code in (("unseen", UNSEEN), ("missing", MISSING), ("unreadable", UNREADABLE)):
+                usual = _usual_missing(feature.missing_share, rows) if code == MISSING else 0
+                if (count := codes[feature.name][code]) > usual:
+                    counts[kind][feature.name] = count
+        return Surprises(rows=rows, examples=_unreadable_examples(df, list(counts["unreadable"])), **counts)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         parts: list[str] = []
@@ -179,6 +175,12 @@ class FeaturePreparationModel(Model, HasOutputCol, Savable):
         return cls([kinds[saved.pop("kind")](**saved) for saved in state["features"]])
 
 
+def _unreadable_examples(df: DataFrame, features: list[str]) -> dict[str, str]:
+    names = [find_column(df, feature, "The model") for feature in features]
+    cells = [F.min(F.when(is_unreadable(number_of(df, name)), column(name).cast("string"))) for name in names]
+    return dict(zip(features, df.agg(*cells).collect()[0], strict=True)) if cells else {}
+
+
 def _usual_missing(share: float, rows: int) -> float:
     """The most missing values that are no surprise: twice training's odds, and room for chance."""
     return rows * 2 * share / (1 + share) + 3 * (rows * share * (1 - share)) ** 0.5
@@ -189,19 +191,12 @@ def _number_slots(feature: Number, value: Column) -> list[Column]:
     return [filled, value.isNull().cast("double")] if feature.has_missing else [filled]
 
 
-def _slot_of(feature: Category, level: Column) -> Column:
-    """Null for a level that training did not see."""
-    return F.try_element_at(
-        F.from_json(F.lit(json.dumps(feature.slot_of_spelling)), "map<string,int>"), level
-    )
-
-
 def _category_index(feature: Category, level: Column) -> Column:
     none = len(feature.slots)
     other = len(feature.levels) if feature.has_other else none
     missing = none - 1 if feature.has_missing else none
     return (
         F.when(level.isNull(), missing)
-        .otherwise(F.coalesce(_slot_of(feature, level), F.lit(other)))
+        .otherwise(F.coalesce(slot_of(feature, level), F.lit(other)))
         .cast("double")
     )

@@ -7,6 +7,7 @@ from typing import Any
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from spark_fair.batch.dataset.feature_codes import MISSING, Codes, count_codes
 from spark_fair.batch.dataset.selection import select_rows
 from spark_fair.batch.features import Surprises
 from spark_fair.batch.io import files
@@ -15,10 +16,14 @@ from spark_fair.batch.io.csv_table import OTHER_COLUMNS, ColumnKind
 from spark_fair.batch.io.sinks import Sink
 from spark_fair.batch.io.sources import input_addresses, read_input
 from spark_fair.batch.io.spelling import matching_names
+from spark_fair.batch.monitoring.profile import TrainingProfile, with_decision_codes
+from spark_fair.batch.monitoring.shifts import Observed, shift_alerts
 from spark_fair.batch.runtime import secrets
 from spark_fair.batch.runtime.result import Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import ScoreSettings
+from spark_fair.batch.settings.monitoring import AlertSettings
+from spark_fair.batch.store.choice import version_to_use
 from spark_fair.batch.store.scorer import DECISION, POINTS, REASONS, SCORE, Scorer
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.engine.columns import column
@@ -32,7 +37,7 @@ _TIME = "scored_at"
 def run(settings: ScoreSettings) -> Result:
     with job_session("score", settings) as spark:
         store = ModelStore(files.locate_setting(spark, settings.store))
-        version = _version(store, settings)
+        version = version_to_use(store, settings.version)
         manifest = store.manifest(version)
         if "missing_value" not in settings.model_fields_set:
             # A placeholder such as -999 must not become a number just because tonight's flags omit it.
@@ -43,14 +48,15 @@ def run(settings: ScoreSettings) -> Result:
         now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
         added = _added_columns(df, manifest, settings, now if _adds_time(df, sink, settings) else None)
         scorer = Scorer.from_store(store, version)
+        profile = TrainingProfile.load(store.folder(version))
         # Cached, so that the rows that are checked are the rows that are written.
         decided = scorer.decide(df, settings.reasons).persist()
         try:
-            surprises = scorer.preparation.surprises(decided)
+            codes = count_codes(*with_decision_codes(decided, scorer, profile))[None]
+            surprises = scorer.preparation.surprises(decided, codes)
             _report(surprises, settings)
-            favorable, undecided = decided.agg(
-                F.count_if(F.col(DECISION) == 1), F.count_if(F.col(DECISION).isNull())
-            ).collect()[0]
+            shifts = _warn_of_shifts(codes, profile)
+            favorable, undecided = codes[DECISION][1], codes[DECISION][MISSING]
             if undecided and settings.handle_invalid == "error":
                 raise InvalidInputError(
                     f"{undecided:,} rows have {_why_undecided(scorer)}, so nothing was written. Mend "
@@ -70,6 +76,7 @@ def run(settings: ScoreSettings) -> Result:
             "undecided": undecided,
             "unseen": surprises.unseen,
             "missing": surprises.missing,
+            "shifted": shifts,
         }
     )
 
@@ -79,18 +86,6 @@ def _why_undecided(scorer: Scorer) -> str:
         return "numbers too large to score"
     wanted = "probability from 0 to 1" if champion.kind == "probability" else "number"
     return f"no {wanted} as the champion's score, '{champion.column}'"
-
-
-def _version(store: ModelStore, settings: ScoreSettings) -> str:
-    version = settings.version or store.in_service()
-    if version is None:
-        newest = store.newest()
-        fix = f"Promote one, such as {newest}, or give --version." if newest else "Train one with --promote."
-        raise InvalidInputError(f"No version of {store.root} is in service. {fix}")
-    verdict = store.manifest(version)["gate"]["verdict"]
-    if verdict != "pass" and version != store.in_service():
-        log.warning("Version %s is not in service, and the gate's verdict on it was: %s.", version, verdict)
-    return version
 
 
 def _kinds(manifest: dict[str, Any]) -> dict[str, ColumnKind]:
@@ -157,3 +152,14 @@ def _report(surprises: Surprises, settings: ScoreSettings) -> None:
     surprises.warn("rows")
     if not surprises.rows:
         log.warning("There are no rows to score, so the output has none.")
+
+
+def _warn_of_shifts(codes: Codes, profile: TrainingProfile | None) -> list[str]:
+    """As `monitor` alerts by default. The rows are scored all the same, since the change may be real."""
+    if profile is None:
+        return []
+    limits = AlertSettings.model_validate({"min_period_rows": 1})  # ten rows in other units are proof enough
+    alerts = list(shift_alerts("", Observed.of(codes, profile), profile, limits, limits.false_alarm_rate))
+    for alert in alerts:
+        log.warning("The input is far from the training profile. %s", alert.detail)
+    return [alert.subject for alert in alerts]

@@ -9,6 +9,7 @@ from spark_fair.batch.dataset.splits import Dataset, open_dataset
 from spark_fair.batch.io import files, tracking
 from spark_fair.batch.io.reports import write_report
 from spark_fair.batch.io.spelling import matching_names
+from spark_fair.batch.monitoring.profile import TrainingProfile
 from spark_fair.batch.runtime import logs
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
@@ -107,6 +108,7 @@ def _write_version(
     candidate = Scorer.load(folder, derivations={})  # the held-out rows have their derived columns already
     if candidate.learnt != fitted.learnt:
         raise SparkFairError(f"The pipeline saved in {folder} loads back changed, so it was not committed.")
+    TrainingProfile.of_training_rows(candidate, data.train, data.counts["train"]).save(folder)
     holdout = evaluate_holdout(candidate, data, settings)
     measure = partial(
         measure_in_service,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from spark_fair.batch.settings import jobs
 from spark_fair.batch.settings.groups import Settings
+from spark_fair.batch.settings.monitoring import MonitorSettings
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,14 @@ spark-submit jobs/train.py --config conf/loans.toml --run-date 2026-03-01 --run-
 spark-fair score --store models --input applications.csv --output decisions --reasons 4
 spark-fair score --store models --input table:lending.pending --output 'jdbc:postgresql://db/lending' \\
     --output-option dbtable=decisions --output-option 'password=${DB_PASSWORD}'""",
+    ),
+    "monitor": Command(
+        MonitorSettings,
+        "Watch the model in service on recent rows: its ratios, and shifts from training.",
+        """\
+spark-fair monitor --store models --input applications.csv --output monitoring
+spark-fair monitor --store models --input table:lending.applications --output monitoring \\
+    --date-col applied_on --window 12w --period week""",
     ),
     "audit": Command(
         jobs.AuditSettings,

@@ -23,7 +23,7 @@ def top(audit: Audit, manifest: Manifest) -> PageTop:
         verdict = f"This version {standing}, on {_check_name(check['name'])}. {check['detail']}"
     facts = {
         "Period": formats.period(manifest["dates"]["first"], manifest["dates"]["last"]),
-        "Cut-off": _cutoff(manifest),
+        "Cut-off": cutoff_text(manifest),
         "Held-out rows": formats.count(audit.overall["count"]),
         "Selected": formats.percent(audit.overall["rate"]),
         "AUC": formats.decimal(metrics["areaUnderROC"]),
@@ -36,7 +36,7 @@ def top(audit: Audit, manifest: Manifest) -> PageTop:
     return PageTop(verdict, _TONES[gate["verdict"]], facts, ratio_charts(audit.compared()))
 
 
-def _cutoff(manifest: Manifest) -> str:
+def cutoff_text(manifest: Manifest) -> str:
     if card := manifest.get("card"):
         return f"{points_text(card['cutoff_points'])} points or more"
     return (

@@ -1,0 +1,85 @@
+"""`monitor`: the model in service on recent rows, by period, against what it saw in training."""
+
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from spark_fair import __version__
+from spark_fair.batch.dataset.provenance import provenance
+from spark_fair.batch.io import files, tracking
+from spark_fair.batch.io.reports import write_files
+from spark_fair.batch.monitoring.counting import count_periods
+from spark_fair.batch.monitoring.page import MonitoringReport
+from spark_fair.batch.monitoring.report import group_notes, monitoring_figures, summary_of
+from spark_fair.batch.monitoring.review import Baseline, review
+from spark_fair.batch.monitoring.rows import monitored_rows
+from spark_fair.batch.monitoring.version import WatchedVersion
+from spark_fair.batch.runtime import logs, secrets
+from spark_fair.batch.runtime.result import ExitStatus, Result
+from spark_fair.batch.runtime.session import job_session
+from spark_fair.batch.settings.monitoring import AlertSettings, MonitorSettings
+from spark_fair.batch.store.choice import version_to_use
+from spark_fair.batch.store.records import now
+from spark_fair.batch.store.versions import ModelStore
+from spark_fair.batch.training.report.opening import cutoff_text
+from spark_fair.errors import InvalidInputError
+from spark_fair.report import formats
+
+_NO_PROFILE = (
+    "This version has no training profile, which release 1.0.0 did not save. So the shifts of the inputs, "
+    "the score and the share selected are skipped. Train a new version to watch them."
+)
+
+
+def run(settings: MonitorSettings) -> Result:
+    if settings.mlflow_experiment:
+        tracking.require_mlflow()
+    with job_session("monitor", settings) as spark, logs.collected_warnings() as warnings:
+        store = ModelStore(files.locate_setting(spark, settings.store))
+        version = WatchedVersion.from_store(store, version_to_use(store, settings.version))
+        folder = files.writable_folder(spark, settings.output, "--output")
+        facts = _monitor(spark, version, settings)
+        report = MonitoringReport(formats.json_safe(facts | {"notes": [*facts["notes"], *warnings]}))
+        pages = {"report.json": report.to_json(), "report.html": report.to_html()}
+        write_files(folder, pages)
+        place = f"Report: {folder / 'report.html'} (and report.json)"
+    if settings.mlflow_experiment:
+        recorded = secrets.masked(settings.model_dump(mode="json"))
+        logged = tracking.log_monitoring(
+            settings.mlflow_experiment, settings.mlflow_tracking_uri, report.facts, recorded, pages
+        )
+        place += f"\nMLflow run: {logged}" * bool(logged)
+    if facts["verdict"] == "unchecked":
+        # Exit 0 would tell a scheduler that all is well.
+        raise InvalidInputError(f"{report}\n{place}".replace("\n", " "))
+    status = ExitStatus.NOT_PASSED if facts["alerts"] else ExitStatus.DONE
+    return Result(report.facts, status, f"{report}\n\n{place}")
+
+
+def _monitor(spark: SparkSession, version: WatchedVersion, settings: MonitorSettings) -> dict[str, Any]:
+    rows, profile = monitored_rows(spark, settings, version), version.profile
+    counted = count_periods(rows, version)
+    found = review(counted.periods, Baseline(profile, version.groups, counted.grouped.gated), settings)
+    not_checked = [
+        *[_NO_PROFILE] * (profile is None),
+        *rows.not_checked,
+        *counted.calendar.statements,
+        *found.not_checked,
+    ]
+    limits = {name: getattr(settings, name) for name in AlertSettings.__annotations__}
+    return {
+        "version": version.manifest["version"],
+        **summary_of(found, not_checked),
+        "not_checked": not_checked,
+        "notes": [*counted.grouped.notes, *group_notes(found)],
+        "cutoff": cutoff_text(version.manifest),
+        **monitoring_figures(counted.periods, counted.calendar, found, profile),
+        "limits": limits | {"alert_ratio": counted.grouped.request.min_impact_ratio},
+        "provenance": {
+            "created": now(),
+            "store": secrets.masked(settings.store),
+            **provenance(settings),
+            "spark_fair_version": __version__,
+            "spark_version": spark.version,
+        },
+    }

@@ -1,0 +1,95 @@
+"""The Spark side of `monitor`: one scan of the input into a narrow cache, and a few aggregations of that."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import pandas as pd
+
+from spark_fair.audit import counting
+from spark_fair.audit.sums import LABELS, cell_sums, sum_attributes
+from spark_fair.batch.dataset.feature_codes import Codes, count_codes
+from spark_fair.batch.dataset.periods import Calendar, calendar_of
+from spark_fair.batch.dataset.restricted import MATCHED, count_unmatched
+from spark_fair.batch.dataset.selection import date_range, no_rows
+from spark_fair.batch.monitoring.groups import GroupedRows, grouped_rows
+from spark_fair.batch.monitoring.outcomes import outcome_rows, period_aucs
+from spark_fair.batch.monitoring.review import ALL_PERIODS, Comparison, PeriodCounts
+from spark_fair.batch.monitoring.rows import PERIOD, MonitoredRows
+from spark_fair.batch.monitoring.shifts import Observed
+from spark_fair.batch.monitoring.version import WatchedVersion
+from spark_fair.batch.settings.monitoring import MonitorSettings
+from spark_fair.core.fairness.quality import share
+from spark_fair.core.fairness.ratios import GroupRatios
+
+
+@dataclass(frozen=True)
+class MonitoredCounts:
+    """`periods` are the calendar's, then ALL_PERIODS unless it would repeat the only one that has rows."""
+
+    periods: list[PeriodCounts]
+    calendar: Calendar
+    grouped: GroupedRows
+
+
+def count_periods(rows: MonitoredRows, version: WatchedVersion) -> MonitoredCounts:
+    profile = version.profile
+    rows.df.persist()
+    try:
+        if MATCHED in rows.df.columns:
+            count_unmatched(rows.df)
+        grouped = grouped_rows(rows, version)
+        # Moments about zero will do, since only the mean score is used.
+        cells = counting.count_cells(grouped.df, grouped.request, median=0.0)
+        cells = cells.astype({name: float for name in ("decision", "label") if name in cells})
+        calendar, spans = _spans(cells, rows.settings)
+        codes = count_codes(rows.df, rows.codes, by=PERIOD) if profile else {}
+        aucs = period_aucs(grouped, cells, spans.get(ALL_PERIODS, []), profile)
+    finally:
+        rows.df.unpersist()
+    periods = []
+    for label, keys in spans.items():
+        own = cells[cells.period.isin(keys)]
+        if own.empty:
+            periods.append(PeriodCounts(label, rows=0))
+            continue
+        decided = own[own.decision.notna()]
+        total = cell_sums(decided).sum()
+        periods.append(
+            PeriodCounts(
+                label,
+                rows=int(own["count"].sum()),
+                decided=int(total["count"]),
+                selected=int(total.selected),
+                mean_score=float(share(total.score_sum, total.scored_weight)),
+                observed=Observed.of(_added([codes[key] for key in keys]), profile) if profile else None,
+                ratios=_ratios(decided, grouped),
+                outcomes=outcome_rows(decided, grouped, aucs, label if label == ALL_PERIODS else keys[0]),
+            )
+        )
+    return MonitoredCounts(periods, calendar, grouped)
+
+
+def _spans(cells: pd.DataFrame, settings: MonitorSettings) -> tuple[Calendar, dict[str, list[str]]]:
+    """The calendar, and the keys of the cells that make up each period."""
+    if cells.empty or not settings.date_col:
+        statements = [str(no_rows(settings))] * cells.empty
+        return Calendar([], undated=0, unreadable=0, statements=statements), {ALL_PERIODS: [ALL_PERIODS]}
+    rows = cells.groupby("period")["count"].sum().to_dict()
+    calendar = calendar_of(rows, settings.period or "month", settings.date_col, date_range(settings))
+    spans = {period.label: [period.key] for period in calendar.periods}
+    filled = [period.key for period in calendar.periods if period.rows]
+    return calendar, spans | ({ALL_PERIODS: filled} if len(filled) > 1 else {})
+
+
+def _added(parts: list[Codes]) -> Codes:
+    return {name: sum((part[name] for part in parts), Counter()) for name in parts[0]}
+
+
+def _ratios(decided: pd.DataFrame, grouped: GroupedRows) -> dict[Comparison, GroupRatios]:
+    """The gated comparisons, and each attribute's ratio among all rows, which needs no outcomes."""
+    return {
+        (sums.name, label): sums.judge(grouped.request, among)
+        for sums in sum_attributes(decided, grouped.request)
+        for among, label in LABELS.items()
+        if sums.name in grouped.attributes and (label is None or (sums.name, label) in grouped.gated)
+    }

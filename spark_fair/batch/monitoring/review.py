@@ -1,0 +1,124 @@
+"""From each period's counts to the alerts, and to statements of what could not be checked. No Spark."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from spark_fair.batch.monitoring.profile import TrainingProfile
+from spark_fair.batch.monitoring.shifts import Alert, Observed, shift_alerts
+from spark_fair.batch.settings.monitoring import AlertSettings
+from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
+from spark_fair.core.shift.ratio import ratio_fall
+from spark_fair.report import formats
+
+ALL_PERIODS = "all"
+
+Comparison = tuple[str, int | None]
+"""An attribute, and the label of the rows that are compared: None for all rows, 1 for favorable."""
+
+_AMONG = {None: "", 1: " among favorable labels", 0: " among unfavorable labels"}
+
+
+@dataclass(frozen=True)
+class PeriodCounts:
+    """`observed` is None without a profile. `outcomes` are rows of the report's table of that name."""
+
+    label: str
+    rows: int
+    decided: int = 0
+    selected: int = 0
+    mean_score: float | None = None
+    observed: Observed | None = None
+    ratios: dict[Comparison, GroupRatios] = field(default_factory=dict)
+    outcomes: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What a version recorded in training. `gated` are the comparisons that can raise an alert."""
+
+    profile: TrainingProfile | None
+    groups: dict[Comparison, GroupCounts]
+    gated: Sequence[Comparison]
+
+
+@dataclass(frozen=True)
+class Review:
+    """`periods` are those that are large enough to have figures."""
+
+    periods: list[PeriodCounts]
+    alerts: list[Alert]
+    not_checked: list[str]
+    is_anything_checked: bool
+
+
+def comparison_name(comparison: Comparison) -> str:
+    return comparison[0] + _AMONG[comparison[1]]
+
+
+def review(periods: Sequence[PeriodCounts], baseline: Baseline, limits: AlertSettings) -> Review:
+    """Judge each period. One called ALL_PERIODS comes last, and alerts only on what no other has.
+
+    The run's rate of false alarms is shared evenly among the periods, and in each between the ratios and the
+    shifts (Bonferroni). Ratios get a half of their own so that a wide table does not blunt them.
+    """
+    large = [period for period in periods if period.rows >= limits.min_period_rows]
+    level = limits.false_alarm_rate / max(len(large), 1) / 2
+    alerts: list[Alert] = []
+    doubts: defaultdict[str, list[str]] = defaultdict(list)
+    for period in periods:
+        if 0 < period.rows < limits.min_period_rows:
+            too_few = f"too few rows to check, under the {limits.min_period_rows:,} of --min-period-rows"
+            doubts[too_few].append(f"{period.label} ({period.rows:,})")
+    for period in large:
+        found = list(_ratio_findings(period, baseline, level))
+        if baseline.profile and period.observed:
+            found += shift_alerts(period.label, period.observed, baseline.profile, limits, level)
+        if period.decided < period.rows:
+            found.append("rows that could not be scored are in no ratio, and in no share selected")
+        known = {(alert.kind, alert.subject) for alert in alerts if period.label == ALL_PERIODS}
+        for finding in found:
+            if isinstance(finding, str):
+                doubts[finding].append(period.label)
+            elif (finding.kind, finding.subject) not in known:
+                alerts.append(finding)
+    statements = [_statement(doubt, labels) for doubt, labels in doubts.items()]
+    return Review(large, alerts, statements, any(_is_checked(period, baseline) for period in large))
+
+
+def _is_checked(period: PeriodCounts, baseline: Baseline) -> bool:
+    gated = (period.ratios[comparison] for comparison in baseline.gated)
+    return period.observed is not None or any(
+        np.isfinite(r.ratios[r.deciding]).any() and r.pairs for r in gated
+    )
+
+
+def _ratio_findings(period: PeriodCounts, baseline: Baseline, level: float) -> Iterator[Alert | str]:
+    for comparison in baseline.gated:
+        now, name = period.ratios[comparison], f"ratio by {comparison_name(comparison)}"
+        if fall := ratio_fall(now, baseline.groups.get(comparison), level / len(baseline.gated)):
+            was = "" if np.isnan(fall.before) else f" In training it was {formats.decimal(fall.before)}."
+            detail = (
+                f"The {name} is under {now.min_ratio:g}: '{fall.group}' is selected at "
+                f"{formats.ratio(fall.ratio, now.min_ratio)} times the rate of '{fall.reference}'.{was}"
+            )
+            yield Alert("ratio", period.label, comparison[0], detail)
+        elif (now.ratios[now.deciding] < now.min_ratio).any():
+            yield f"the {name} is under {now.min_ratio:g}, but among so many tests that may be chance"
+        if not now.has_rate.any():
+            needed = "a group" if comparison[1] is None else "a group and such an outcome"
+            yield f"the {name} is undefined: no row has {needed}"
+        elif now.is_exempt or not now.deciding.any():
+            yield f"the {name} is not judged: fewer than two groups reach --min-group-size"
+        else:
+            for group in np.flatnonzero(now.deciding & np.isnan(now.ratios)).tolist():
+                yield f"the {name} is undefined for '{now.counts.names[group]}': {now.reason(group)}"
+
+
+def _statement(doubt: str, labels: list[str]) -> str:
+    return (
+        f"In {formats.listed(label.replace(ALL_PERIODS, 'all rows together') for label in labels)}: {doubt}."
+    )

@@ -1,0 +1,146 @@
+"""The rows that `monitor` counts: read as in training, decided by the version, and cut down to a few columns.
+
+What the version was trained with and the input lacks is skipped, with a statement. What a flag names must be
+there.
+"""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from spark_fair.batch.dataset.attributes import Attributes
+from spark_fair.batch.dataset.expressions import add_derived, condition
+from spark_fair.batch.dataset.periods import day_of, period_key
+from spark_fair.batch.dataset.restricted import MATCHED, RestrictedTable
+from spark_fair.batch.dataset.selection import date_range
+from spark_fair.batch.io.sources import read_input
+from spark_fair.batch.io.spelling import find_column, matching_names
+from spark_fair.batch.monitoring.profile import with_decision_codes
+from spark_fair.batch.monitoring.review import ALL_PERIODS
+from spark_fair.batch.monitoring.version import WatchedVersion
+from spark_fair.batch.settings.monitoring import MonitorSettings
+from spark_fair.batch.store.scorer import DECISION, SCORE
+from spark_fair.engine.columns import column
+from spark_fair.errors import InvalidInputError
+
+PERIOD = "_fair_period"
+
+_ATTRIBUTES = ("sensitive", "band", "group_probability")
+_INHERITED = ("missing_value", "min_group_size", "weight", "label")
+
+
+@dataclass(frozen=True)
+class MonitoredRows:
+    """`df` has PERIOD, DECISION, SCORE and the columns named here. `codes` are for `count_codes`."""
+
+    df: DataFrame
+    settings: MonitorSettings
+    attributes: Attributes
+    label: str | None
+    weight: str | None
+    codes: dict[str, str]
+    not_checked: list[str]
+
+
+def monitored_rows(spark: SparkSession, given: MonitorSettings, version: WatchedVersion) -> MonitoredRows:
+    """Builds the query, and runs none of it."""
+    settings = _as_in_training(given, version.manifest)
+    df = _selected(_read(spark, settings, version.manifest), settings)
+    for name in version.attributes:
+        if len(matches := matching_names(name, df.columns)) == 1:
+            df = df.withColumnRenamed(matches[0], name)  # so that "Sex" is compared with training's "sex"
+    settings, not_checked = _without_absent(settings, given, df)
+    attributes = Attributes.find(df, settings, continuous=[])
+    label = settings.label and find_column(df, settings.label, "--label")
+    weight = settings.weight and find_column(df, settings.weight, "--weight")
+    period = F.lit(ALL_PERIODS)
+    if settings.date_col:
+        dates = find_column(df, settings.date_col, "--date-col")
+        period = period_key(df, dates, settings.date_format, settings.period or "month")
+    df = version.scorer.decide(df.withColumn(PERIOD, period), rederive=True)
+    codes: dict[str, str] = {}
+    if version.profile:
+        df, codes = with_decision_codes(df, version.scorer, version.profile)
+    kept = [PERIOD, DECISION, SCORE, *attributes.columns, label, weight, *codes.values()]
+    kept += matching_names(MATCHED, df.columns)
+    df = df.select(*(column(name) for name in dict.fromkeys(kept) if name))
+    return MonitoredRows(df, settings, attributes, label, weight, codes, not_checked)
+
+
+def _as_in_training(given: MonitorSettings, manifest: dict[str, Any]) -> MonitorSettings:
+    """Sources are never inherited: the restricted table of last year's applicants is not this month's."""
+    trained = manifest["settings"]
+    values = {name: trained[name] for name in _INHERITED if name not in given.model_fields_set}
+    if any(getattr(given, name) for name in _ATTRIBUTES):
+        named = {
+            name: edges for name, edges in trained["band"].items() if matching_names(name, given.sensitive)
+        }
+        values["band"] = named | given.band
+    else:
+        values |= {name: trained[name] for name in _ATTRIBUTES}
+    if not given.favorable_label:
+        values["favorable_label"] = manifest["label"]["favorable"]
+        values["unfavorable_label"] = given.unfavorable_label or manifest["label"]["unfavorable"]
+    if given.date_col and matching_names(given.date_col, [trained["date_col"] or ""]):
+        values["date_format"] = given.date_format or trained["date_format"]
+    return given.model_copy(update=values)
+
+
+def _read(spark: SparkSession, settings: MonitorSettings, manifest: dict[str, Any]) -> DataFrame:
+    kinds = {**dict.fromkeys(settings.band, "integer"), **manifest["input"]["kinds"]}
+    df = read_input(spark, settings, kinds | ({settings.id: "id"} if settings.id else {}))
+    if settings.sensitive_input:
+        df = RestrictedTable(df, settings).join(df)
+    for name, sql in (manifest["settings"]["derive"] | settings.derive).items():
+        if name in settings.derive:
+            df = add_derived(df, {name: sql})
+        else:
+            # One that the input already has, or lacks the columns for. Whatever needs it will say so.
+            with contextlib.suppress(InvalidInputError):
+                df = add_derived(df, {name: sql})
+    return df
+
+
+def _selected(df: DataFrame, settings: MonitorSettings) -> DataFrame:
+    """Unlike `select_rows`, this keeps the rows without a readable date, to be counted in the same scan."""
+    if settings.where:
+        df = df.where(condition(df, settings.where, "--where"))
+    first, last = date_range(settings)
+    if settings.date_col and (first or last):
+        day = day_of(df, find_column(df, settings.date_col, "--date-col"), settings.date_format)
+        is_inside = (day >= first if first else F.lit(True)) & (day <= last if last else F.lit(True))
+        df = df.where(is_inside | day.isNull())
+    return df
+
+
+def _without_absent(
+    settings: MonitorSettings, given: MonitorSettings, df: DataFrame
+) -> tuple[MonitorSettings, list[str]]:
+    def has(*names: str) -> bool:
+        return all(matching_names(name, df.columns) for name in names)
+
+    values: dict[str, Any] = {}
+    statements = []
+    if not any(getattr(given, name) for name in _ATTRIBUTES):
+        values = {
+            "sensitive": [name for name in settings.sensitive if has(name)],
+            "band": {name: edges for name, edges in settings.band.items() if has(name)},
+            "group_probability": {name: of for name, of in settings.group_probability.items() if has(*of)},
+        }
+        absent = [
+            name for kind in _ATTRIBUTES for name in getattr(settings, kind) if name not in values[kind]
+        ]
+        statements += [
+            f"The ratio by {name} is not checked: the input does not have that attribute. Add it, or give "
+            "--sensitive-input and --id."
+            for name in dict.fromkeys(absent)
+        ]
+    if settings.weight and not given.weight and not has(settings.weight):
+        values["weight"] = None
+        statements.append(f"The input has no '{settings.weight}', so rows are not weighted as in training.")
+    if settings.label and not given.label and not has(settings.label):
+        values["label"] = None
+    return settings.model_copy(update=values), statements
