@@ -1,57 +1,59 @@
-"""`monitor` against `score`, as whole jobs on the same Parquet file of loans."""
+"""`monitor` against `score`, as whole jobs on the same loans."""
 
-import atexit
 import contextlib
 import io
-import shutil
 from functools import partial
-from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
 
 from benchmarks.timing import Contender
 from benchmarks.workloads import Workloads
 from spark_fair.batch.cli import main
 from spark_fair.batch.examples.loans import loan_applications
 
-_FEW_ROWS = 20_000
+_ROWS, _TRAINING_ROWS = 2_000_000, 20_000
+_SCHEMA = (
+    "application_id string, applied_on date, sex string, ethnicity string, income long, employment string, "
+    "housing string, credit_history_years double, debt_to_income double, late_payments long, amount long, "
+    "purpose string, past_decision string, outcome string"
+)
 
 
-def _job(*arguments: object) -> None:
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as log:
-        if main(list(map(str, arguments))):
-            raise RuntimeError(log.getvalue())
+def _loans(rng: np.random.Generator, count: int) -> pa.Table:
+    table = loan_applications(count, seed=int(rng.integers(1_000_000)))
+    return pa.Table.from_pandas(table.assign(applied_on=table.applied_on.dt.date))
 
 
-def monitor_against_score(work: Workloads) -> list[Contender]:
+def contest(work: Workloads) -> list[Contender]:
     """Every row has an outcome, which is the most work for `monitor`."""
-    folder = Path(mkdtemp(prefix="spark-fair-monitor-"))
-    atexit.register(shutil.rmtree, folder)
-    for seed, (name, rows) in enumerate({"few": _FEW_ROWS, "all": int(2_000_000 * work.scale)}.items()):
-        loans = loan_applications(rows, seed).assign(applied_on=lambda table: table.applied_on.dt.date)
-        loans.to_parquet(folder / f"{name}.parquet", row_group_size=100_000)
-    store, dates = ("--store", folder / "store"), ("--date-col", "applied_on")
-    _job(
-        *("train", *store, *dates, "--input", folder / "few.parquet", "--promote", "--id", "application_id"),
-        *("--label", "outcome", "--favorable-label", "repaid", "--exclude", "past_decision"),
+    loans, folder = work._generated("loans", _ROWS, _loans, _SCHEMA), TemporaryDirectory()
+    loans.createOrReplaceTempView("loans")
+    loans.limit(_TRAINING_ROWS).createOrReplaceTempView("few_loans")
+
+    def job(command: str, table: str, *flags: str) -> None:
+        places = ["--store", f"{folder.name}/store", "--input", f"table:{table}", "--date-col", "applied_on"]
+        places += ["--output", f"{folder.name}/{command}"] * (command != "train")
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as log:
+            if main([command, *places, *flags]):
+                raise RuntimeError(log.getvalue())
+
+    job(
+        *("train", "few_loans", "--promote", "--id", "application_id", "--exclude", "past_decision"),
         *(
+            "--label",
+            "outcome",
+            "--favorable-label",
+            "repaid",
             "--sensitive",
             "sex",
             "--sensitive",
             "ethnicity",
-            "--selection-rate",
-            0.6,
-            "--min-impact-ratio",
-            0.9,
         ),
+        *("--selection-rate", "0.6", "--min-impact-ratio", "0.9"),
     )
-
-    def contender(command: str, peer: str | None, *flags: object) -> Contender:
-        run = partial(_job, command, *store, *flags, "--output", folder / command, "--input")
-        return Contender(
-            command,
-            partial(run, folder / "all.parquet"),
-            peer=peer,
-            warm_up=partial(run, folder / "few.parquet"),
-        )
-
-    return [contender("score", None), contender("monitor", "score", *dates)]
+    return [
+        Contender(name, partial(job, name, "loans"), peer=peer, warm_up=partial(job, name, "few_loans"))
+        for name, peer in (("score", None), ("monitor", "score"))
+    ]
