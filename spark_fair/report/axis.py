@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from spark_fair.report.formats import is_missing
+from spark_fair.report.formats import MINUS, is_missing
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ class Axis:
         first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
         values = [step * index for index in range(first, max(last, first + 1) + 1)]
         style = f",.{max(-math.floor(math.log10(step) + 1e-9) - 2 * percent, 0)}{'%' if percent else 'f'}"
-        return cls(values[0], values[-1], {value: format(value, style) for value in values})
+        return cls(
+            values[0], values[-1], {value: format(value, style).replace("-", MINUS) for value in values}
+        )
 
     def holds(self, value: float | None) -> bool:
         return value is not None and not is_missing(value) and self.start - 1e-9 <= value <= self.end + 1e-9

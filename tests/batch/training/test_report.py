@@ -119,7 +119,7 @@ def table_rows(section):
 def test_the_page_opens_with_the_gate_the_period_the_cut_off_and_the_model_in_service(manifest):
     text = check_page(version_report(held_out(), manifest, manifest).to_html())
     order = [
-        "This version passes the gate.",
+        "This logistic regression passes the gate.",
         "Period\n2026-01-01 to 2026-03-31",
         "Cut-off\nscore above 0.437785",
         "Ratio of the model in service\n0.600",
@@ -129,7 +129,7 @@ def test_the_page_opens_with_the_gate_the_period_the_cut_off_and_the_model_in_se
         "Findings",
     ]
     assert sorted(order, key=text.index) == order
-    assert f"For {SCRIPT} (race) its mean is 80.0%, against 68.0% observed." in text
+    assert f"Where race is '{SCRIPT}', its mean is 80.0%, against 68.0% observed." in text
     assert not {"nan", "None", "nan%"} & set(text.replace("None:", "").split())
 
 
@@ -137,8 +137,17 @@ def test_a_failed_gate_leads_with_its_cause_and_charts_the_rates_that_it_judged(
     manifest["gate"]["verdict"] = "fail"
     manifest["gate"]["checks"][1] |= {"verdict": "fail", "detail": "It is low."}
     top = version_report(held_out(parity="opportunity"), manifest, None).top
-    assert (top.verdict, top.tone) == ("This version fails the gate, on ratio by sex. It is low.", "adverse")
+    assert (top.verdict, top.tone) == (
+        "This logistic regression fails the gate, on ratio by sex. It is low.",
+        "adverse",
+    )
     assert sorted(row.value for row in top.parts[0].rows) == pytest.approx([(340 / 680) / (600 / 800), 1])
+
+
+def test_a_finding_that_the_gate_did_not_judge_is_in_the_brief(manifest):
+    with open_page(version_report(held_out(min_impact_ratio=1), manifest, None).to_html()) as (page, _):
+        link = page.locator(".brief .adverse", has_text="Evidence of adverse impact").locator("a")
+        assert page.locator(link.get_attribute("href")).locator("h2").inner_text() == "Findings"
 
 
 def test_an_expected_ratio_just_under_the_goal_and_a_fallback_are_both_said(manifest):
@@ -180,7 +189,7 @@ def test_a_scorecard_shows_its_points_its_steps_and_the_champion_that_it_repairs
     found = sections(manifest)
     assert ["30 to under 60", "49", "70.0%", "0.00", "0.00"] in table_rows(found["Points table"])
     assert ["(missing)", "1", "0.0%", "−4.25", "−8.00"] in table_rows(found["Points table"])
-    assert table_rows(found["The scorecard"])[0][:2] == ["income", "more never lowers the points"]
+    assert table_rows(found["The scorecard"])[0][:2] == ["income", "up"]
     assert found["The scorecard"].table.spread[0] == 2
     assert ["Champion alone", "0.600", "0.770", "70.0%", "65.0%"] in table_rows(found["The repair"])
     assert ["a", "1,000", "5.0%", "15.0%", "20.0%", "80.0%", "70.0%"] in table_rows(found["The repair"])

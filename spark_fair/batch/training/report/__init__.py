@@ -18,11 +18,15 @@ def version_report(audit: Audit, manifest: Manifest, previous: Manifest | None) 
         *(scorecard.sections(manifest) if manifest.get("card") else [coefficients.section(manifest)]),
         rivals.drift_section(manifest, previous),
     ]
+    settings = {name: value for name, value in manifest["settings"].items() if value not in (None, [], {})}
     return (
         audit.with_title(f"Model version {manifest['version']}")
         .with_top(opening.top(audit, manifest))
         .with_sections(*filter(None, sections))
         .with_provenance(
-            version=manifest["version"], run_id=manifest["run_id"], features=manifest["features"]
+            version=manifest["version"],
+            run_id=manifest["run_id"],
+            features=manifest["features"],
+            training_settings=settings,
         )
     )

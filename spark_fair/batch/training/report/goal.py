@@ -97,11 +97,11 @@ def training_section(audit: Audit, manifest: Manifest) -> ReportSection:
             rates_chart(attribute, members, "unconstrained_rate", ("with the goal", "without the goal")),
             _groups_table(members, _held_out_rates(audit, attribute)),
         ]
-    summary = (
-        f"The goal takes the lowest ratio from {gate_ratio(manifest, free['impact_ratio'])} to "
-        f"{gate_ratio(manifest, fitted['impact_ratio'])}, and the AUC from {formats.decimal(free['auc'])} to "
-        f"{formats.decimal(fitted['auc'])}."
-    )
+    ratios = " to ".join(gate_ratio(manifest, model["impact_ratio"]) for model in (free, fitted))
+    aucs = " to ".join(formats.decimal(model["auc"]) for model in (free, fitted))
+    summary = f"The goal takes the lowest ratio from {ratios}, and the AUC from {aucs}."
+    if not groups.gained.any() and not groups.lost.any() and free == fitted:
+        summary = "The goal changes no decision on the training rows."
     if len(unknown := groups[groups.group.isna()]):
         most = unknown.loc[unknown["count"].astype(float).idxmax()]
         summary += (

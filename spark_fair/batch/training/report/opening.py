@@ -11,28 +11,36 @@ from spark_fair.report.page import PageTop, ReportSection
 from spark_fair.report.tables import TextTable
 
 _TONES = {"pass": "none", "inconclusive": "inconclusive", "fail": "adverse"}
-_OVERRIDE = "only if a person overrides the gate"
+_MODELS = {
+    "logistic": "logistic regression",
+    "svm": "linear SVM",
+    "hinge": "hinge classifier",
+    "scorecard": "scorecard",
+}
 
 
 def top(audit: Audit, manifest: Manifest) -> PageTop:
     gate, metrics = manifest["gate"], manifest["metrics"]
-    verdict = "This version passes the gate."
+    model = _MODELS[manifest["settings"]["classifier"]] if not manifest.get("champion") else "repaired model"
+    verdict = f"This {model} passes the gate."
     if gate["verdict"] != "pass":
         check = next(check for check in gate["checks"] if check["verdict"] == gate["verdict"])
         standing = "fails the gate" if gate["verdict"] == "fail" else "does not clearly pass the gate"
-        verdict = f"This version {standing}, on {_check_name(check['name'])}. {check['detail']}"
+        verdict = f"This {model} {standing}, on {_check_name(check['name'])}. {check['detail']}"
     facts = {
         "Period": formats.period(manifest["dates"]["first"], manifest["dates"]["last"]),
         "Cut-off": cutoff_text(manifest),
-        "Held-out rows": formats.count(audit.overall["count"]),
-        "Selected": formats.percent(audit.overall["rate"]),
-        "AUC": formats.decimal(metrics["areaUnderROC"]),
         "Lowest impact ratio": gate_ratio(manifest, metrics["impactRatio"]),
         "Required ratio": f"at least {manifest['settings']['gate_ratio']:g}",
     }
     if (live := manifest.get("in_service")) and live.get("changed") is not None:
         facts["Ratio of the model in service"] = gate_ratio(manifest, live["impact_ratio"])
         facts["Decisions that change"] = formats.percent(live["changed"])
+    facts |= {
+        "AUC": formats.decimal(metrics["areaUnderROC"]),
+        "Selected": formats.percent(audit.overall["rate"]),
+        "Held-out rows": formats.count(audit.overall["count"]),
+    }
     return PageTop(verdict, _TONES[gate["verdict"]], facts, ratio_charts(audit.compared()))
 
 
@@ -54,7 +62,7 @@ def gate_section(manifest: Manifest) -> ReportSection:
     missed = [_check_name(name) for name in checks.check[checks.verdict != "pass"]]
     summary = f"All {len(checks)} checks pass, so it may be promoted unattended."
     if missed:
-        summary = f"Not passed: {formats.listed(missed)}. It is promoted {_OVERRIDE}."
+        summary = f"Not passed: {formats.listed(missed)}. It is promoted only if a person overrides the gate."
     cells = {
         "Check": lambda row: _check_name(row.check),
         "Verdict": lambda row: row.verdict,

@@ -14,7 +14,7 @@ from spark_fair.report.page import Part, ReportSection
 from spark_fair.report.tables import Cells, TextTable
 
 _LEGEND = ("with the goal", "without the goal")
-_DIRECTIONS = {1: "more never lowers the points", -1: "more never raises the points", 0: "free"}
+_DIRECTIONS = {1: "up", -1: "down", 0: "free"}
 _MOST_LEVELS_DRAWN = 12
 
 
@@ -32,6 +32,7 @@ def _card_section(card: Card) -> ReportSection:
     columns = pd.DataFrame(map(_column_figures, card.characteristics))
     heaviest = columns.sort_values("spread", ascending=False, kind="stable")
     ordered = [card.characteristics[place] for place in heaviest.index]
+    drawn = [part for part in ordered if any(part.points) or any(part.unconstrained_points)]
     cells: Cells = {
         "Column": lambda row: row.column,
         "Direction": lambda row: "–" if row.is_category else _DIRECTIONS[row.direction],
@@ -39,7 +40,7 @@ def _card_section(card: Card) -> ReportSection:
         "Fewest points": lambda row: _signed(row.lowest),
         "Most points": lambda row: _signed(row.highest),
         "Spread": lambda row: points_text(row.spread),
-        "Without the goal": lambda row: points_text(row.unconstrained_spread),
+        "Spread without the goal": lambda row: points_text(row.unconstrained_spread),
     }
     if columns.reason.notna().any():
         cells = {**cells, "Reason given": lambda row: row.reason or row.column}
@@ -47,9 +48,11 @@ def _card_section(card: Card) -> ReportSection:
         TextTable.of(
             heaviest.itertuples(), cells, "Columns, the heaviest first", ["Direction", "Reason given"]
         ),
-        "The spread is the standard deviation of a column's points over the training rows.",
-        *(_steps_chart(part) for part in ordered if part.ordered_points),
-        *(_levels_chart(part) for part in ordered if not part.ordered_points),
+        "Up means that a higher value never has fewer points, and down that it never has more. The spread is "
+        "the standard deviation of a column's points over the training rows. A number's chart gives each bin "
+        "the same width. A column with no points has no chart.",
+        *(_steps_chart(part) for part in drawn if len(part.ordered_points) > 1),
+        *(_levels_chart(part) for part in drawn if len(part.ordered_points) <= 1),
     ]
     scale, base, cutoff = card.scale, points_text(card.base_points), points_text(card.cutoff_points)
     notes = [
@@ -93,7 +96,7 @@ def _champion_rule(champion: Champion) -> str:
     )
     return (
         f"The champion, '{champion.column}', adds {slope} points for each 1 by which its {scale} is above "
-        f"{center} ({free} without the goal). The columns' points are a correction to it."
+        f"{center}; without the goal it would add {free}. The columns' points are a correction to it."
     )
 
 
@@ -119,7 +122,7 @@ def _steps_chart(part: Characteristic) -> LineChart:
             Series(_LEGEND[0], edges, part.points[:count]),
             Series(_LEGEND[1], edges, part.unconstrained_points[:count], is_muted=True),
         ],
-        y_title=f"Points; {_DIRECTIONS[part.direction] if part.direction else 'no direction is set'}",
+        y_title=f"Points (direction: {_DIRECTIONS[part.direction]})",
         x_labels=edges,
         steps=True,
         note="; ".join(others),

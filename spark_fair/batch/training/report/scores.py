@@ -25,8 +25,8 @@ def calibration_section(audit: Audit, manifest: Manifest) -> ReportSection:
         worst = off.loc[off.gap.abs().idxmax()]
         summary = (
             f"The score is not a calibrated chance in {len(off)} of {formats.counted(len(table), 'group')}. "
-            f"For {worst.group} ({worst.attribute}) its mean is {formats.percent(worst.mean_score)}, against "
-            f"{formats.percent(worst.observed_rate)} observed."
+            f"Where {worst.attribute} is '{worst.group}', its mean is {formats.percent(worst.mean_score)}, "
+            f"against {formats.percent(worst.observed_rate)} observed."
         )
     charts = [calibration_chart(groups, f"Held-out rows by {name}") for name, groups in by_attribute(table)]
     return ReportSection(
