@@ -41,6 +41,8 @@ class LineChart:
     y_threshold: tuple[float, str] | None = None
     marked: Sequence[tuple[Any, float]] = ()
     marked_name: str = ""
+    y_limits: Sequence[float] = ()
+    """Values that the y axis must also cover, so that charts can share a scale."""
     joined: bool = True
     steps: bool = False
     """Each y holds from its label to the next, as points do over a column's bins."""
@@ -48,7 +50,7 @@ class LineChart:
 
     def axes(self) -> tuple[Axis, Axis]:
         ys = [y for line in self.series for y in (*line.y, *line.low, *line.high)]
-        y_axis = Axis.covering([*ys, *(self.y_threshold or ())[:1]], self.percent)
+        y_axis = Axis.covering([*ys, *self.y_limits, *(self.y_threshold or ())[:1]], self.percent)
         if not self.x_labels:
             xs = [x for line in self.series for x in line.x]
             return Axis.covering([*xs, *(self.x_threshold or ())[:1]]), y_axis

@@ -53,7 +53,7 @@ def new_people_section(audit: Audit, manifest: Manifest) -> ReportSection:
         training.get("expectedImpactRatioReason"),
     ]
     rows = [
-        ChartRow(name, value, text, tone="" if name.endswith("without the goal") else "none")
+        ChartRow(name, value, text, tone="none" if (value or 0) >= required else "")
         for (name, value), text in zip(figures.items(), texts, strict=True)
     ]
     chart = RowChart(

@@ -33,6 +33,8 @@ def _card_section(card: Card) -> ReportSection:
     heaviest = columns.sort_values("spread", ascending=False, kind="stable")
     ordered = [card.characteristics[place] for place in heaviest.index]
     drawn = [part for part in ordered if any(part.points) or any(part.unconstrained_points)]
+    every = [points for part in drawn for points in (*part.points, *part.unconstrained_points)]
+    limits = (min([0, *every]), max([0, *every]))
     cells: Cells = {
         "Column": lambda row: row.column,
         "Direction": lambda row: "–" if row.is_category else _DIRECTIONS[row.direction],
@@ -49,10 +51,10 @@ def _card_section(card: Card) -> ReportSection:
             heaviest.itertuples(), cells, "Columns, the heaviest first", ["Direction", "Reason given"]
         ),
         "Up means that a higher value never has fewer points, and down that it never has more. The spread is "
-        "the standard deviation of a column's points over the training rows. A number's chart gives each bin "
-        "the same width. A column with no points has no chart.",
-        *(_steps_chart(part) for part in drawn if len(part.ordered_points) > 1),
-        *(_levels_chart(part) for part in drawn if len(part.ordered_points) <= 1),
+        "the standard deviation of a column's points over the training rows. The charts share one scale, and "
+        "give each bin of a number the same width. A column with no points has no chart.",
+        *(_steps_chart(part, limits) for part in drawn if len(part.ordered_points) > 1),
+        *(_levels_chart(part, limits) for part in drawn if len(part.ordered_points) <= 1),
     ]
     scale, base, cutoff = card.scale, points_text(card.base_points), points_text(card.cutoff_points)
     notes = [
@@ -108,7 +110,7 @@ def _bins(part: Characteristic) -> Iterator[tuple[str, int, float, float]]:
     return zip(part.binning.labels, part.counts, part.points, part.unconstrained_points, strict=True)
 
 
-def _steps_chart(part: Characteristic) -> LineChart:
+def _steps_chart(part: Characteristic, limits: tuple[float, float]) -> LineChart:
     assert isinstance(part.binning, Intervals)
     edges, count = ["", *map(number_text, part.binning.edges)], part.binning.intervals
     others = [
@@ -124,12 +126,13 @@ def _steps_chart(part: Characteristic) -> LineChart:
         ],
         y_title=f"Points (direction: {_DIRECTIONS[part.direction]})",
         x_labels=edges,
+        y_limits=limits,
         steps=True,
         note="; ".join(others),
     )
 
 
-def _levels_chart(part: Characteristic) -> RowChart:
+def _levels_chart(part: Characteristic, limits: tuple[float, float]) -> RowChart:
     seen = sorted((entry for entry in _bins(part) if entry[1]), key=lambda entry: -entry[1])
     drawn = sorted(seen[:_MOST_LEVELS_DRAWN], key=lambda entry: -entry[2])
     rows = [
@@ -138,7 +141,12 @@ def _levels_chart(part: Characteristic) -> RowChart:
     ]
     note = f"The {len(drawn)} commonest of {len(seen)} levels." if len(drawn) < len(seen) else ""
     return RowChart(
-        part.column, rows, bars=True, legend=("points with the goal", "(without the goal)"), note=note
+        part.column,
+        rows,
+        bars=True,
+        limits=limits,
+        legend=("points with the goal", "(without the goal)"),
+        note=note,
     )
 
 
@@ -149,12 +157,13 @@ def _points_section(card: Card) -> ReportSection:
         "Rows": lambda row: formats.count(row.count),
         "Favorable": lambda row: formats.percent(row.favorable_rate),
         "Points": lambda row: _signed(row.points),
-        "Without the goal": lambda row: _signed(row.unconstrained_points),
+        "No goal": lambda row: _signed(row.unconstrained_points),
     }
     note = (
-        f"Every bin, with its training rows and their share of favorable outcomes. The base is "
-        f"{points_text(card.base_points)} points ({points_text(card.unconstrained_base_points)} without the "
-        f"goal), and the cut-off {points_text(card.cutoff_points)}. (other) holds rare and unseen levels."
+        "Every bin: its training rows, their share of favorable outcomes, its points, and those that it "
+        f"would have with no goal. The base is {points_text(card.base_points)} points "
+        f"({points_text(card.unconstrained_base_points)} with no goal), and the cut-off "
+        f"{points_text(card.cutoff_points)}. The bin (other) holds rare and unseen levels."
     )
     tables = [
         TextTable.of(bins.itertuples(), cells, name) for name, bins in table.groupby("column", sort=False)
