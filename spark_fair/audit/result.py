@@ -194,10 +194,10 @@ class Audit:
         return {
             "Period": str(self.provenance.get("dates") or formats.period(None, None)),
             "Cut-off": wording.cutoff(self.settings, self.overall.get("median_score")),
-            "Rows": formats.count(self.overall["count"]),
-            "Selected": formats.percent(self.overall["rate"]),
             f"Lowest impact ratio{aside}": lowest,
             "Required ratio": f"at least {required:g}",
+            "Selected": formats.percent(self.overall["rate"]),
+            "Rows": formats.count(self.overall["count"]),
         }
 
     def _repr_html_(self) -> str:

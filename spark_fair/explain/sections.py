@@ -143,8 +143,8 @@ def odds_section(report: Audit, adjusted: pd.DataFrame) -> ReportSection:
             )
         cells: dict[str, Any] = {
             "Group": lambda row: row.group,
-            "Before": lambda row: formats.decimal(row.raw_odds_ratio, 2),
-            "After": lambda row: formats.decimal(row.odds_ratio, 2),
+            "Before": lambda row: formats.decimal(row.raw_odds_ratio),
+            "After": lambda row: formats.decimal(row.odds_ratio),
             f"{level} interval": lambda row: formats.interval(row.low, row.high),
             "p": lambda row: formats.p_value(row.p_value),
         }
@@ -157,7 +157,7 @@ def odds_section(report: Audit, adjusted: pd.DataFrame) -> ReportSection:
 
 
 def _odds_mark(row: Any) -> ChartRow:
-    text = f"{formats.decimal(row.odds_ratio, 2)}, from {formats.decimal(row.raw_odds_ratio, 2)}"
+    text = f"{formats.decimal(row.odds_ratio)}, from {formats.decimal(row.raw_odds_ratio)}"
     raw = row.raw_odds_ratio if row.raw_odds_ratio > 0 else None
     tone = "adverse" if row.low > 1 else "none"
     return ChartRow(row.group, row.odds_ratio, text, low=row.low, high=row.high, other=raw, tone=tone)
@@ -173,7 +173,7 @@ def _odds_verdict(rows: pd.DataFrame) -> tuple[str, str]:
         opening = "After the controls, no group's odds of denial are significantly above the reference's."
         return opening + rest, "inconclusive" if rest else "none"
     names = formats.listed(
-        f"{row.group} ({formats.decimal(row.odds_ratio, 2)} times)" for row in higher.itertuples()
+        f"{row.group} ({formats.decimal(row.odds_ratio)} times)" for row in higher.itertuples()
     )
     return (
         f"After the controls, the odds of denial are still significantly higher for {names}.{rest}",

@@ -27,6 +27,8 @@ class Axis:
             first, last = math.floor(math.log(low, base)), math.ceil(math.log(high, base))
             values = [base**power for power in range(first, max(last, first + 1) + 1)]
             return cls(values[0], values[-1], {v: f"{v:g}" for v in values[:: len(values) // 8 + 1]}, log)
+        if low == high:
+            low, high = low - abs(low) / 10, high + (abs(high) / 10 or 1)
         rough = max(high - low, 0.002) / 6
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough * (1 - 1e-9))
