@@ -27,11 +27,14 @@ from spark_fair.errors import InvalidInputError, SparkFairError
 from spark_fair.evaluation import FairnessEvaluator
 from spark_fair.feature import KernelFeatures
 from spark_fair.reasons import add_reasons
+from spark_fair.scorecard import FairScorecard, FairScorecardModel
 from spark_fair.tradeoff import tradeoff
 from tests.card.cards import CARDS, ROWS, by_hand, words_only
 from tests.card.engines import frame, transformed
 from tests.deployment.passes import after_pass
 from tests.problems import biased
+from tests.stages.scorecard.applicants import PARAMS, applicants
+from tests.stages.scorecard.local import fit_locally, points_by_hand
 
 pytestmark = pytest.mark.filterwarnings("ignore:The covariance bound holds")
 
@@ -207,6 +210,18 @@ def test_a_cards_points_and_reasons_are_those_of_its_table(spark, tmp_path):
     card = CARDS["probability"]
     outcomes = transformed(card, frame(spark, ROWS, tmp_path))
     assert words_only(outcomes) == [by_hand(card, row) for row in ROWS.to_pylist()]
+
+
+def test_a_scorecard_is_fitted_saved_and_compared_with_its_champion(spark, tmp_path):
+    table, params = applicants(1000), {**PARAMS, "championCol": "hidden", "covarianceFactor": 0.5}
+    df = spark.createDataFrame(table).repartition(2)
+    FairScorecard(**params).fit(df).save(str(tmp_path / "card"))
+    model = FairScorecardModel.load(str(tmp_path / "card"))
+    scored = model.transform(df).orderBy("id").select("points", "prediction").toPandas()
+    np.testing.assert_allclose(
+        scored.points, points_by_hand(fit_locally(table, **params).card, table), atol=0.1
+    )
+    assert model.compareWithChampion(df).model["selection_rate"] == pytest.approx(scored.prediction.mean())
 
 
 def test_kernel_features_reproduce_the_kernel_on_their_landmarks(spark, rows):
