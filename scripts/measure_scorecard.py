@@ -25,8 +25,6 @@ from spark_fair.scorecard import FairScorecard
 
 SPLITS, FOLDS = 5, 5
 MARYLAND_TRAINING_ROWS = 60_000
-RATIO_BOUNDS = (0.85, 0.9, 0.95)
-"""fairlearn bounds each group against the overall rate, so several settings are tried."""
 
 Row = dict[str, Any]
 
@@ -110,16 +108,16 @@ def champion_alone(split: Split) -> Row:
 
 
 def fairlearn(split: Split) -> Row:
-    """The loosest bound at which its training ratio meets the goal, or else the tightest."""
-    train, test = split.features
-    for bound in RATIO_BOUNDS:
-        model = ExponentiatedGradient(trees(), DemographicParity(ratio_bound=bound, ratio_bound_slack=0.0))
-        model.fit(train, split.train.label.astype(int), sensitive_features=split.train.group)
-        mixed = [(weight, model.predictors_[i]) for i, weight in model.weights_.items() if weight]
-        chances = [sum(weight * part.predict(rows) for weight, part in mixed) for rows in (train, test)]
-        if ratio_of(chances[0], split.train) >= split.goal["minImpactRatio"]:
-            break
-    return figures(split.test, chances[1])
+    """Of two groups. It bounds each against the overall rate, so the goal is converted to those terms."""
+    (train, test), labels, groups = split.features, split.train.label, split.train.group
+    goal, lower_share = (
+        split.goal["minImpactRatio"],
+        (groups == labels.groupby(groups).mean().idxmin()).mean(),
+    )
+    parity = DemographicParity(ratio_bound=goal / (1 - lower_share * (1 - goal)), ratio_bound_slack=0.0)
+    model = ExponentiatedGradient(trees(), parity).fit(train, labels.astype(int), sensitive_features=groups)
+    weights = model.weights_[model.weights_ > 0]
+    return figures(split.test, sum(w * model.predictors_[i].predict(test) for i, w in weights.items()))
 
 
 def on_adult(spark: SparkSession, published: Split) -> Iterator[tuple[str, str, Row]]:

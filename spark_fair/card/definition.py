@@ -18,8 +18,8 @@ from spark_fair.errors import InvalidInputError
 TICKS_PER_POINT = 100
 MAX_POINTS = 1e6
 """The most points, either way, of one bin or of the champion."""
-SUREST_PROBABILITY = 1e-9
-"""A champion's probability is held this far from 0 and 1, whose log-odds are infinite."""
+SUREST_PROBABILITY = 1e-4
+"""A champion's probability is held this far from 0 and 1, or a forest's sure rows would sway the fit."""
 
 
 def ticks(points: float) -> int:
