@@ -1,79 +1,124 @@
 #!/usr/bin/env python
-"""Accuracy and impact ratio on Adult's training and test files, beside fairlearn's ExponentiatedGradient."""
+"""The ratio on new people over many random splits: both scopes, and fairlearn's ExponentiatedGradient."""
 
 import argparse
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from benchmarks import adult, peers
-from benchmarks.session import local_spark, markdown
-from pyspark.ml.linalg import Vectors
+from benchmarks.populations import fit_locally
+from benchmarks.session import markdown
+from scipy import sparse
+from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
 
-from spark_fair.classification import FairLogisticRegression
-
-GOAL = 0.8
-RATIO_BOUNDS = (0.8, 0.825, 0.85, 0.875, 0.9, 0.95)
-"""fairlearn bounds each group against the overall rate, so several settings are tried."""
-ABOUT = 0.01
-
-
-def figures(splits: tuple[adult.Split, ...], names: list[str], chances: list[np.ndarray]) -> dict[str, float]:
-    """Expected over a randomised model's coin flips, given each row's chance of a favorable decision."""
-    measured = {}
-    for part, split, chance in zip(("training", "test"), splits, chances, strict=True):
-        rates = [pd.Series(chance).groupby(split.sensitive[name].to_numpy()).mean() for name in names]
-        measured[f"{part} ratio"] = round(min(rate.min() / rate.max() for rate in rates), 3)
-        measured[f"{part} accuracy"] = round(np.where(split.y == 1, chance, 1 - chance).mean(), 4)
-    return measured
+from spark_fair.core.diagnostics import Diagnostics
+from spark_fair.core.settings import Goal
 
 
-def best_of_fairlearn(splits: tuple[adult.Split, ...], names: list[str]) -> dict[str, Any]:
-    """The most accurate setting whose training ratio is about the goal or more; else the fairest."""
-    train, tried = splits[0], []
-    features = [peers.standardized(split.x, train.x) for split in splits]
-    for bound in RATIO_BOUNDS:
-        model = peers.fairlearn(features[0], train.y, train.sensitive[names], bound)
-        chances = [
-            sum(model.weights_[i] * h.predict(x) for i, h in model.predictors_.items()) for x in features
-        ]
-        tried.append({"model": f"fairlearn, ratio_bound={bound}", **figures(splits, names, chances)})
-        if tried[-1]["training ratio"] >= GOAL:
-            break
-    return max(tried, key=lambda row: (min(row["training ratio"], GOAL - ABOUT), row["training accuracy"]))
+@dataclass(frozen=True)
+class Case:
+    x: np.ndarray
+    y: np.ndarray
+    groups: np.ndarray
+    """Empty text where unknown."""
+    training_rows: int
+    goal: Goal
+    ratio_bound: float | None
+    """fairlearn's, which is against the overall rate: this gives a training ratio near the goal."""
+
+    def rates(self, rows: np.ndarray, chances: np.ndarray) -> pd.Series:
+        return pd.Series(chances[rows]).groupby(self.groups[rows]).mean().drop("", errors="ignore")
+
+
+def adult_by(attribute: str, ratio_bound: float, folder: Path) -> Case:
+    splits = adult.load(folder)
+    x, y = (np.concatenate([getattr(split, part) for split in splits]) for part in "xy")
+    groups = np.concatenate([split.sensitive[attribute].to_numpy(str) for split in splits])
+    return Case(x, y, groups, len(splits[0].y), Goal(min_impact_ratio=0.8), ratio_bound)
+
+
+def maryland(folder: Path) -> Case:
+    """Mortgage applications of 2017: HMDA, published by the FFIEC and CFPB, as prepared by Cooper et al."""
+    table = pd.read_csv(folder / "hmda-md-2017.csv.gz")
+    features = table.drop(columns=["id", "race", "ethnicity", "sex", "outcome"])
+    amounts = ["loan_amount", "income", "loan_to_income"]
+    features[amounts] = np.log1p(features[amounts])
+    x = pd.get_dummies(features.fillna(features.mean(numeric_only=True))).to_numpy(float)
+    y, groups = (table.outcome == "approved").to_numpy(float), table.race.fillna("").to_numpy(str)
+    return Case(x, y, groups, 20_000, Goal(min_impact_ratio=0.9, selection_rate=0.7), None)
+
+
+CASES: dict[str, Callable[[Path], Case]] = {
+    "adult-sex": partial(adult_by, "sex", 0.85),
+    "adult-race": partial(adult_by, "race", 0.825),
+    "maryland": maryland,
+}
+
+
+def models(case: Case, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.ndarray | None, float | None]]:
+    """Each one's name, every row's chance of being favored and its score, and the ratio that it expects."""
+    goals = [replace(case.goal, ratio_scope=scope) for scope in ("training", "population")]
+    for fit in fit_locally(sparse.csr_matrix(case.x[rows]), case.y[rows], case.groups[rows], goals):
+        scores, diagnostics = (
+            case.x @ fit.rule.model.coefficients + fit.rule.model.intercept,
+            Diagnostics(fit),
+        )
+        name = f"{fit.goal.ratio_scope} scope" + " (unmet)" * (not diagnostics.goal_met)
+        yield name, 1.0 * (scores > fit.rule.cut), scores, diagnostics.outlook.ratio
+    if case.ratio_bound is not None:
+        x = peers.standardized(case.x, case.x[rows])
+        model = peers.fairlearn(x[rows], case.y[rows], case.groups[rows], case.ratio_bound)
+        yield (
+            "fairlearn",
+            sum(model.weights_[i] * h.predict(x) for i, h in model.predictors_.items()),
+            None,
+            None,
+        )
+
+
+def compare(case: Case, splits: int) -> Iterator[dict[str, Any]]:
+    figures: dict[str, list[dict[str, Any]]] = {}
+    test_rates: dict[str, list[pd.Series]] = {}
+    for seed in range(splits):
+        training, test = np.split(np.random.default_rng(seed).permutation(len(case.y)), [case.training_rows])
+        for name, chances, scores, expected in models(case, training):
+            test_rates.setdefault(name, []).append(case.rates(test, chances))
+            figures.setdefault(name, []).append(
+                {
+                    "training ratio": _ratio(case.rates(training, chances)),
+                    "expected ratio": expected,
+                    "test ratio": _ratio(test_rates[name][-1]),
+                    "test accuracy": np.where(case.y == 1, chances, 1 - chances)[test].mean(),
+                    "test AUC": None if scores is None else roc_auc_score(case.y[test], scores[test]),
+                }
+            )
+    for name, by_split in figures.items():
+        means = pd.DataFrame(by_split, dtype=float).mean()
+        means["ratio of mean test rates"] = _ratio(pd.DataFrame(test_rates[name]).mean())
+        yield {"model": name, **{key: "" if np.isnan(mean) else f"{mean:.4f}" for key, mean in means.items()}}
+
+
+def _ratio(rates: pd.Series) -> float:
+    return rates.min() / rates.max()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=adult.DEFAULT_FOLDER, help="the folder of Adult's files")
-    splits = adult.load(parser.parse_args().data)
-    train, spark = splits[0], local_spark(2, "2g")
-    rows = zip(
-        map(Vectors.dense, train.x), train.y.tolist(), train.sensitive.sex, train.sensitive.race, strict=True
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--splits", type=int, default=10)
+    parser.add_argument(
+        "--data", type=Path, default=adult.DEFAULT_FOLDER, help="the folder of the data files"
     )
-    df = spark.createDataFrame(list(rows), ["features", "label", "sex", "race"]).localCheckpoint()
-    table = []
-    for names in (["sex"], ["race"], ["sex", "race"]):
-        results = []
-        for label, confidence in (("spark_fair", None), ("spark_fair, ratioConfidence=0.95", 0.95)):
-            estimator = FairLogisticRegression(
-                sensitiveCols=names, minImpactRatio=GOAL, ratioConfidence=confidence
-            )
-            model = estimator.setOnUnmetGoal("warn").fit(df)
-            chances = [
-                (split.x @ model.coefficients.toArray() + model.intercept > 0) * 1.0 for split in splits
-            ]
-            results.append(
-                {
-                    "model": label + ("" if model.summary.goalMet else " (unmet)"),
-                    **figures(splits, names, chances),
-                }
-            )
-        table += [
-            {"attributes": " and ".join(names), **row} for row in [*results, best_of_fairlearn(splits, names)]
-        ]
-    print(markdown(table))
+    args = parser.parse_args()
+    with threadpool_limits(1):
+        for name in args.cases:
+            print(f"\n{name}\n\n{markdown(list(compare(CASES[name](args.data), args.splits)))}", flush=True)
 
 
 if __name__ == "__main__":

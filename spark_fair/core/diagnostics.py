@@ -10,14 +10,14 @@ from spark_fair.core.data.subgroups import Section, Subgroups, divide
 from spark_fair.core.decisions import DecisionCounts
 from spark_fair.core.fairness.ratios import FOUR_FIFTHS, GroupCounts, GroupRatios, lowest_ratio
 from spark_fair.core.fit import Fit
+from spark_fair.core.outlook import Outlook, rounded_down
 from spark_fair.core.ratio.cutoff import SHARE_TOLERANCE
 from spark_fair.core.ratio.goal import is_degenerate, judge
+from spark_fair.core.ratio.search import Ending
 from spark_fair.core.settings import Goal
 from spark_fair.errors import UnmetGoalError
 
 _ONE_SIDED = 0.99
-# With fewer rows than this in a group for each feature, a model can meet a goal by fitting those rows.
-_ROWS_PER_FEATURE = 10
 
 
 def judge_sections(
@@ -56,6 +56,8 @@ class Diagnostics:
         self._is_bounded = bool(np.isfinite(fit.covariance_limits).any())
         self._judged = judge_sections(fit, fit.goal.compared_labels)
         self.ratio = lowest_ratio(self._judged.values())
+        self._is_for_population = fit.ratio_scope == "population"
+        self.outlook = Outlook(fit, self._judged)
         self._collapse = self._find_collapse()
         self.degenerate = self._collapse is not None
         self.failure = self._find_failure()
@@ -68,10 +70,11 @@ class Diagnostics:
         everything = ", ".join(a.name for a in attributes)
         parts = []
         if goal.min_impact_ratio is not None:
-            confidence = (
-                f", with {100 * goal.ratio_confidence:g}% confidence" if goal.ratio_confidence else ""
-            )
-            parts.append(f"impact ratio of at least {goal.min_impact_ratio:g} by {categorical}{confidence}")
+            parts.append(f"impact ratio of at least {goal.min_impact_ratio:g} by {categorical}")
+            if goal.ratio_confidence:
+                parts[-1] += f", with {100 * goal.ratio_confidence:g}% confidence"
+            elif self._is_for_population:
+                parts[-1] += ", on new people too"
         if isinstance(goal.covariance_bound, Mapping):
             parts += [f"covariance with {name} of at most {c:g}" for name, c in goal.covariance_bound.items()]
         elif goal.covariance_factor is not None:
@@ -140,32 +143,40 @@ class Diagnostics:
         opening = f"No model was found that meets minImpactRatio={goal.min_impact_ratio:g}"
         if self._collapse:
             return UnmetGoalError(f"{opening}. The nearest is degenerate: {self._collapse}", self.ratio)
-        if self._fit.ratio_is_met and ratio.holds(self._rates):
-            if not (self._rows_needed() and goal.selection_rate is None and self._hardly_beats_majority()):
-                return None
-            return UnmetGoalError(
-                f"{opening} with ratioConfidence={goal.ratio_confidence:g} and beats the majority class. "
-                f"{self._rows_needed()}Add rows, merge small groups, raise minGroupSize or lower the "
-                "confidence.",
-                self.ratio,
-                self._groups(self._needs()),
-            )
-        subgroups = ratio.in_the_way(self._rates)
+        holds = ratio.holds(self._rates)
+        if holds and self.outlook.holds and not self._misses_share():
+            return None
+        rates, needs = self.outlook.compared_rates if holds else self._rates, self._needs()
+        subgroups = list(needs) if holds and needs else ratio.in_the_way(rates)
         blocking = "; ".join(
             f"{self._subgroup_name(subgroup)}, favored at {self._rates[subgroup]:.1%} of "
             f"{ratio.sizes.rows[subgroup]:,.0f} rows"
+            + (f" and {rates[subgroup]:.1%} of new people" if holds and self._is_for_population else "")
             for subgroup in subgroups[:5]
         )
-        confidence = f" with ratioConfidence={goal.ratio_confidence:g}" if goal.ratio_confidence else ""
-        reached = "undefined" if self.ratio is None else f"{np.floor(self.ratio * 1000) / 1000:.3f}"
+        fixes = ["Lower the goal", "merge small groups or raise minGroupSize", "add features"]
+        fixes += ["set selectionRate"] * (goal.selection_rate is None)
+        if goal.ratio_confidence:
+            opening += f" with ratioConfidence={goal.ratio_confidence:g}"
+            fixes += ["add rows", "lower the confidence"]
+        elif self._is_for_population:
+            opening += " with ratioScope='population'"
+            fixes += ["add rows", "set ratioScope='training'"]
+        share = f", with {self._share:.1%} of rows favored" * self._misses_share()
         return UnmetGoalError(
-            f"{opening}{confidence}. The best ratio reached is {reached}. In the way: {blocking}. "
-            f"{self._rows_needed()}Lower the goal, merge small groups or raise minGroupSize, set "
-            "selectionRate, add features, or set onUnmetGoal='warn' to inspect the nearest model."
-            f"{self._held_features()}",
+            f"{opening}. The best ratio reached is {rounded_down(self.ratio)}{self.outlook.reached()}"
+            f"{share}. In the way: {blocking}. {self._rows_needed()}{', '.join(fixes)}, or set "
+            f"onUnmetGoal='warn' to inspect the nearest model.{self._held_features()}",
             self.ratio,
             self._groups(subgroups),
         )
+
+    def _misses_share(self) -> bool:
+        """Whether the search met the ratio only by missing `selection_rate` by more than ties explain."""
+        wanted, before = self._goal.selection_rate, self._fit.share_without_ratio
+        if wanted is None or before is None or self._fit.search_ending is not Ending.UNMET:
+            return False
+        return abs(self._share - wanted) > max(abs(before - wanted) + 1e-9, SHARE_TOLERANCE)
 
     def _contradiction(self) -> UnmetGoalError:
         fit = self._fit
@@ -228,11 +239,12 @@ class Diagnostics:
                 "says little about the scores. If you will accept a set share of rows, set selectionRate "
                 "to it."
             )
-        elif self._hardly_beats_majority():
+        if self._hardly_beats_majority():
+            accuracy, majority = self._quality["accuracy"], self._majority()
             yield (
-                "The model hardly beats the majority class: its accuracy is "
-                f"{self._quality['accuracy']:.1%}, and one decision for everyone scores "
-                f"{self._majority():.1%}."
+                f"The model {'is less accurate than' if accuracy < majority else 'hardly beats'} the "
+                f"majority class: its accuracy is {accuracy:.1%}, and one decision for everyone scores "
+                f"{majority:.1%}."
             )
         if (
             goal.min_impact_ratio is None
@@ -246,7 +258,12 @@ class Diagnostics:
             )
         if self._rows_needed():
             yield f"{self._rows_needed()}The model makes up for it by favoring more rows."
-        yield from self._overfitting_warnings()
+        yield from self.outlook.warnings()
+        if doubtful := [each for each in self._fit.expectation.doubtful if each in self._fit.ratio.held]:
+            yield (
+                f"For this many features, few rows resemble {self._subgroup_names(doubtful)}, so the ratio "
+                "expected on new people may be too high. Check held-out rows with model.evaluate."
+            )
 
     def _majority(self) -> float:
         weights = self._fit.moments.counts.label_weights
@@ -254,22 +271,14 @@ class Diagnostics:
 
     def _hardly_beats_majority(self) -> bool:
         """Whether it mends under a twentieth of the majority rule's errors, by the costs it was given."""
-        if self._fit.learner.positive_class_weight != 1 or self._goal.cut != 0:
+        goal, accuracy, majority = self._goal, self._quality["accuracy"], self._majority()
+        if accuracy < majority <= self._counts.quality(goal.favorable_label, "favorable_before")["accuracy"]:
+            return True
+        if goal.selection_rate is None and max(self._share, 1 - self._share) > _ONE_SIDED:
+            return False
+        if self._fit.learner.positive_class_weight != 1 or goal.cut != 0 or goal.selection_rate is not None:
             return self._quality["true_positive_rate"] - self._quality["false_positive_rate"] < 0.05
-        return self._quality["accuracy"] - self._majority() < 0.05 * (1 - self._majority())
-
-    def _overfitting_warnings(self) -> Iterator[str]:
-        fit, ratio = self._fit, self._fit.ratio
-        features = int((fit.moments.deviations > 0).sum())
-        has_bound = fit.objective > fit.unconstrained_objective * (1 + 1e-4)
-        if has_bound and len(ratio.held) and not ratio.z:
-            smallest = int(ratio.held[ratio.sizes.rows[ratio.held].argmin()])
-            if ratio.sizes.rows[smallest] < _ROWS_PER_FEATURE * features:
-                yield (
-                    f"{self._subgroup_name(smallest)} has {ratio.sizes.rows[smallest]:,.0f} rows for "
-                    f"{features:,} features, so the goal may hold on the training rows only. Check held-out "
-                    "rows with model.evaluate, and consider ratioConfidence or a larger regParam."
-                )
+        return accuracy - majority < 0.05 * (1 - majority)
 
     def _group_warnings(self) -> Iterator[str]:
         goal, judged = self._goal, self._judged
@@ -297,7 +306,12 @@ class Diagnostics:
 
     def _solver_warnings(self) -> Iterator[str]:
         fit = self._fit
-        if not fit.converged:
+        if fit.search_ending is Ending.STEP_LIMIT:
+            yield (
+                "The search for the ratio was still improving at its limit of steps, so a slightly better "
+                "model may exist. A larger regParam or warmStartRows helps it to converge."
+            )
+        elif not fit.converged and fit.search_ending is not Ending.UNMET:
             yield (
                 f"The fit has not converged to tol={fit.learner.tol:g} within "
                 f"maxIter={fit.learner.max_iter}. Its bounds hold, but its loss may be higher than it needs "

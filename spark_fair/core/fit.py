@@ -1,6 +1,6 @@
 """A whole fit, or many on shared passes: counts, moments, the unconstrained fit, the goal, the decisions."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,9 +19,12 @@ from spark_fair.core.feasibility import check_attributes, check_coefficient_boun
 from spark_fair.core.problem.coordinates import Linear
 from spark_fair.core.problem.objective import Objective
 from spark_fair.core.problem.trends import with_shown_directions
-from spark_fair.core.ratio.cutoff import Cuts, find_cut
+from spark_fair.core.ratio.cutoff import Cuts, find_cut, rates_of, spread_of
 from spark_fair.core.ratio.goal import RatioGoal
-from spark_fair.core.ratio.starts import Decided, RatioFit, rates_of, spread_of
+from spark_fair.core.ratio.membership import Membership
+from spark_fair.core.ratio.new_people import Expectation, NewPeople
+from spark_fair.core.ratio.scopes import Decided, RatioFit
+from spark_fair.core.ratio.search import Ending
 from spark_fair.core.rounding import Rounding
 from spark_fair.core.settings import Attribute, Goal, Learner
 
@@ -60,11 +63,19 @@ class Fit:
     bounds_contradict_goal: bool
     share_without_ratio: float | None
     """Of favorable decisions, if a ratio was searched for."""
-    ratio_is_met: bool
-    """By the search's own count, with its allowance for overfitting. The decisions has the last word."""
+    search_ending: Ending | None
+    """None if there was no search for a ratio."""
+    fell_back: bool
+    """From the population scope to the training scope."""
+    expectation: Expectation
     is_constant: bool
     """The hinge's optimum gives every row the same margin, so there is nothing to rank rows by."""
     passes: int = 0
+
+    @property
+    def ratio_scope(self) -> str:
+        """The scope in force."""
+        return "population" if self.goal.is_for_population and not self.fell_back else "training"
 
     @property
     def directions(self) -> tuple[int, ...]:
@@ -82,7 +93,8 @@ def train(
     counts = run(data, count_rows(attributes, any(learner.reg_param == 0 for learner, _ in requests)))
     for learner, goal in requests:
         check_attributes(counts, learner, goal)
-    moments = run(data, measure_moments(counts, {goal.compared_labels for _, goal in requests}, limits))
+    layouts = {(None,), *(goal.compared_labels for _, goal in requests)}
+    moments = run(data, measure_moments(counts, layouts, limits))
     for learner, goal in requests:
         check_coefficient_bounds(moments, learner)
         check_goal(moments, goal)
@@ -124,6 +136,7 @@ class Fitter:
             for labels, subgroup_moments in moments.subgroup_moments.items()
         }
         self._is_remote = moments.sample is None or not moments.sample.is_everything
+        self._memberships: dict[Hashable, Membership] = {}
         self._draft_slack = _DRAFT if self._is_remote else 1.0
 
     def fit(self, goals: list[Goal]) -> Steps[list[Fit]]:
@@ -222,12 +235,17 @@ class Fitter:
             _CONSTANT_HINGE_SPREAD if self.learner.loss == "hinge" else 1e-9
         )
         ratio = RatioGoal(goal, self.moments.subgroup_moments[goal.compared_labels])
+        model = self.coordinates.linear(unconstrained.theta)
+        new_people = NewPeople(self.moments, self.learner, goal, model, before.cut, self._memberships)
         if goal.min_impact_ratio is not None and not is_constant:
             decided, rates = yield from self._without_ratio(goal, bounds, ratio, decided)
             if solution is unconstrained:
                 before, unconstrained = decided, decided.solution
-            search = RatioFit(self.objective, covariances, bounds, goal, ratio, self.moments.sample, spread)
-            decided = yield from search.run(decided, rates)
+            search = RatioFit(
+                self.objective, bounds, ratio, new_people, decided, rates, spread, decided is before
+            )
+            decided = yield from search.run()
+        is_moved = decided.solution is not unconstrained
         theta = bounds.box.clipped(decided.solution.theta)
         decided = replace(decided, solution=replace(decided.solution, theta=theta))
         rule = self._rule(decided)
@@ -236,7 +254,10 @@ class Fitter:
                 self.learner.grid, self.moments.means, goal, ratio, covariances, bounds.limits
             )
             rule = yield from rounding.of(rule)
-        rule, decisions = yield from self._count(goal, rule, decided, before)
+        expecting = new_people.expect(self.coordinates.linear(theta), decided.cut, is_moved, decided.optimism)
+        (rule, decisions), expectation = yield from together(
+            [self._count(goal, rule, decided, before), expecting]
+        )
         return Fit(
             learner=self.learner,
             goal=goal,
@@ -261,7 +282,9 @@ class Fitter:
             held_features=self.coordinates.varying[np.flatnonzero(bounds.box.at_bound(theta))],
             bounds_contradict_goal=bounds.is_contradictory,
             share_without_ratio=decided.share_without_ratio,
-            ratio_is_met=decided.meets_ratio,
+            search_ending=decided.ending,
+            fell_back=decided.fell_back,
+            expectation=expectation,
             is_constant=is_constant,
         )
 

@@ -106,6 +106,8 @@ class Goal:
     max_loss_increase: float | None = None
     min_impact_ratio: float | None = None
     reference_groups: Mapping[str, str] = field(default_factory=dict)
+    ratio_scope: Literal["training", "population", "auto"] = "training"
+    """Under "auto" it is the population scope where that can be met, and else the training scope."""
     ratio_confidence: float | None = None
     selection_rate: float | None = None
     cut: float = 0.0
@@ -120,6 +122,12 @@ class Goal:
         if self.parity == "selection":
             return (None,)
         return (self.favorable_label,) if self.parity == "opportunity" else (0, 1)
+
+    @property
+    def is_for_population(self) -> bool:
+        """Whether a ratio is to hold on new people too."""
+        is_asked = self.ratio_scope != "training" or self.ratio_confidence is not None
+        return is_asked and self.min_impact_ratio is not None
 
     @property
     def needs_unconstrained_fit(self) -> bool:

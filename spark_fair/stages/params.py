@@ -74,6 +74,12 @@ class DecisionParams(NamedParams):
         check.number(0, 1, open_below=True, open_above=True),
         "the share of rows to be favored; the fit finds the threshold",
     )
+    ratioScope, getRatioScope, setRatioScope = param(
+        check.choice("training", "population", "auto"),
+        "where minImpactRatio holds: on the training rows, or also on the rates to expect among new people; "
+        "auto, the jobs' default, is population where that can be met, and else training with a warning",
+        default=Goal.ratio_scope,
+    )
     ratioConfidence, getRatioConfidence, setRatioConfidence = param(
         check.number(0.5, 1, open_above=True), "the confidence with which the ratio is to hold on new people"
     )

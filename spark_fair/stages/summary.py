@@ -16,7 +16,15 @@ from spark_fair.core.fit import Fit
 from spark_fair.report.formats import json_safe
 
 _TABLES = ("constraints", "groups", "parityGroups")
-_RATES = ["count", "rate", "impact_ratio", "finding", "unconstrained_rate"]
+_ADDED_SINCE_1_0 = {
+    "ratioScope": "training",
+    "ratioScopeFallback": None,
+    "expectedImpactRatio": None,
+    "expectedImpactRatioReason": "The model was fitted by release 1.0.0, which made no such estimate.",
+    "confidenceReached": None,
+    "searchEnd": None,
+}
+_RATES = ["count", "rate", "expected_rate", "impact_ratio", "finding", "unconstrained_rate"]
 _SHOWN = {
     "constraints": ["attribute", "group", "label", "covariance", "bound", "unconstrained_covariance"],
     "groups": ["attribute", "group", *_RATES, "gained", "lost"],
@@ -33,6 +41,16 @@ class FairTrainingSummary:
     warnings: list[str]
     impactRatio: float | None
     """The lowest over the attributes, among the rows and groups that the goal compares."""
+    ratioScope: str
+    """As in force: "population" if the ratio was to hold on new people too."""
+    ratioScopeFallback: str | None
+    """The warning that `ratioScope="auto"` had to give up the population scope, if so."""
+    expectedImpactRatio: float | None
+    """The same ratio, of the rates to expect on new people."""
+    expectedImpactRatioReason: str | None
+    """Why it is None, if so."""
+    confidenceReached: float | None
+    """With `ratioConfidence`, the chance that the ratio holds in the population."""
     threshold: float
     accuracy: float
     selectionRate: float
@@ -45,6 +63,9 @@ class FairTrainingSummary:
     covarianceFactor: float | None
     """As set, or as found by `maxLossIncrease`."""
     converged: bool
+    """Of the solver and, if a ratio was searched for, of that search too."""
+    searchEnd: str | None
+    """Why the search for a ratio ended. None if none was needed."""
     solver: str
     numPasses: int
     numRows: int
@@ -53,13 +74,14 @@ class FairTrainingSummary:
     """For each attribute, the rows in which it is unknown."""
     constraints: pd.DataFrame
     groups: pd.DataFrame
+    """An attribute's last row, with no `group`, is of the rows in which it is unknown, if there are any."""
     parityGroups: pd.DataFrame
     """As `groups`, within each label that `parity` compares. Empty for "selection"."""
 
     def __init__(self, record: dict[str, Any]) -> None:
         """From the result of `to_dict`."""
         self._record = record
-        vars(self).update(copy.deepcopy(record))
+        vars(self).update(_ADDED_SINCE_1_0 | copy.deepcopy(record))
         for name in _TABLES:
             setattr(self, name, _from_record(record[name]))
 
@@ -70,7 +92,8 @@ class FairTrainingSummary:
         return [
             (row["attribute"], row["group"], row.get("label"))
             for row in rows
-            if not row.get("exempt", row["small"])  # release 1.0.0 saved only `small`
+            # Release 1.0.0 saved only `small`.
+            if isinstance(row["group"], str) and not row.get("exempt", row["small"])
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -81,17 +104,16 @@ class FairTrainingSummary:
         verdict = (
             "met" if self.goalMet else "NOT MET, the model is degenerate" if self.degenerate else "NOT MET"
         )
-        figures = pd.DataFrame(
+        figures = pd.DataFrame.from_dict(
             {
-                "this model": [self.impactRatio, self.accuracy, self.selectionRate, self.objective],
-                "unconstrained": [
-                    self.unconstrainedImpactRatio,
-                    self.unconstrainedAccuracy,
-                    self.unconstrainedSelectionRate,
-                    self.unconstrainedObjective,
-                ],
+                "impact ratio": (self.impactRatio, self.unconstrainedImpactRatio),
+                "  expected on new people": (self.expectedImpactRatio, None),
+                "accuracy": (self.accuracy, self.unconstrainedAccuracy),
+                "favored": (self.selectionRate, self.unconstrainedSelectionRate),
+                "objective": (self.objective, self.unconstrainedObjective),
             },
-            index=["impact ratio", "accuracy", "favored", "objective"],
+            orient="index",
+            columns=["this model", "unconstrained"],
             dtype=float,
         )
         notes = [
@@ -106,7 +128,8 @@ class FairTrainingSummary:
         for name in ("groups", "parityGroups", "constraints"):
             table = getattr(self, name)
             if len(table):
-                shown = [column for column in _SHOWN[name] if table[column].notna().any()]
+                table = table if name == "constraints" else table.fillna({"group": "(unknown)"})
+                shown = [column for column in _SHOWN[name] if column in table and table[column].notna().any()]
                 parts.append(_text(table[shown], index=False))
         return "\n\n".join([*parts, *(f"Warning: {warning}" for warning in self.warnings)])
 
@@ -133,6 +156,11 @@ def summarize(fit: Fit, diagnostics: Diagnostics, skipped_rows: int, threshold: 
                 *diagnostics.warnings(),
             ],
             "impactRatio": diagnostics.ratio,
+            "ratioScope": fit.ratio_scope,
+            "ratioScopeFallback": diagnostics.outlook.fallback,
+            "expectedImpactRatio": diagnostics.outlook.ratio,
+            "expectedImpactRatioReason": diagnostics.outlook.reason,
+            "confidenceReached": diagnostics.outlook.confidence,
             "threshold": threshold,
             "accuracy": counts.quality(favorable)["accuracy"],
             "selectionRate": counts.share(),
@@ -146,14 +174,15 @@ def summarize(fit: Fit, diagnostics: Diagnostics, skipped_rows: int, threshold: 
             "unconstrainedObjective": float(fit.unconstrained_objective),
             "covarianceFactor": fit.covariance_factor,
             "converged": bool(fit.converged),
+            "searchEnd": fit.search_ending and fit.search_ending.value,
             "solver": fit.solver,
             "numPasses": fit.passes,
             "numRows": fit.moments.counts.rows,
             "numSkippedRows": skipped_rows,
             "numUnknown": {section.attribute.name: round(rows[section.unknown]) for section in sections},
             "constraints": _to_record(_constraints(fit)),
-            "groups": _to_record(_groups(fit, (None,)).drop(columns="label")),
-            "parityGroups": _to_record(_groups(fit, () if labels == (None,) else labels)),
+            "groups": _to_record(_groups(fit, diagnostics, (None,)).drop(columns="label")),
+            "parityGroups": _to_record(_groups(fit, diagnostics, () if labels == (None,) else labels)),
         }
     )
 
@@ -172,34 +201,48 @@ def _constraints(fit: Fit) -> pd.DataFrame:
     )
 
 
-def _groups(fit: Fit, labels: tuple[int | None, ...]) -> pd.DataFrame:
-    tables = [_section_table(fit, *item, labels) for item in judge_sections(fit, labels).items()]
+def _groups(fit: Fit, diagnostics: Diagnostics, labels: tuple[int | None, ...]) -> pd.DataFrame:
+    tables = [
+        _section_rows(fit, section, judged, labels, diagnostics.outlook.rates(labels))
+        for section, judged in judge_sections(fit, labels).items()
+    ]
     if not tables:
         return pd.DataFrame(
             columns=list(dict.fromkeys([*_SHOWN["parityGroups"], *_SHOWN["groups"], "selected"]))
         )
-    return pd.DataFrame([row for table in tables for row in table.to_dict("records")])
+    return pd.DataFrame([row for rows in tables for row in rows])
 
 
-def _section_table(
-    fit: Fit, section: Section, judged: GroupRatios, labels: tuple[int | None, ...]
-) -> pd.DataFrame:
+def _section_rows(
+    fit: Fit, section: Section, judged: GroupRatios, labels: tuple[int | None, ...], expected: np.ndarray
+) -> list[dict[str, Any]]:
     counts, attribute = fit.decisions.counts, section.attribute
+    subgroups, kind = [*section.members, section.unknown], int if attribute.kind == "groups" else float
 
-    def of_members(values: np.ndarray) -> np.ndarray:
-        return np.maximum(counts.merged(values, labels)[section.members], 0.0)
+    def of_subgroups(values: np.ndarray) -> np.ndarray:
+        return np.maximum(counts.merged(values, labels)[subgroups], 0.0)
 
+    rows, weights = of_subgroups(counts.sizes.rows), of_subgroups(counts.sizes.weights)
     selected, before, gained = (
-        of_members(counts.rows[key]) for key in ("favorable", "favorable_before", "gained")
+        of_subgroups(counts.rows[key]) for key in ("favorable", "favorable_before", "gained")
     )
-    table = group_table(attribute.name, judged, judged.counts.rows, selected)
-    kind = int if attribute.kind == "groups" else float
-    return table.assign(
-        unconstrained_rate=share(of_members(counts.weights["favorable_before"]), judged.counts.weight),
-        gained=gained.astype(kind),
-        lost=(before + gained - selected).astype(kind),
-        label=section.label,
+    records = group_table(attribute.name, judged, judged.counts.rows, selected[:-1]).to_dict("records")
+    if rows[-1] and labels == (None,):
+        rate = float(of_subgroups(counts.weights["favorable"])[-1] / weights[-1])
+        unknown = {"attribute": attribute.name, "count": int(rows[-1]), "selected": int(selected[-1])}
+        flags = dict.fromkeys(("reference", "small", "exempt", "excluded"), False)
+        reason = "the group of these rows is unknown"
+        records.append(dict.fromkeys(records[0]) | flags | unknown | {"rate": rate, "reason": reason})
+    changes = pd.DataFrame(
+        {
+            "unconstrained_rate": share(of_subgroups(counts.weights["favorable_before"]), weights),
+            "gained": gained.astype(kind),
+            "lost": (before + gained - selected).astype(kind),
+            "expected_rate": np.where(weights > 0, expected[subgroups], np.nan),
+            "label": section.label,
+        }
     )
+    return [record | more for record, more in zip(records, changes.to_dict("records"), strict=False)]
 
 
 def _to_record(table: pd.DataFrame) -> dict[str, Any]:

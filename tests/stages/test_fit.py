@@ -133,6 +133,15 @@ def test_the_summary_shows_the_price_against_the_unconstrained_model(model, prob
     assert str(summary).startswith("Goal: impact ratio of at least 0.8 by group (met)")
 
 
+def test_the_population_scope_holds_the_expected_rates_that_the_summary_shows(rows, model):
+    summary = FairLogisticRegression(sensitiveCols=["group"], ratioScope="population").fit(rows).summary
+    rates = summary.groups.expected_rate
+    assert (model.summary.ratioScope, summary.ratioScope) == ("training", "population")
+    assert summary.expectedImpactRatio == pytest.approx(rates.min() / rates.max())
+    assert min(summary.impactRatio, summary.expectedImpactRatio) >= 0.8 > model.summary.expectedImpactRatio
+    assert summary.converged and summary.searchEnd
+
+
 def test_every_kind_of_attribute_is_read_and_unknowns_are_counted(rows):
     number = F.col("id")
     df = rows.withColumns(
@@ -149,18 +158,23 @@ def test_every_kind_of_attribute_is_read_and_unknowns_are_counted(rows):
         groupProbabilityCols={"race": ["p", "q"]},
         referenceGroups={"code": 1},
     )
-    summary = estimator.fit(df).summary
+    model = estimator.fit(df)
+    summary = model.summary
     unknown_race = df.where("p is null").count()
     assert summary.numUnknown == {"is.young": 150, "code": 215, "race": unknown_race, "age": 300}
-    assert list(summary.groups.group) == ["false", "true", "0", "1", "2", "p", "q"]
-    for attribute, known in summary.groups.groupby("attribute")["count"].sum().items():
-        assert known + summary.numUnknown[attribute] == pytest.approx(1500)
+    groups, unknown = summary.groups, summary.groups[summary.groups.group.isna()].set_index("attribute")
+    assert list(groups.group.fillna("?")) == ["false", "true", "?", "0", "1", "2", "?", "p", "q", "?"]
+    assert list(groups.groupby("attribute")["count"].sum()) == pytest.approx([1500] * 3)
+    favored = model.transform(df).where("code = 'NaN'").toPandas().prediction
+    assert unknown.loc["code", ["count", "rate"]].tolist() == pytest.approx([215, favored.mean()])
+    assert unknown.impact_ratio.isna().all() and groups.expected_rate.notna().all()
+    assert "(unknown)" in str(summary)
     assert list(summary.constraints.bound) == [np.inf] * 7 + [0]
 
     crossed = FairLogisticRegression(sensitiveCols=["group", "is.young"], intersectional=True).fit(df).summary
     assert list(crossed.groups.group[:2]) == ["g0 & false", "g0 & true"]
     assert crossed.numUnknown == {"group & is.young": 150}
-    assert crossed.groups.rate.min() >= 0.8 * crossed.groups.rate.max()
+    assert crossed.groups.rate[:-1].min() >= 0.8 * crossed.groups.rate[:-1].max()
 
 
 def test_an_unmet_goal_raises_or_on_request_returns_a_marked_model(rows):

@@ -103,7 +103,7 @@ def _in_words(decided: DataFrame, data: Dataset) -> DataFrame:
 def _audit(rows: DataFrame, data: Dataset, settings: TrainSettings, summary: FairTrainingSummary) -> Audit:
     decision, score = _names(data)
     favorable = data.outcomes.favorable[0]
-    cells = math.prod(summary.groups.attribute.value_counts().tolist())
+    cells = math.prod(summary.groups.dropna(subset="group").attribute.value_counts().tolist())
     return audit(
         rows,
         sensitive=data.attributes.categorical,

@@ -59,6 +59,8 @@ def make_classifier(data: Dataset, settings: ClassifierSettings, goal: dict[str,
     """The estimator. Its columns are prefixed, so that they stay clear of the user's own."""
     attributes = data.attributes
     params = {
+        # A night that cannot meet the population scope still gets a model, unless the scope was named.
+        "ratioScope": "auto",
         **settings.params,
         **(
             _scorecard_params(data, settings)

@@ -19,6 +19,7 @@ _DENSE_GRAM_FROM = 0.08
 _CHUNK_ENTRIES = 1 << 18
 # Up to this many, SciPy multiplies a sparse matrix by each column faster than by all at once.
 _FEW_COLUMNS = 4
+_MOST_DERIVED = 16
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,11 @@ class Block:
     def derived(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         """`compute()`, worked out once for all the fits that share a pass."""
         if key not in self._derived:
-            self._derived[key] = compute()
+            value = compute()
+            if len(self._derived) >= _MOST_DERIVED:
+                # The driver's blocks outlive each fit of a path or a grid, so the oldest is dropped.
+                del self._derived[next(iter(self._derived))]
+            self._derived[key] = value
         return self._derived[key]
 
     @property

@@ -55,7 +55,7 @@ class LocalData:
 
 
 class CountedData:
-    """DecisionCounts the passes over whichever `source` holds all the rows."""
+    """Counts the passes over whichever `source` holds all the rows."""
 
     def __init__(self, source: Data) -> None:
         self.source = source

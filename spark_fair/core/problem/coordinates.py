@@ -48,7 +48,7 @@ class Coordinates:
         self.varying = np.flatnonzero(deviations > 0)
         self.scales = deviations[self.varying]
         self.size = len(self.varying) + self.fit_intercept
-        self._rarities = np.sqrt(counts.rows / rows[self.varying])
+        self.rarities = np.sqrt(counts.rows / rows[self.varying])
         is_far = (np.abs(pivot) > _LARGEST_ALGEBRAIC_OFFSET * moments.deviations) & (moments.deviations > 0)
         shift = np.where(is_far & self.fit_intercept, pivot, 0.0)
         self.shift = shift if shift.any() else None
@@ -90,7 +90,7 @@ class Coordinates:
     def reach(self, move: Array) -> float:
         """About the most that `move` changes a margin: a rare feature's few rows take all of its part."""
         return float(
-            np.linalg.norm(move) + np.abs(move[: len(self.varying)] * self._rarities).max(initial=0.0)
+            np.linalg.norm(move) + np.abs(move[: len(self.varying)] * self.rarities).max(initial=0.0)
         )
 
     def padded(self, per_coordinate: Array, for_intercept: float = 0.0) -> Array:

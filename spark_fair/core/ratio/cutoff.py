@@ -7,7 +7,9 @@ from scipy import sparse
 
 from spark_fair.core.data.blocks import Array, Block, Matrix, subgroup_sums
 from spark_fair.core.data.passes import Request, Steps, Sums
+from spark_fair.core.data.subgroups import divide
 from spark_fair.core.problem.coordinates import Linear
+from spark_fair.core.ratio.goal import RatioGoal
 
 SHARE_TOLERANCE = 0.005
 """How far a model's share of favorable decisions may be from `selection_rate` without a warning."""
@@ -50,6 +52,27 @@ def closest_edge(shares: Array, target: float) -> int:
     errors = np.abs(shares - target)
     tied = np.flatnonzero(shares == shares[errors.argmin()])
     return int(tied[len(tied) // 2])
+
+
+def spread_of(model: Linear) -> Steps[tuple[float, float]]:
+    """The margins' weighted mean and standard deviation."""
+
+    def powers(block: Block) -> Sums:
+        margins = model.margins(block)
+        return np.array([block.weights.sum(), block.weights @ margins, block.weights @ margins**2])
+
+    weight, total, squares = yield Request(powers, "measuring the scores' spread")
+    return total / weight, float(np.sqrt(max(squares / weight - (total / weight) ** 2, 0.0)))
+
+
+def rates_of(model: Linear, cuts: Cuts, ratio: RatioGoal) -> Steps[Array]:
+    subgroups = ratio.subgroups
+
+    def count(block: Block) -> Sums:
+        return cuts.favorable(subgroups.members(block), block.weights, model.margins(block))[:, 0]
+
+    favorable = yield Request(count, "counting decisions without the ratio", len(subgroups))
+    return divide(favorable, ratio.sizes.weights)
 
 
 def find_cut(model: Linear, share: float, favors_high: bool, guess: float, spread: float) -> Steps[float]:

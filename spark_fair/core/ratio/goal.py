@@ -1,4 +1,6 @@
-"""The impact ratio as linear conditions on the subgroups' favorable rates: r_low − ρ·r_high ≥ margin."""
+"""The impact ratio as pairs of subgroups, whose favorable rates must have r_low − ρ·r_high ≥ 0."""
+
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -12,11 +14,19 @@ from spark_fair.core.settings import Goal
 DEGENERATE_BELOW = 0.25
 """A goal that cuts either decision to less than this part of its share has collapsed the model."""
 
+_DRAWS = 10_000
 
-def is_degenerate(share: float, share_without_goal: float) -> bool:
-    return share < DEGENERATE_BELOW * share_without_goal or 1 - share < DEGENERATE_BELOW * (
-        1 - share_without_goal
-    )
+
+def is_degenerate(share: Any, share_without_goal: float) -> Any:
+    """Of one share of favorable decisions, or of each in an array."""
+    least, most = DEGENERATE_BELOW * share_without_goal, 1 - DEGENERATE_BELOW * (1 - share_without_goal)
+    return (share < least) | (share > most)
+
+
+def rate_variances(rates: Array, rows: Array) -> Array:
+    # Two rows of each kind are added, so that a rate of 0 or 1 does not look certain.
+    padded = (rates * rows + 2) / (rows + 4)
+    return padded * (1 - padded) / np.maximum(rows, 1e-9)
 
 
 def judge(goal: Goal, attribute: str, counts: GroupCounts) -> GroupRatios:
@@ -54,34 +64,31 @@ class RatioGoal:
             (members[low], members[high]) for low, high in judge(goal, section.attribute.name, counts).pairs
         ]
 
-    def mix(self) -> Array:
-        """(pairs, k): r_low − ρ·r_high for each pair."""
-        mix = np.zeros((len(self.low), len(self.subgroups)))
-        mix[np.arange(len(mix)), self.low] = 1.0
-        mix[np.arange(len(mix)), self.high] = -self.ratio
-        return mix
-
-    def slack(self, rates: Array, optimism: Array | None = None) -> Array:
-        """How far each pair is inside the goal. `optimism` is what overfitting has added to each rate."""
-        slack = rates[self.low] - self.ratio * rates[self.high]
-        if self.z:
-            rows = self.sizes.effective_rows
-            # Two rows of each kind are added, so that a rate of 0 or 1 does not look certain.
-            padded = (rates * rows + 2) / (rows + 4)
-            variances = padded * (1 - padded) / np.maximum(rows, 1e-9)
-            slack -= self.z * np.sqrt(variances[self.low] + self.ratio**2 * variances[self.high])
-        if optimism is not None:
-            slack -= np.maximum(optimism[self.low] - self.ratio * optimism[self.high], 0.0)
-        return slack
+    def slack(self, rates: Array) -> Array:
+        """How far each pair is inside the goal. Leading axes are kept."""
+        return rates[..., self.low] - self.ratio * rates[..., self.high]
 
     def is_defined(self, rates: Array) -> bool:
         """Whether every attribute has a favorable decision to divide by."""
         divisors = np.bincount(self.low, rates[self.high] + rates[self.low] * np.isin(self.low, self.high))
         return bool(len(self.low) and divisors[self.low].min() > 0)
 
-    def holds(self, rates: Array, optimism: Array | None = None) -> bool:
+    def holds(self, rates: Array) -> bool:
         # Exactly 0.8 meets 0.8, though (60/100)/(75/100) is less in floating point.
-        return self.is_defined(rates) and bool(self.slack(rates, optimism).min() >= -1e-15)
+        return self.is_defined(rates) and bool(self.slack(rates).min() >= -1e-15)
+
+    def confidence(self, expected: Array) -> float:
+        """The chance that every pair holds, if each true rate is normal about the one expected."""
+        errors = np.sqrt(rate_variances(expected, self.sizes.effective_rows))
+        alone = special.ndtr(
+            self.slack(expected) / np.hypot(errors[self.low], self.ratio * errors[self.high])
+        )
+        rng, holding = np.random.default_rng(0), 0.0
+        for _ in range(_DRAWS // 1000):
+            drawn = expected + errors * rng.normal(size=(1000, len(errors)))
+            holding += (self.slack(drawn).min(axis=1) >= 0).sum() / _DRAWS
+        # The bounds are exact where the draws are too few to be.
+        return float(np.clip(holding, 1 - (1 - alone).sum(), alone.min()))
 
     def in_the_way(self, rates: Array) -> list[int]:
         """The subgroups that fall short, or else come closest to it, worst first."""

@@ -1,6 +1,7 @@
 """The ratio search's view of the data: evaluating a point, judging it, and planning a step from it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -11,10 +12,10 @@ from spark_fair.core.convex.step import Step, constrained_step
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.passes import Request, Steps
 from spark_fair.core.data.subgroups import divide
-from spark_fair.core.problem.coordinates import Linear
 from spark_fair.core.problem.objective import Derivatives, Objective
+from spark_fair.core.ratio.conditions import Conditions
 from spark_fair.core.ratio.cutoff import SHARE_TOLERANCE, Cuts, closest_edge
-from spark_fair.core.ratio.goal import RatioGoal, is_degenerate
+from spark_fair.core.ratio.goal import is_degenerate
 from spark_fair.core.ratio.rates import WORTH, Population, RateDerivatives, RatesAlongLine
 from spark_fair.core.settings import Goal
 
@@ -22,7 +23,6 @@ LARGEST_STEP = 0.05
 """The most energy in one step, as a part of the objective."""
 
 _HINGE_SMOOTHING = 0.1
-_PROBES = 24
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,17 @@ class Candidate:
     cut: float
     objective: float
     worth: float
-    """Of its decisions, in the objective's units."""
+    """Its accuracy, less that of favoring no one. Errors weigh as the threshold and class weight imply."""
+    value: float
+    """What the search lowers: the objective, less the worth at the problem's `error_weight`."""
     rates: Array
+    shortfall: float
+    """How far the worst pair's ratio is from the goal. Negative if the candidate complies."""
 
     @property
-    def value(self) -> float:
-        return self.objective - self.worth
+    def rank(self) -> tuple[float, float]:
+        """Lower is better: compliant candidates by value, then the rest by shortfall."""
+        return max(self.shortfall, 0.0), self.value
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,6 @@ class Position:
     prices: Array
     """The multipliers, by subgroup."""
     caution: float = 0.3
-    curvature: Curvature | None = None
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,6 @@ class Point:
     follows_share: Array
     """How each rate moves with the overall one when only the cut-off moves. Zero for a fixed cut-off."""
     cut_gradient: Array
-    overfit: Array | None
-    """How far fitting flatters each subgroup's rate, for a unit of its price."""
 
 
 @dataclass(frozen=True)
@@ -88,56 +90,53 @@ class RatioProblem:
     objective: Objective
     bounds: Bounds
     goal: Goal
-    ratio: RatioGoal
+    conditions: Conditions
     share_without_goal: float
-    share_range: tuple[float, float]
-    """Approving everyone, or no one, meets any ratio, so the overall rate is held within this range."""
     error_weight: float
     """What a wrong decision costs, beside the row's loss."""
+    share_range: tuple[float, float] = (0.0, 1.0)
+    """Approving everyone, or no one, meets any ratio, so the overall rate is held within this range."""
 
     @property
     def everyone(self) -> int:
-        return self.ratio.subgroups.everyone
+        return self.conditions.goal.subgroups.everyone
+
+    def keeping(self, part: float) -> "RatioProblem":
+        """With each decision held to this part of its share without the goal."""
+        share = self.share_without_goal
+        return replace(self, share_range=(part * share, 1 - part * (1 - share)))
 
     def evaluate(
         self, position: Position, previous_temperature: float | None = None, with_hessian: bool = True
     ) -> Steps[Point]:
-        objective, coordinates, subgroups = (
-            self.objective,
-            self.objective.coordinates,
-            len(self.ratio.subgroups),
-        )
+        objective, coordinates = self.objective, self.objective.coordinates
+        subgroups = len(self.conditions.subgroups)
         with_hessian = with_hessian and objective.uses_hessian
         cuts = self._cuts(position.cut, position.temperature)
-        probes = position.curvature.probes(_PROBES) if self.ratio.z and position.curvature else None
         task = RateDerivatives(
-            self._population(),
+            self.population,
             coordinates.linear(position.theta),
             cuts,
             position.temperature,
             previous_temperature or position.temperature,
-            np.append(divide(position.prices, self.ratio.sizes.weights), 1.0),
+            np.append(divide(position.prices, self.conditions.weights), self.error_weight),
             position.caution,
             with_hessian,
-            None if probes is None else _stacked([coordinates.linear(probe) for probe in probes]),
         )
         floats = objective.floats(with_hessian) + subgroups * (coordinates.width + len(cuts.edges))
         if with_hessian and objective.curvature_from is not None:
-            local = objective.curvature_from.total(Request(replace(task, probes=None), "curvature"))
+            local = objective.curvature_from.total(Request(task, "curvature"))
             sums = yield Request(
                 replace(task, with_hessian=False), "stepping towards the impact ratio", floats
             )
             sums["hessian"] = local["hessian"]
         else:
             sums = yield Request(task, "stepping towards the impact ratio", floats)
-        weights = np.append(sums["weights"][:WORTH], 1.0)
-        jacobian = divide(coordinates.gradient(sums["dense_features"], sums["density"]), weights[:, None])
-        overfit = None
-        if probes is not None:
-            scatter = divide(sums["influence"], weights) - np.square(jacobian @ probes.T).sum(axis=1)
-            overfit = divide(np.maximum(scatter[:WORTH], 0.0), self.ratio.sizes.effective_rows)
+        totals = np.append(sums["weights"][:WORTH], 1.0)
+        scales = divide(np.append(np.ones(subgroups), self.error_weight), totals)
+        jacobian = coordinates.gradient(sums["dense_features"], sums["density"]) * scales[:, None]
         follows_share, cut_gradient = np.zeros(subgroups + 1), np.zeros(coordinates.size)
-        densities = divide(sums["density"], weights)
+        densities = sums["density"] * scales
         if self.goal.selection_rate is not None and densities[self.everyone] != 0:
             follows_share = densities / densities[self.everyone]
             cut_gradient = jacobian[self.everyone] / densities[self.everyone]
@@ -147,24 +146,38 @@ class RatioProblem:
             position,
             derivatives,
             self._candidate(
-                position.theta, derivatives.value, cuts, divide(sums["favorable"], weights[:, None])
+                position.theta, derivatives.value, cuts, divide(sums["favorable"], totals[:, None])
             ),
-            divide(sums["smoothed"], weights),
-            divide(sums["smoothed_as_before"], weights),
+            sums["smoothed"] * scales,
+            sums["smoothed_as_before"] * scales,
             jacobian,
             follows_share,
             cut_gradient,
-            overfit,
         )
 
     def try_lengths(self, point: Point, direction: Array, lengths: Array) -> Steps[list[Candidate]]:
-        objective, theta = self.objective, point.position.theta
+        theta, drift = point.position.theta, float(point.cut_gradient @ direction)
         lengths = np.array([t for t in lengths if t <= 1 or self.bounds.allow(theta + t * direction)])
-        drift = float(point.cut_gradient @ direction)
         cuts = [self._cuts(point.candidate.cut + t * drift, point.position.temperature) for t in lengths]
-        linear = objective.coordinates.linear
-        task = RatesAlongLine(self._population(), linear(theta), linear(direction), lengths, cuts)
-        floats = len(lengths) * len(self.ratio.subgroups) * len(cuts[0].edges)
+        return self._along(theta, direction, lengths, cuts)
+
+    def try_scales(self, direction: Array, scales: Array) -> Steps[list[Candidate]]:
+        """The models that decide as the sign of `direction`'s margin does, or rank rows as it does."""
+        at_cut = self.objective.origin.copy()
+        if self.objective.coordinates.fit_intercept and self.goal.selection_rate is None:
+            at_cut[-1] = self.goal.cut
+        cut = float(at_cut[-1]) if self.goal.selection_rate is not None else self.goal.cut
+        return self._along(at_cut, direction, scales, [self._cuts(cut, scale) for scale in scales])
+
+    def count(self, theta: Array, cut: float, spread: float) -> Steps[Candidate]:
+        return (yield from self._along(theta, theta, np.zeros(1), [self._cuts(cut, spread)]))[0]
+
+    def _along(
+        self, theta: Array, direction: Array, lengths: Array, cuts: list[Cuts]
+    ) -> Steps[list[Candidate]]:
+        objective, linear = self.objective, self.objective.coordinates.linear
+        task = RatesAlongLine(self.population, linear(theta), linear(direction), lengths, cuts)
+        floats = len(lengths) * len(self.conditions.subgroups) * len(cuts[0].edges)
         sums = yield Request(task, "counting decisions along the step", floats)
         rates = divide(sums["favorable"], np.append(sums["weights"][:WORTH], 1.0)[:, None])
         thetas = [theta + length * direction for length in lengths]
@@ -173,15 +186,11 @@ class RatioProblem:
             for theta, loss, ladder, by_cut in zip(thetas, sums["losses"], cuts, rates, strict=True)
         ]
 
-    def shortfall(self, candidate: Candidate, optimism: Array | None) -> float:
-        """How far the worst pair's ratio is from the goal. Negative if the candidate complies."""
-        rates, wanted = candidate.rates, self.goal.selection_rate
-        share = rates[self.everyone]
-        if is_degenerate(share, self.share_without_goal) or not self.ratio.is_defined(rates):
+    def shortfall(self, rates: Array) -> float:
+        share, wanted = rates[self.everyone], self.goal.selection_rate
+        if is_degenerate(share, self.share_without_goal) or not self.conditions.goal.is_defined(rates):
             return np.inf
-        # Strictly inside, so that the ratio holds however a reader rounds it.
-        larger = np.maximum(rates[self.ratio.low], rates[self.ratio.high])
-        shortfall = 1e-12 - float(divide(self.ratio.slack(rates, optimism), larger)[larger > 0].min())
+        shortfall = float(self.conditions.shortfall(rates))
         if wanted is None:
             return shortfall
         # Where ties kept the fit without the ratio from the share, this one may miss it by as much.
@@ -189,19 +198,13 @@ class RatioProblem:
         return max(shortfall, overspent) if overspent > 1e-12 else shortfall
 
     def plan(
-        self,
-        point: Point,
-        curvature: Curvature,
-        rates: Array,
-        optimism: Array | None,
-        spare_rows: float,
-        improve: bool,
+        self, point: Point, curvature: Curvature, rates: Array, spare_rows: float, improve: bool
     ) -> Plan | None:
         """A step from `rates` to `spare_rows` inside the goal or, if that is far, part of the way there."""
-        ratio, lows = self.ratio, rates[self.ratio.low]
-        one_row = np.maximum(1 / ratio.sizes.effective_rows[ratio.low], 4e-4 * lows)
-        spare = np.minimum(spare_rows * one_row, (1 - ratio.ratio) * lows / 2)
-        mix, lower = ratio.mix(), spare - ratio.slack(rates, optimism)
+        conditions, lows = self.conditions, rates[self.conditions.low]
+        one_row = np.maximum(1 / conditions.effective_rows[conditions.low], 4e-4 * lows)
+        spare = np.minimum(spare_rows * one_row, (1 - conditions.goal.ratio) * lows / 2)
+        mix, lower = conditions.mix(), spare - conditions.slack(rates)
         if self.goal.selection_rate is None:
             overall, share = np.eye(len(rates))[self.everyone], rates[self.everyone]
             mix = np.vstack([mix, overall, -overall])
@@ -236,15 +239,17 @@ class RatioProblem:
         radial /= max(float(radial @ outwards), 1e-300)
         return point.jacobian - np.outer(point.jacobian @ outwards, radial), radial
 
-    def _population(self) -> Population:
+    @cached_property
+    def population(self) -> Population:
         objective, goal = self.objective, self.goal
         # The threshold says how a false positive compares with a false negative.
         is_probability = objective.learner.loss == "logistic" and goal.selection_rate is None
         threshold = float(special.expit(goal.cut)) if is_probability else 0.5
-        scale = 2 * self.error_weight * (1 if goal.favorable_label == 1 else -1)
+        scale = 2 * (1 if goal.favorable_label == 1 else -1)
         weights = objective.row_weights
         worths = (-scale * threshold * weights.negative, scale * (1 - threshold) * weights.positive)
-        return Population(objective.loss(_HINGE_SMOOTHING), weights, self.ratio.subgroups, worths)
+        subgroups, membership = self.conditions.goal.subgroups, self.conditions.membership
+        return Population(objective.loss(_HINGE_SMOOTHING), weights, subgroups, membership, worths)
 
     def _cuts(self, cut: float, temperature: float) -> Cuts:
         width = None if self.goal.selection_rate is None else temperature / 200
@@ -253,10 +258,8 @@ class RatioProblem:
     def _candidate(self, theta: Array, objective: float, cuts: Cuts, rates_by_cut: Array) -> Candidate:
         share = self.goal.selection_rate
         edge = 0 if share is None else closest_edge(rates_by_cut[self.everyone], share)
-        rates = rates_by_cut[:, edge]
-        return Candidate(theta, float(cuts.edges[edge]), objective, float(rates[WORTH]), rates[:WORTH])
-
-
-def _stacked(models: list[Linear]) -> Linear:
-    coefficients = np.column_stack([model.coefficients for model in models])
-    return Linear(coefficients, np.array([model.intercept for model in models]), models[0].shift)
+        rates, worth = rates_by_cut[:WORTH, edge].copy(), float(rates_by_cut[WORTH, edge])
+        value = objective - self.error_weight * worth
+        return Candidate(
+            theta, float(cuts.edges[edge]), objective, worth, value, rates, self.shortfall(rates)
+        )

@@ -12,6 +12,7 @@ from spark_fair.core.problem.coordinates import Linear
 from spark_fair.core.problem.losses import Loss
 from spark_fair.core.problem.objective import RowWeights, derivative_sums, hessian_sums
 from spark_fair.core.ratio.cutoff import Cuts
+from spark_fair.core.ratio.membership import Membership
 
 WORTH = -1
 """Sums by subgroup end with one more entry: the worth of the favorable decisions."""
@@ -28,17 +29,21 @@ class Population:
     loss: Loss
     row_weights: RowWeights
     subgroups: Subgroups
+    membership: Membership
     worths: tuple[float, float]
-    """Of giving the favorable decision to a unit of weight with label 0, and with label 1."""
+    """In accuracy, of giving the favorable decision to a unit of weight with label 0, and with label 1."""
 
     def members(self, block: Block) -> Matrix:
-        return block.derived((self.subgroups, self.worths), lambda: self._with_worth(block))
+        """The subgroups, those who stand for the modelled ones' new people, and each row's worth."""
+        modelled = self.membership if self.membership.targets else None
+        return block.derived((self.subgroups, modelled, self.worths), lambda: self._stacked(block))
 
-    def _with_worth(self, block: Block) -> Matrix:
+    def _stacked(self, block: Block) -> Matrix:
         members, worth = self.subgroups.members(block), np.array(self.worths).take(block.positive)
-        if sparse.issparse(members):
+        if sparse.issparse(members) and not self.membership.targets:
             return sparse.vstack([members, sparse.csr_matrix(worth)], format="csr")
-        return np.vstack([members, worth])
+        members = members.toarray() if sparse.issparse(members) else members
+        return np.vstack([members, self.membership.members(block), worth])
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,6 @@ class RateDerivatives:
     caution: float
     """Extra curvature for the rows near the cut-off, which keeps a step from moving them far."""
     with_hessian: bool
-    probes: Linear | None
-    """Directions whose squared margins add up to a row's leverage, xᵀH⁻¹x."""
 
     def __call__(self, block: Block) -> Sums:
         features, members = block.shifted(self.model.shift), self.population.members(block)
@@ -84,11 +87,6 @@ class RateDerivatives:
             "density": towards * (members @ pulls),
             "dense_features": subgroup_sums(members, towards * pulls, features),
         }
-        if self.probes is not None:
-            leverages = np.square(self.probes.margins(block)).sum(axis=1)
-            # A row's own pull on the model matters to the count only if the row is right at the cut-off.
-            sharp = _sigmoid(3 * distances / self.temperature)
-            sums["influence"] = members @ (pulls * leverages * 3 * sharp * (1 - sharp) / self.temperature)
         return sums
 
 

@@ -5,6 +5,7 @@ counted rates and their gradients from smoothed ones. The best point that compli
 """
 
 from dataclasses import replace
+from enum import Enum
 
 import numpy as np
 
@@ -15,9 +16,8 @@ from spark_fair.core.ratio.problem import LARGEST_STEP, Candidate, Plan, Point, 
 from spark_fair.core.ratio.rates import WORTH
 
 _COOLING = 0.8
-# The estimate of overfitting uses the step's curvature, which errs on the stiff side.
-_OPTIMISM_MARGIN = 1.3
-_SETTLED = 2e-5
+# As parts of the objective: a step that is not worth taking, and a gain that is not worth many.
+_SETTLED, _LEVEL = 2e-5, 2e-3
 _CAUTION_RANGE = (0.02, 3.0)
 # Where no model complies, the multipliers grow without end, or the margins shrink to nothing.
 _HIGHEST_PRICE = 1e4
@@ -25,60 +25,72 @@ _COLLAPSED = 1e-4
 _LANDING_LENGTHS = np.array([0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1.0, 1.15, 1.4, 1.8, 2.5])
 
 
+class Ending(Enum):
+    SETTLED = "no step improves on the model"
+    LEVEL = "further steps gained next to nothing"
+    STEP_LIMIT = "it was still improving at its limit of steps"
+    MAX_ITER = "it was still improving at maxIter"
+    UNMET = "it found no model that complies"
+
+    @property
+    def is_converged(self) -> bool:
+        return self in (Ending.SETTLED, Ending.LEVEL)
+
+
 class RatioSearch:
+    best: Candidate
+    curvature: Curvature
+    position: Position
+    """Where the descent stopped, from which another can start."""
+
     def __init__(self, problem: RatioProblem) -> None:
         self.problem = problem
         self.history: list[float] = []
-        self.settled = False
-        self.optimism: Array | None = None
-        """What fitting has added to each subgroup's rate. Estimated only for a confidence."""
-        self._seen: list[Candidate] = []
-
-    def rank(self, candidate: Candidate) -> tuple[float, float]:
-        """Lower is better: compliant candidates by value, then the rest by shortfall."""
-        shortfall = self.problem.shortfall(candidate, self.optimism)
-        return max(shortfall, 0.0), candidate.value
-
-    @property
-    def best(self) -> Candidate:
-        return min(self._seen, key=self.rank)
+        self._ending = Ending.SETTLED
 
     @property
     def succeeded(self) -> bool:
-        return not self.rank(self.best)[0]
+        return self.best.shortfall <= 0
 
-    def run(self, start: Position, most_steps: int, most_landings: int) -> Steps[Position]:
-        """Returns where the descent stopped, from which a search on other rows can start."""
-        point = yield from self._visit(start)
-        point, curvature = yield from self._descend(point, most_steps)
-        yield from self._land(point, curvature, most_landings)
-        return replace(point.position, cut=point.candidate.cut, curvature=curvature)
+    @property
+    def ending(self) -> Ending:
+        return self._ending if self.succeeded else Ending.UNMET
+
+    def judge_again(self, problem: RatioProblem) -> None:
+        self.problem, self.best = problem, replace(self.best, shortfall=problem.shortfall(self.best.rates))
+
+    def run(self, start: Position, most_steps: int, most_landings: int) -> Steps["RatioSearch"]:
+        start = replace(start, theta=self.problem.bounds.nearest(start.theta))
+        point = yield from self.problem.evaluate(start)
+        self.best = point.candidate
+        point, self.curvature = yield from self._descend(point, most_steps)
+        yield from self._land(point, self.curvature, most_landings)
+        self.position = replace(point.position, cut=point.candidate.cut)
+        return self
 
     def _visit(
         self, position: Position, previous_temperature: float | None = None, with_hessian: bool = True
     ) -> Steps[Point]:
         position = replace(position, theta=self.problem.bounds.nearest(position.theta))
         point = yield from self.problem.evaluate(position, previous_temperature, with_hessian)
-        self._remember([point.candidate])
-        if point.overfit is not None:
-            fresh = _OPTIMISM_MARGIN * position.prices * point.overfit
-            self.optimism = fresh if self.optimism is None else (fresh + self.optimism) / 2
+        self._remember(point.candidate)
         return point
 
-    def _remember(self, candidates: list[Candidate]) -> None:
-        # More than the best is kept, because a new estimate of the optimism can change which that is.
-        self._seen = sorted([*self._seen, *candidates], key=self.rank)[:8]
+    def _remember(self, candidate: Candidate) -> None:
+        if candidate.rank < self.best.rank:
+            self.best = candidate
 
     def _descend(self, point: Point, most_steps: int) -> Steps[tuple[Point, Curvature]]:
         problem, penalty = self.problem, self.problem.objective.penalty
         curvature = first_curvature(point.derivatives, penalty)
         # The rates that steps are planned from: they move with the smoothed rates, and are drawn towards
-        # the counted ones. DecisionCounts alone jump too much in a small group.
+        # the counted ones. Counts alone jump too much in a small group.
         rates, reach, calm = point.candidate.rates, 1.0, 0
         coldest = point.position.final_temperature * _COLLAPSED
-        for index in range(most_steps):
+        max_iter, values = problem.objective.learner.max_iter, []
+        for index in range(min(most_steps, max_iter)):
             position = point.position
-            plan = problem.plan(point, curvature, rates, self.optimism, spare_rows=0.25, improve=True)
+            plan = problem.plan(point, curvature, rates, spare_rows=0.25, improve=True)
             calm = calm + 1 if plan is not None and self._is_calm(point, plan) else 0
             is_hopeless = np.abs(position.prices).max() >= _HIGHEST_PRICE or position.temperature < coldest
             # A limited memory proposes short steps now and then, long before the end.
@@ -88,10 +100,9 @@ class RatioSearch:
                 or reach < 1e-3
                 or calm >= (1 if problem.objective.uses_hessian else 4)
             ):
-                self.settled = True
-                break
+                return point, curvature
             length = min(reach, _longest(point, plan))
-            trial = yield from self._take(point, curvature, plan, length)
+            trial = yield from self._take(point, plan, length)
             change = trial.smoothed_as_before - point.smoothed
             change -= trial.follows_share * change[problem.everyone]
             agreement = _agreement(point, trial, plan, change, length)
@@ -115,14 +126,19 @@ class RatioSearch:
             point = replace(trial, position=replace(trial.position, caution=caution))
             reach = min(1.0, length * 2) if agreement > 0.25 else length * 0.7
             self.history.append(point.derivatives.value)
+            values.append(point.candidate.value)
+        is_cold = point.position.temperature <= point.position.final_temperature
+        if is_cold and not _is_falling(values, _LEVEL * point.derivatives.value):
+            self._ending = Ending.LEVEL
+        else:
+            self._ending = Ending.MAX_ITER if max_iter <= most_steps else Ending.STEP_LIMIT
         return point, curvature
 
     def _is_calm(self, point: Point, plan: Plan) -> bool:
         is_cold = point.position.temperature <= point.position.final_temperature
-        awaits_optimism = bool(self.problem.ratio.z) and self.optimism is None
-        return is_cold and not awaits_optimism and plan.step.energy < _SETTLED * point.derivatives.value
+        return is_cold and plan.step.energy < _SETTLED * point.derivatives.value
 
-    def _take(self, point: Point, curvature: Curvature, plan: Plan, length: float) -> Steps[Point]:
+    def _take(self, point: Point, plan: Plan, length: float) -> Steps[Point]:
         position, move = point.position, length * plan.step.direction
         prices = plan.multipliers @ plan.mix
         # Holding the share is one more constraint, and this is its multiplier.
@@ -137,7 +153,6 @@ class RatioSearch:
             final,
             position.prices + max(length, 0.5) * (prices - position.prices),
             position.caution,
-            curvature,
         )
         return (yield from self._visit(following, position.temperature * growth))
 
@@ -146,7 +161,7 @@ class RatioSearch:
         problem, objective = self.problem, point.derivatives.value
         for attempt in range(most_landings):
             rates, spare_rows = point.candidate.rates, (1 + attempt % 4) / 2
-            plan = problem.plan(point, curvature, rates, self.optimism, spare_rows, improve=attempt == 0)
+            plan = problem.plan(point, curvature, rates, spare_rows, improve=attempt == 0)
             if plan is None:
                 return
             at_the_edge = point.candidate.value - plan.step.gain
@@ -154,17 +169,22 @@ class RatioSearch:
                 return
             direction = plan.step.direction * _longest(point, plan)
             found = yield from problem.try_lengths(point, direction, _LANDING_LENGTHS)
-            self._remember(found)
-            nearest = min(found, key=self.rank)
-            if not self.rank(nearest)[0] or attempt + 1 == most_landings:
+            nearest = min(found, key=lambda candidate: candidate.rank)
+            self._remember(nearest)
+            if nearest.shortfall <= 0 or attempt + 1 == most_landings:
                 return
             # A narrower smoothing sees the very rows that have to change sides.
             position = point.position
             temperature = max(position.temperature * _COOLING, position.final_temperature / 8)
-            position = replace(
-                position, theta=nearest.theta, cut=nearest.cut, temperature=temperature, curvature=None
-            )
+            position = replace(position, theta=nearest.theta, cut=nearest.cut, temperature=temperature)
             point = yield from self._visit(position, with_hessian=False)
+
+
+def _is_falling(values: list[float], least: float) -> bool:
+    """Whether the last third of the values is clearly under the third before, given how they jump about."""
+    third = max(len(values) // 3, 1)
+    earlier, later = values[-2 * third : -third], values[-third:]
+    return not earlier or bool(np.mean(earlier) - np.mean(later) > least + 2 * np.std(later))
 
 
 def _longest(point: Point, plan: Plan) -> float:

@@ -1,147 +1,199 @@
-"""Meeting the impact ratio: where the search starts, and what is tried when it fails."""
+"""Meeting one set of conditions: where descents start, and what else is tried."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spark_fair.core.convex.covariance import Bounds, Covariances
 from spark_fair.core.convex.solver import Solution, minimize
-from spark_fair.core.data.blocks import Array, Block
-from spark_fair.core.data.passes import Request, Steps, Sums, run
+from spark_fair.core.data.blocks import Array
+from spark_fair.core.data.passes import Steps, T, run
 from spark_fair.core.data.sample import Sample
-from spark_fair.core.data.subgroups import divide
-from spark_fair.core.problem.coordinates import Linear
-from spark_fair.core.problem.objective import Objective
-from spark_fair.core.ratio.cutoff import Cuts, find_cut
-from spark_fair.core.ratio.goal import RatioGoal
-from spark_fair.core.ratio.problem import Position, RatioProblem
+from spark_fair.core.ratio.cutoff import find_cut, spread_of
+from spark_fair.core.ratio.membership import Membership
+from spark_fair.core.ratio.optimism import optimism_at
+from spark_fair.core.ratio.problem import Candidate, Position, RatioProblem
+from spark_fair.core.ratio.screening import MOST_AXES, Screening, cost_of_a_direction
 from spark_fair.core.ratio.search import RatioSearch
-from spark_fair.core.settings import Goal
 
-# Under a binding ratio the loss no longer ranks models as their decisions do, so wrong decisions are
-# charged as well. The charge fades with the shortfall: a goal that hardly binds changes little.
-_ERROR_WEIGHT = 2.0
-
-
-@dataclass(frozen=True)
-class Decided:
-    """A model with its cut-off."""
-
-    solution: Solution
-    cut: float
-    share_without_ratio: float | None = None
-    """Of favorable decisions, once a ratio has been searched for."""
-    meets_ratio: bool = False
-
-
-def spread_of(model: Linear) -> Steps[tuple[float, float]]:
-    """The margins' weighted mean and standard deviation."""
-
-    def powers(block: Block) -> Sums:
-        margins = model.margins(block)
-        return np.array([block.weights.sum(), block.weights @ margins, block.weights @ margins**2])
-
-    weight, total, squares = yield Request(powers, "measuring the scores' spread")
-    return total / weight, float(np.sqrt(max(squares / weight - (total / weight) ** 2, 0.0)))
-
-
-def rates_of(model: Linear, cuts: Cuts, ratio: RatioGoal) -> Steps[Array]:
-    subgroups = ratio.subgroups
-
-    def count(block: Block) -> Sums:
-        return cuts.favorable(subgroups.members(block), block.weights, model.margins(block))[:, 0]
-
-    favorable = yield Request(count, "counting decisions without the ratio", len(subgroups))
-    return divide(favorable, ratio.sizes.weights)
+# The screening's effort in rows × directions, and the fewest and the most directions that are worth it.
+_EFFORT, _DIRECTIONS = 2.5e6, (150, 600)
+_MORE_IF_UNMET = 6
+# Another model replaces a compliant one only if it is better by this part of the objective. Near ties
+# would be decided by a few rows, and a few other rows would then give quite another model.
+_CLEARLY_BETTER = 0.004
+# No other model can be much more accurate than one that gives up less accuracy than this.
+_NOTHING_TO_GAIN = 0.005
+_REHEARSALS = (10, 5, 5, 5, 5, 5)
+_SCALES = np.geomspace(0.02, 1.5, 20)
 
 
 @dataclass(frozen=True)
-class RatioFit:
-    objective: Objective
-    covariances: Covariances
-    bounds: Bounds
-    goal: Goal
-    ratio: RatioGoal
+class Starts:
+    problem: RatioProblem
     sample: Sample | None
+    theta: Array
+    cut: float
     spread: float
-    """The standard deviation of the margins of the fit without the ratio."""
+    """With `theta` and `cut`, of the fit without the ratio: its margins' standard deviation."""
 
-    def run(self, without_ratio: Decided, rates: Array) -> Steps[Decided]:
-        """The best model found, which may not comply. `rates` are those of `without_ratio`."""
-        share = float(rates[-1])
-        if self.ratio.holds(rates) or not 0 < share < 1:
-            return replace(without_ratio, share_without_ratio=share, meets_ratio=self.ratio.holds(rates))
-        shortfall = -float(self.ratio.slack(rates).min()) / share
-        error_weight = 0.0 if self.ratio.z else _ERROR_WEIGHT * min(1.0, 2 * shortfall)
-        is_remote = self.sample is None or not self.sample.is_everything
-        steps = min(self.objective.learner.max_iter, 60 if self.objective.uses_hessian else 150)
-        searches: list[RatioSearch] = []
-        for from_parity, share_range in self._attempts(share):
-            problem = RatioProblem(
-                replace(self.objective, curvature_from=self.sample if is_remote else None),
-                self.bounds,
-                self.goal,
-                self.ratio,
-                share,
-                share_range,
-                error_weight,
-            )
-            search = RatioSearch(problem)
-            searches.append(search)
-            if self.sample is not None and is_remote:
-                rehearsal = replace(problem, objective=self.objective.on_sample(self.sample))
-                start = run(self.sample, self._start(rehearsal, without_ratio, from_parity))
-                start = run(self.sample, RatioSearch(rehearsal).run(start, min(steps, 20), 0))
-                yield from search.run(start, min(steps, 8 if self.objective.uses_hessian else 40), 4)
-            else:
-                start = yield from self._start(problem, without_ratio, from_parity)
-                yield from search.run(start, steps, 6 if is_remote else 24)
+    @property
+    def _is_remote(self) -> bool:
+        return self.sample is None or not self.sample.is_everything
+
+    def search(self) -> Steps[RatioSearch]:
+        """The descent that found the best model, which may not comply."""
+        problem, start = self.problem, self._near(self.theta, self.cut, self.spread)
+        if not problem.conditions.membership.targets:
+            return (yield from self._search_from(start))
+        for _ in range(2):
+            # The optimism depends on the prices, and they on it.
+            for steps in _REHEARSALS:
+                rehearsal = yield from self._locally(
+                    RatioSearch(self._on_driver(problem)).run(start, steps, 0)
+                )
+                start = rehearsal.position
+                problem, change = yield from self._allowing_for(problem, start)
+                if change < 0.5:
+                    break
+            search = yield from replace(self, problem=problem)._search_from(start)
+            if not search.succeeded:
+                break
+            # The search may have ended where it fits the rows more closely than was allowed for.
+            start = replace(search.position, theta=search.best.theta, cut=search.best.cut)
+            problem, change = yield from self._allowing_for(problem, start)
+            if change > 2:
+                search.judge_again(problem)
             if search.succeeded:
                 break
-        search = min(searches, key=lambda search: search.rank(search.best))
-        best, solution = search.best, without_ratio.solution
-        history = (*solution.history, *search.history)
-        converged = solution.converged and (search.settled or steps < self.objective.learner.max_iter)
-        found = Solution(best.theta, value=best.objective, converged=converged, history=history)
-        return Decided(found, best.cut, share, search.succeeded)
+        return search
 
-    def _attempts(self, share: float) -> Iterator[tuple[bool, tuple[float, float]]]:
-        """Whether to start from zero covariance, and the range of overall rates allowed."""
+    def _allowing_for(self, problem: RatioProblem, position: Position) -> Steps[tuple[RatioProblem, float]]:
+        """With the optimism at `position`, and its largest change, in fifths of a rate's standard error."""
+        conditions, share = problem.conditions, problem.share_without_goal
+        optimism = yield from self.optimism(problem, position, conditions.membership)
+        errors = np.sqrt(share * (1 - share) / conditions.effective_rows[-len(optimism) :])
+        change = np.abs(optimism - conditions.optimism) / np.maximum(errors / 5, share / 200)
+        return replace(problem, conditions=replace(conditions, optimism=optimism)), float(change.max())
 
-        def keeping(part: float) -> tuple[float, float]:
-            return part * share, 1 - part * (1 - share)
+    def optimism(self, problem: RatioProblem, position: Position, membership: Membership) -> Steps[Array]:
+        problem = self._on_driver(replace(problem, objective=self.problem.objective))
+        return self._locally(optimism_at(problem, position, membership))
 
-        yield False, keeping(0.4)
-        yield True, keeping(0.4)
-        if self.goal.selection_rate is None:
-            # Rates near 0 or 1 rest on few rows. More of the rarer decision leaves more ways to comply.
-            rarer = min(share, 1 - share)
-            for held in (rarer, min(2 * rarer, 0.5), min(4 * rarer, 0.5)):
-                yield True, (held, keeping(0.4)[1]) if share < 0.5 else (keeping(0.4)[0], 1 - held)
+    def without_ratio(self) -> Steps[Candidate]:
+        return self._locally(self.problem.count(self.theta, self.cut, self.spread))
 
-    def _start(self, problem: RatioProblem, without_ratio: Decided, from_parity: bool) -> Steps[Position]:
+    def _locally(self, steps: Steps[T]) -> Steps[T]:
+        """On the driver's sample, if there is one."""
+        return (yield from steps) if self.sample is None else run(self.sample, steps)
+
+    def _search_from(self, start: Position) -> Steps[RatioSearch]:
+        best = yield from self._descend(self.problem, start)
+        if not best.succeeded:
+            best = _better(best, (yield from self._from_parity(self.problem)))
+        if self.sample is not None and (screened := self._screened(self.sample, best)) is not None:
+            # The overall rate may have to stay where the screening found it.
+            best = _better(best, (yield from self._descend(self.problem.keeping(0.26), screened)))
+        for problem in self._with_more_of_the_rarer_decision():
+            if not best.succeeded:
+                best = _better(best, (yield from self._from_parity(problem)))
+        return best
+
+    def _descend(self, problem: RatioProblem, start: Position) -> Steps[RatioSearch]:
+        objective = problem.objective
+        steps = 60 if objective.uses_hessian else 150
+        if self.sample is not None and self._is_remote:
+            start = run(self.sample, RatioSearch(self._on_driver(problem)).run(start, 20, 0)).position
+            search = RatioSearch(replace(problem, objective=replace(objective, curvature_from=self.sample)))
+            yield from search.run(start, 8 if objective.uses_hessian else 40, 4)
+        else:
+            search = RatioSearch(problem)
+            yield from search.run(start, steps, 6 if self._is_remote else 24)
+        return search
+
+    def _on_driver(self, problem: RatioProblem) -> RatioProblem:
+        if self.sample is None or not self._is_remote:
+            return problem
+        return replace(problem, objective=problem.objective.on_sample(self.sample))
+
+    def _near(self, theta: Array, cut: float, spread: float) -> Position:
         # A narrow τ fits the training rows better, and carries over to new rows worse.
-        width = self.spread if self.ratio.z else min(self.spread / 2, 1.0)
-        final = width if self.ratio.z else width / 2
-        solution, prices = without_ratio.solution, np.zeros(len(self.ratio.subgroups))
-        if not from_parity:
-            return Position(solution.theta, without_ratio.cut, width, final, prices)
-        objective, coordinates = problem.objective, problem.objective.coordinates
+        width = min(self.spread / 2, 1.0) * min(spread / self.spread, 1.0)
+        return Position(theta, cut, width, width / 2, np.zeros(len(self.problem.conditions.subgroups)))
+
+    def _with_more_of_the_rarer_decision(self) -> Iterator[RatioProblem]:
+        """Rates near 0 or 1 rest on few rows. More of the rarer decision leaves more ways to comply."""
+        share, (least, most) = self.problem.share_without_goal, self.problem.share_range
+        rarer = min(share, 1 - share)
+        for held in dict.fromkeys((rarer, min(2 * rarer, 0.5), min(4 * rarer, 0.5))):
+            if self.problem.goal.selection_rate is None:
+                yield replace(self.problem, share_range=(held, most) if share < 0.5 else (least, 1 - held))
+
+    def _from_parity(self, problem: RatioProblem) -> Steps[RatioSearch]:
+        start = yield from self._locally(self._at_zero_covariance(self._on_driver(problem)))
+        return (yield from self._descend(problem, start))
+
+    def _at_zero_covariance(self, problem: RatioProblem) -> Steps[Position]:
+        objective, coordinates, goal = problem.objective, problem.objective.coordinates, problem.goal
         rough = replace(objective, learner=replace(objective.learner, tol=1e-3))
-        held = np.array([section.attribute.is_categorical for section, _ in self.covariances.places])
-        parity = self.bounds.with_limits(np.where(held, 0.0, self.bounds.limits))
+        parity = problem.bounds.with_limits(np.where(self._of_groups, 0.0, problem.bounds.limits))
         theta = (yield from minimize(rough, parity, Solution(objective.origin))).theta
         mean, spread = yield from spread_of(coordinates.linear(theta))
         if spread < 1e-3 * self.spread:
-            return Position(solution.theta, without_ratio.cut, 2 * width, final, prices)
-        share = self.goal.selection_rate or float(np.clip(problem.share_without_goal, *problem.share_range))
-        cut = yield from find_cut(
-            coordinates.linear(theta), share, self.goal.favorable_label == 1, mean, spread
-        )
-        if self.goal.selection_rate is None:
+            start = self._near(self.theta, self.cut, self.spread)
+            return replace(start, temperature=2 * start.temperature)
+        share = goal.selection_rate or float(np.clip(problem.share_without_goal, *problem.share_range))
+        cut = yield from find_cut(coordinates.linear(theta), share, goal.favorable_label == 1, mean, spread)
+        if goal.selection_rate is None:
             if coordinates.fit_intercept:
-                theta = np.append(theta[:-1], theta[-1] + self.goal.cut - cut)
-            cut = self.goal.cut
-        scale = min(spread / self.spread, 1.0)
-        return Position(theta, cut, width * scale, final * scale, prices)
+                theta = np.append(theta[:-1], theta[-1] + goal.cut - cut)
+            cut = goal.cut
+        return self._near(theta, cut, spread)
+
+    @property
+    def _of_groups(self) -> Array:
+        """Which covariances are with a group."""
+        return np.array(
+            [section.attribute.is_categorical for section, _ in self.problem.bounds.covariances.places]
+        )
+
+    def _screened(self, sample: Sample, best: RatioSearch) -> Position | None:
+        """The best of the models that a screening finds, if it is clearly better than `best`'s."""
+        problem, (block,) = self._on_driver(self.problem), sample.blocks
+        coordinates, more = problem.objective.coordinates, 1 if best.succeeded else _MORE_IF_UNMET
+        count = int(more * min(_EFFORT / cost_of_a_direction(problem, block), _DIRECTIONS[1]))
+        has_free_cut = coordinates.fit_intercept or problem.goal.selection_rate is not None
+        if count < _DIRECTIONS[0] or not has_free_cut or (self._is_remote and best.succeeded):
+            return None
+        unbound = run(sample, self.without_ratio())
+        if best.succeeded and unbound.worth - best.best.worth < _NOTHING_TO_GAIN:
+            return None
+        found: list[tuple[Candidate, float]] = []
+        for direction in Screening(problem, block, self._axes(best)).run(count):
+            scales = self.spread * _SCALES
+            found += zip(run(sample, problem.try_scales(direction.theta, scales)), scales, strict=True)
+        found = [(each, scale) for each, scale in found if problem.bounds.allow(each.theta)]
+        if not found:
+            return None
+        candidate, spread = min(found, key=lambda pair: pair[0].rank)
+        if not _is_better(candidate, best.best):
+            return None
+        start = self._near(candidate.theta, candidate.cut, spread)
+        return replace(start, temperature=start.final_temperature)
+
+    def _axes(self, best: RatioSearch) -> Array:
+        """Every coordinate if they are few. Else both models, and the cheapest ways to move groups."""
+        problem = self.problem
+        if len(self.theta) <= MOST_AXES:
+            return np.vstack([self.theta, np.eye(len(self.theta))])
+        covariances = problem.bounds.covariances.matrix[self._of_groups]
+        worst = np.argsort(-np.abs(covariances @ self.theta))[: MOST_AXES - 2]
+        return np.vstack([self.theta, best.best.theta, *map(best.curvature.solve, covariances[worst])])
+
+
+def _is_better(new: Candidate, old: Candidate) -> bool:
+    return new.rank < (old.rank[0], old.value - _CLEARLY_BETTER * old.objective)
+
+
+def _better(old: RatioSearch, new: RatioSearch) -> RatioSearch:
+    return new if _is_better(new.best, old.best) else old

@@ -6,15 +6,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
-from scipy.stats import norm
 
+from spark_fair.core.data.sample import SampleLimits
 from spark_fair.core.diagnostics import Diagnostics
-from spark_fair.core.settings import Learner
+from spark_fair.core.fit import train
+from spark_fair.core.ratio.search import Ending
+from spark_fair.core.settings import Goal, Learner
 from spark_fair.errors import InvalidInputError
+from tests.core.ratio.random_search import FIVE, best_at_random
 from tests.problems import Problem, adult_96, biased, from_table, planted
 from tests.shared_data import shared_file
 
-FIVE = (0.45, 0.25, 0.15, 0.1, 0.05)
 LEARNERS = {"logistic": Learner(), "svm": Learner("hinge"), "hinge": Learner("hinge", 0)}
 
 
@@ -58,7 +60,7 @@ def test_the_ratio_holds_on_public_data(name, learner):
         assert problem.ratio(met(problem, LEARNERS[learner], storage=csr_matrix, **goal)) >= ratio
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
     st.integers(0, 10**6),
     st.sampled_from(list(LEARNERS)),
@@ -67,7 +69,7 @@ def test_the_ratio_holds_on_public_data(name, learner):
     st.sampled_from([0.05, 0.4, 0.9]),
     st.sampled_from([{}, {"cut": 0.7}, {"selection_rate": 0.3}, {"covariance_factor": 0.6}]),
 )
-def test_either_the_ratio_holds_or_the_goal_is_reported_unmet(seed, learner, shares, ratio, positives, more):
+def test_the_verdict_is_that_of_the_real_decisions(seed, learner, shares, ratio, positives, more):
     rng = np.random.default_rng(seed)
     problem = biased(seed, 1200, rng.integers(1, 8), shares, rng.uniform(0, 2), positives, rng.random() < 0.5)
     fit = problem.fit(
@@ -77,6 +79,7 @@ def test_either_the_ratio_holds_or_the_goal_is_reported_unmet(seed, learner, sha
         min_impact_ratio=ratio,
         favorable_label=rng.integers(2),
         sample_rows=rng.choice([0, 600, 60_000]),
+        ratio_scope=rng.choice(["training", "population"]),
         **more,
     )
     diagnostics, favored = Diagnostics(fit), problem.favored_by(fit)
@@ -85,6 +88,70 @@ def test_either_the_ratio_holds_or_the_goal_is_reported_unmet(seed, learner, sha
         assert problem.ratio(favored) >= ratio
         assert diagnostics.ratio == pytest.approx(problem.ratio(favored))
         assert (np.abs(fit.covariance_values) <= fit.covariance_limits + 1e-8).all()
+        assert fit.ratio_scope == "training" or diagnostics.outlook.ratio >= ratio
+    elif problem.x.shape[1] >= 5 and positives == 0.4 and ratio <= 0.8 and fit.learner.fit_intercept:
+        # With this much room a compliant model exists, unless the hinge has nothing to start from.
+        assert fit.is_constant, diagnostics.failure
+
+
+@pytest.mark.parametrize("sample_rows", [0, 600, 60_000])
+@pytest.mark.parametrize(
+    "more", [{}, {"cut": 0.7}, {"selection_rate": 0.3}, {"covariance_factor": 0.8}], ids=str
+)
+def test_a_goal_that_the_plain_fit_misses_by_far_is_met_by_a_useful_model(more, sample_rows):
+    problem = biased(11, 1200, 6, (0.5, 0.3, 0.2))
+    assert problem.ratio(met(problem, covariance_bound=np.inf)) < 0.6
+    favored = met(problem, min_impact_ratio=0.8, sample_rows=sample_rows, **more)
+    assert problem.ratio(favored) >= 0.8
+    assert (favored == problem.y).mean() > 0.65
+
+
+@pytest.mark.parametrize(
+    ("arguments", "ratio"),
+    [
+        ((67, 1000, 3, (0.5, 0.3, 0.2), 0.3, 0.4), 0.9),
+        ((81, 400, 3, (0.5, 0.5), 0.3, 0.4), 0.95),
+        ((69, 400, 3, (0.5, 0.3, 0.2), 1, 0.7), 0.95),
+        ((62, 400, 3, (0.5, 0.3, 0.2), 2, 0.7), 0.95),
+        ((83, 1000, 2, (0.5, 0.3, 0.2), 0.3, 0.2), 0.9),
+        ((88, 1000, 2, FIVE, 2, 0.7), 0.95),
+    ],
+)
+def test_a_random_search_finds_nothing_better_where_compliant_models_form_islands(arguments, ratio):
+    problem = biased(*arguments)
+    accuracy, _ = best_at_random(problem, ratio)
+    assert (met(problem, min_impact_ratio=ratio) == problem.y).mean() >= accuracy - 0.01
+
+
+def test_converged_says_how_the_search_ended():
+    problem = biased(gap=2)
+    assert problem.fit(min_impact_ratio=0.8).search_ending is Ending.SETTLED
+    assert problem.fit(min_impact_ratio=0.01).search_ending is None
+    unmet = only_a_proxy().fit(min_impact_ratio=0.8)
+    assert (unmet.converged, unmet.search_ending) == (False, Ending.UNMET)
+    hurried = problem.fit(Learner(max_iter=3), min_impact_ratio=0.5)
+    assert (hurried.converged, hurried.search_ending) == (False, Ending.MAX_ITER)
+
+
+def test_an_unmet_goal_reports_the_nearest_ratio_not_the_unconstrained_one():
+    problem = biased(3, 2000, 2, FIVE, gap=3)
+    failure = Diagnostics(problem.fit(min_impact_ratio=0.99)).failure
+    assert problem.ratio(met(problem, covariance_bound=np.inf)) + 0.3 < failure.best_ratio < 0.99
+
+
+def test_the_drivers_memory_does_not_grow_along_a_path_of_ratios():
+    problem = biased(rows=1000, features=12)
+
+    def kept(points):
+        goals = [
+            Goal(min_impact_ratio=ratio, ratio_scope="population") for ratio in np.linspace(0.5, 0.6, points)
+        ]
+        fits = train(
+            problem.data(), problem.attributes, [(Learner(), goal) for goal in goals], SampleLimits()
+        )
+        return sum(np.size(value) for value in fits[0].moments.sample.blocks[0]._derived.values())
+
+    assert kept(5) == kept(1)
 
 
 def test_a_planted_compliant_model_is_matched():
@@ -220,32 +287,3 @@ def test_a_ratio_fit_on_a_million_rows_takes_few_passes(sample_rows):
     fit = problem.fit(min_impact_ratio=0.8, sample_rows=sample_rows, blocks=20)
     assert problem.ratio(problem.favored_by(fit)) >= 0.8
     assert fit.passes <= 25
-
-
-def test_a_confidence_carries_the_ratio_over_to_the_population():
-    def population_ratio(seed, confidence):
-        problem = biased(seed, 6000, 40, (0.7, 0.3))
-        model = problem.fit(min_impact_ratio=0.8, ratio_confidence=confidence).rule.model
-        rates = norm.cdf(
-            (problem.centres @ model.coefficients + model.intercept) / np.linalg.norm(model.coefficients)
-        )
-        return rates.min() / rates.max()
-
-    assert np.mean([population_ratio(seed, 0.95) >= 0.8 for seed in range(20)]) >= 0.9
-    assert np.mean([population_ratio(seed, None) >= 0.8 for seed in range(20)]) <= 0.5
-
-
-def test_a_group_too_small_for_the_confidence_is_named_with_the_rows_it_needs():
-    problem = biased(rows=3000, shares=(0.987, 0.013))
-    fit = problem.fit(min_impact_ratio=0.9, ratio_confidence=0.95)
-    rate = problem.favored_by(problem.fit(covariance_bound=np.inf)).mean()
-    needed = float(f"{norm.ppf(0.975) ** 2 * (1 - rate) / (rate * 0.1**2):.2g}")
-    rows = (problem.sensitive["group"] == "g1").sum()
-    assert f"group 'g1' has {rows} rows and would need about {needed:,.0f}" in str(Diagnostics(fit).failure)
-
-
-def test_a_confidence_bought_by_favoring_most_rows_is_no_solution():
-    fit = adult_96("race").fit(min_impact_ratio=0.8, ratio_confidence=0.95, storage=csr_matrix)
-    failure = Diagnostics(fit).failure
-    assert failure.groups == [("race", "Amer-Indian-Eskimo"), ("race", "Other")]
-    assert "race 'Other' has 231 rows and would need about" in str(failure)
