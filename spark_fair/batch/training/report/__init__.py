@@ -16,7 +16,7 @@ def version_report(audit: Audit, manifest: Manifest, previous: Manifest | None) 
         goal.training_section(audit, manifest),
         scores.calibration_section(audit, manifest),
         *(scorecard.sections(manifest) if manifest.get("card") else [coefficients.section(manifest)]),
-        rivals.drift_section(manifest, previous),
+        rivals.drift_section(audit, manifest, previous),
     ]
     settings = {name: value for name, value in manifest["settings"].items() if value not in (None, [], {})}
     return (

@@ -33,8 +33,8 @@ def in_service_section(audit: Audit, manifest: Manifest) -> ReportSection:
     ours, groups = _held_out(audit, manifest), pd.DataFrame(live["groups"])
     is_under = (live["impact_ratio"] or 0) < manifest["settings"]["gate_ratio"]
     summary = (
-        f"This version changes {formats.percent(live['changed'])} of its decisions. On the same rows, it "
-        f"{_against(manifest, live, ours)}"
+        f"{formats.percent(live['changed'])} of decisions would change. On the same rows, the model in "
+        f"service {_against(manifest, live, ours)}"
     )
     note = (
         f"Version {live['version']} was in service, and is scored here on this version's held-out rows. "
@@ -42,7 +42,7 @@ def in_service_section(audit: Audit, manifest: Manifest) -> ReportSection:
     )
     parts = [
         side_by_side("", manifest, {"This version": ours, "In service": live}),
-        *_group_parts(groups, "rate_in_service", "This version", "In service"),
+        *_group_parts(_shown(audit, groups), "rate_in_service", "This version", "In service"),
     ]
     return ReportSection(
         _IN_SERVICE, [note], groups, parts, summary=summary, tone="inconclusive" if is_under else ""
@@ -59,10 +59,17 @@ def champion_section(audit: Audit, manifest: Manifest) -> ReportSection | None:
     )
     parts = [
         side_by_side("", manifest, {"Repaired": ours, "Champion alone": champion}),
-        *_group_parts(groups, "champion_rate", "Repaired", "Champion alone"),
+        *_group_parts(_shown(audit, groups), "champion_rate", "Repaired", "Champion alone"),
     ]
     summary = f"At the same share selected, the champion alone {_against(manifest, champion, ours)}"
     return ReportSection("The repair", [note], groups, parts, summary=summary)
+
+
+def _shown(audit: Audit, groups: pd.DataFrame) -> pd.DataFrame:
+    """A crossing runs to hundreds of rows, so it is left to the JSON unless the gate judges it."""
+    return (
+        groups if audit.crossing in audit.settings["judged"] else groups[groups.attribute != audit.crossing]
+    )
 
 
 def _held_out(audit: Audit, manifest: Manifest) -> dict[str, Any]:
@@ -101,7 +108,7 @@ def _group_parts(groups: pd.DataFrame, before: str, ours: str, theirs: str) -> l
     return parts
 
 
-def drift_section(manifest: Manifest, previous: Manifest | None) -> ReportSection:
+def drift_section(audit: Audit, manifest: Manifest, previous: Manifest | None) -> ReportSection:
     if previous is None:
         return ReportSection("Drift", ["There is no readable version in service to compare with."])
     table = drift_table(manifest["groups"], previous["groups"])
@@ -119,5 +126,8 @@ def drift_section(manifest: Manifest, previous: Manifest | None) -> ReportSectio
         "Selected now": lambda row: formats.percent(row.rate_now),
         "Change of rate": lambda row: formats.percent_points(row.rate_change),
     }
-    parts = [TextTable.of(groups.itertuples(), cells, f"By {name}") for name, groups in by_attribute(table)]
+    parts = [
+        TextTable.of(groups.itertuples(), cells, f"By {name}")
+        for name, groups in by_attribute(_shown(audit, table))
+    ]
     return ReportSection("Drift", [note], table, parts)

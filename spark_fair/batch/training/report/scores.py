@@ -19,6 +19,8 @@ def calibration_section(audit: Audit, manifest: Manifest) -> ReportSection:
     if not has_probability(manifest):
         return ReportSection(_TITLE, summary="The score is a margin, not a chance, so it has no calibration.")
     table = calibration(audit.groups[audit.groups.attribute != audit.crossing], audit.settings["confidence"])
+    if table.empty:
+        return ReportSection(_TITLE, summary="No held-out row has a known group.", tone="inconclusive")
     off = table[table.is_off]
     summary = "No group's mean score is further from its observed rate than chance explains."
     if len(off):
