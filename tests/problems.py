@@ -65,7 +65,9 @@ class Problem:
         model, learner = fit.rule.model, fit.learner
         settings = (learner.loss, learner.reg_param, learner.positive_class_weight, learner.standardization)
         scaled = model.coefficients * (self.deviations() if learner.standardization else 1.0)
-        lasso_less_ridge = learner.reg_param * learner.elastic_net * (np.abs(scaled) - scaled**2 / 2).sum()
+        lasso_less_ridge = (
+            learner.reg_param * learner.elastic_net_param * (np.abs(scaled) - scaled**2 / 2).sum()
+        )
         return self.objective(model.coefficients, model.intercept, *settings) + lasso_less_ridge
 
     def favored_by(self, fit):
@@ -149,6 +151,15 @@ def biased(seed=0, rows=2000, features=5, shares=(0.6, 0.4), gap=1.0, positives=
     y = (score > np.quantile(score, 1 - positives)).astype(float)
     names = np.array([f"g{index}" for index in range(len(shares))], dtype=object)
     return Problem(x, y, {"group": names[group]}, rng.uniform(0.2, 3, rows) if weighted else None, centres)
+
+
+def reversible():
+    """Features 0 and 1 both favor one group, so a goal is cheapest to meet by reversing the weaker, 1."""
+    rng = np.random.default_rng(0)
+    group, x = rng.random(1500) < 0.5, rng.normal(size=(1500, 4))
+    x[:, :2] += np.outer(group, [0.7, 2.5])
+    y = x @ [1.0, 0.3, -1.5, 0.8] + rng.logistic(size=1500) > 0.7
+    return Problem(x, y * 1.0, {"group": np.where(group, "a", "b").astype(object)})
 
 
 def from_table(table, y, sensitive, drop=()):

@@ -1,5 +1,6 @@
 """The last pass: the model's real decisions on every training row, by the rule that `transform` applies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,9 @@ from scipy import special
 
 from spark_fair.core.data.blocks import Array, Block
 from spark_fair.core.data.passes import Request, Steps, Sums
+from spark_fair.core.data.score_bins import AUC_BINS, ScoreBins
 from spark_fair.core.data.subgroups import Subgroups, SubgroupSizes, divide
-from spark_fair.core.fairness.quality import Confusion
+from spark_fair.core.fairness.quality import Confusion, auc
 from spark_fair.core.problem.coordinates import Linear
 from spark_fair.core.problem.losses import Loss
 from spark_fair.core.problem.objective import RowWeights
@@ -96,6 +98,8 @@ class Decisions:
     mean_doubt: float
     drifting_rows: int
     """Rows whose margin the solver's last, negligible step still moved far: a sign of separation."""
+    aucs: list[float]
+    """Of the model and of the unconstrained one, if the task had their bins."""
 
 
 @dataclass(frozen=True)
@@ -107,18 +111,23 @@ class DecisionTask:
     row_weights: RowWeights
     subgroups: Subgroups
     last_move: Linear | None
+    bins: Sequence[ScoreBins] = ()
 
     def run(self) -> Steps[Decisions]:
-        sums = yield Request(self, "counting the model's decisions", 9 * len(self.subgroups))
+        floats = 9 * len(self.subgroups) + 2 * AUC_BINS * len(self.bins)
+        sums = yield Request(self, "counting the model's decisions", floats)
         counts = DecisionCounts(self.subgroups, SubgroupSizes(*sums["sizes"]), sums["rows"], sums["weights"])
         doubt = sums["doubt"] / max(sums["unsure"], 1)
-        return Decisions(counts, float(sums["loss"]), sums["unsure"], doubt, sums["drifting"])
+        aucs = [float(auc(*histogram)) for histogram in sums["histograms"]]
+        return Decisions(counts, float(sums["loss"]), sums["unsure"], doubt, sums["drifting"], aucs)
 
     def __call__(self, block: Block) -> Sums:
         members, margins = self.subgroups.members(block), self.rule.model.margins(block)
         wanted = bool(self.favorable_label)
         now = self.rule.predicts_one(margins) == wanted
-        before = self.unconstrained.predicts_one(self.unconstrained.model.margins(block)) == wanted
+        margins_before = self.unconstrained.model.margins(block)
+        before = self.unconstrained.predicts_one(margins_before) == wanted
+        binned = zip(self.bins, (margins, margins_before), strict=False)
         outcomes = {"favorable": now, "favorable_before": before, "gained": now & ~before}
         unsure, doubt = self.rule.rounding(block, margins)
         return {
@@ -128,6 +137,7 @@ class DecisionTask:
             "rows": {name: members @ rows.astype(float) for name, rows in outcomes.items()},
             "weights": {name: members @ (rows * block.weights) for name, rows in outcomes.items()},
             "loss": self.row_weights.of(block) @ self.loss.value(block.signs * margins),
+            "histograms": np.array([bins.histogram(block, scores) for bins, scores in binned]),
             "unsure": unsure,
             "doubt": doubt,
             "drifting": 0

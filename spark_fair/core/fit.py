@@ -13,6 +13,7 @@ from spark_fair.core.data.counts import count_rows
 from spark_fair.core.data.moments import Moments, measure_moments
 from spark_fair.core.data.passes import CountedData, Data, Steps, run, together
 from spark_fair.core.data.sample import SampleLimits
+from spark_fair.core.data.score_bins import ScoreBins
 from spark_fair.core.data.subgroups import Subgroups
 from spark_fair.core.decisions import Decisions, DecisionTask, Rule
 from spark_fair.core.feasibility import check_attributes, check_coefficient_bounds, check_goal
@@ -333,14 +334,18 @@ class Fitter:
         self, goal: Goal, rule: Rule, decided: Decided, unconstrained: Decided
     ) -> Steps[tuple[Rule, Decisions]]:
         last_move = decided.solution.last_move if self.learner.reg_param == 0 else None
+        before = self._rule(unconstrained)
         task = DecisionTask(
             rule,
-            self._rule(unconstrained),
+            before,
             goal.favorable_label,
             self.objective.loss(),
             self.objective.row_weights,
             Subgroups(self.moments.counts.attributes, (0, 1)),
             None if last_move is None else self.coordinates.linear(last_move),
+            bins=[
+                ScoreBins.of(r.model.coefficients, r.model.intercept, self.moments) for r in (rule, before)
+            ],
         )
         decisions = yield from task.run()
         for attempt in range(3):

@@ -84,7 +84,7 @@ class Learner:
     max_iter: int = 1000
     tol: float = 1e-6
     solver: Literal["auto", "newton", "l-bfgs"] = "auto"
-    elastic_net: float = 0.0
+    elastic_net_param: float = 0.0
     lower_bounds: tuple[float, ...] = ()
     """One for each feature, or none at all. So too `upper_bounds` and `penalty_factors`."""
     upper_bounds: tuple[float, ...] = ()

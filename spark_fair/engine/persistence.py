@@ -101,6 +101,7 @@ class _StageWriter(MLWriter):
                 },
             },
             separators=(",", ":"),
+            default=lambda matrix: matrix.toArray().tolist(),  # bounds on the coefficients
         )
 
 

@@ -55,7 +55,7 @@ def model_of(estimator: FairEstimator[M], fitted: Fitted) -> tuple[M, UnmetGoalE
     """The model, and its failure to meet the goal, if any."""
     fit, diagnostics = fitted.fit, Diagnostics(fitted.fit, fitted.feature_names)
     threshold = estimator.getThreshold() if fit.goal.selection_rate is None else fit.rule.threshold
-    summary = summarize(fit, diagnostics, fitted.skipped_rows, threshold).to_dict()
+    summary = summarize(fit, diagnostics, fitted.skipped_rows, threshold, fitted.feature_names).to_dict()
     summary["warnings"] += fitted.cautions
     model = estimator._model_class({**estimator._learnt(fitted), "summary": summary})
     # As in MLlib, a model has its estimator's uid, so that a Param map meant for one fits the other.

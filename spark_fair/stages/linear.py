@@ -1,6 +1,8 @@
 """What the three linear classifiers share: coefficients on a feature vector, and scoring by them."""
 
-from typing import Any, ClassVar, Literal, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from pyspark.ml.linalg import DenseVector, Vector
@@ -9,7 +11,10 @@ from scipy import special
 
 from spark_fair.engine.mllib_export import export_to_mllib
 from spark_fair.engine.scoring import Scoring
+from spark_fair.engine.spark_data import SparkData
+from spark_fair.engine.training_rows import vector_metadata
 from spark_fair.errors import InvalidInputError
+from spark_fair.stages.coefficient_bounds import GivenBounds, by_position
 from spark_fair.stages.estimator import FairEstimator
 from spark_fair.stages.model import FairModel
 from spark_fair.stages.params import FitParams, ProbabilityParams
@@ -98,7 +103,11 @@ class LinearEstimator(FairEstimator[M], FitParams):
     _loss: ClassVar[Literal["logistic", "hinge"]]
 
     def _request(self) -> FitRequest:
-        return FitRequest.of(self, self._loss, self.getFeaturesCol())
+        return LinearRequest(
+            **vars(FitRequest.of(self, self._loss, self.getFeaturesCol())),
+            lower=self.getLowerBoundsOnCoefficients(),
+            upper=self.getUpperBoundsOnCoefficients(),
+        )
 
     def _learnt(self, fitted: Fitted) -> dict[str, Any]:
         return {
@@ -107,3 +116,20 @@ class LinearEstimator(FairEstimator[M], FitParams):
             "featureMeans": fitted.fit.moments.means.tolist(),
             "featureNames": fitted.feature_names,
         }
+
+
+@dataclass(frozen=True)
+class LinearRequest(FitRequest):
+    """Its learner gets its bounds once the features' names are known."""
+
+    lower: GivenBounds | None
+    upper: GivenBounds | None
+
+    @classmethod
+    def fit_together(cls, requests: Sequence[Self], df: DataFrame, data: SparkData) -> list[Fitted]:
+        _, names = vector_metadata(df, str(requests[0].source.features))
+        return super().fit_together([request._bounded(names) for request in requests], df, data)
+
+    def _bounded(self, names: list[str] | None) -> Self:
+        lower, upper = by_position(self.lower, self.upper, names)
+        return replace(self, learner=replace(self.learner, lower_bounds=lower, upper_bounds=upper))

@@ -1,8 +1,11 @@
 """The classifiers' Params. Their names are file format. A class's docstring heads its table in the manual."""
 
+import math
+
 from spark_fair.core.data.sample import SampleLimits
 from spark_fair.core.settings import Goal, Learner
 from spark_fair.stages import param_checks as check
+from spark_fair.stages.coefficient_bounds import bounds_check
 from spark_fair.stages.declaration import NamedParams, param
 
 
@@ -205,6 +208,17 @@ class FitParams(SharedParams):
         "penalise coefficients in units of their feature's standard deviation",
         default=Learner.standardization,
     )
+    lowerBoundsOnCoefficients, getLowerBoundsOnCoefficients, setLowerBoundsOnCoefficients = param(
+        bounds_check(-math.inf), "the least that each coefficient may be, by feature name or position"
+    )
+    upperBoundsOnCoefficients, getUpperBoundsOnCoefficients, setUpperBoundsOnCoefficients = param(
+        bounds_check(math.inf), "the most that each coefficient may be, by feature name or position"
+    )
+    keepSigns, getKeepSigns, setKeepSigns = param(
+        check.flag,
+        "the goal may shrink a coefficient to 0, but not reverse its sign in the fit without the goal",
+        default=Learner.keep_signs,
+    )
 
 
 class PenaltyParams(NamedParams):
@@ -212,6 +226,11 @@ class PenaltyParams(NamedParams):
 
     regParam, getRegParam, setRegParam = param(
         check.number(0), "the strength of the penalty", default=Learner.reg_param
+    )
+    elasticNetParam, getElasticNetParam, setElasticNetParam = param(
+        check.number(0, 1),
+        "the part of the penalty that is L1: 0 is ridge, 1 is lasso",
+        default=Learner.elastic_net_param,
     )
 
 

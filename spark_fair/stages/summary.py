@@ -13,9 +13,11 @@ from spark_fair.core.diagnostics import Diagnostics, judge_sections
 from spark_fair.core.fairness.quality import share
 from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
 from spark_fair.core.fit import Fit
-from spark_fair.report.formats import json_safe
+from spark_fair.report.formats import json_safe, listed
+from spark_fair.report.tables import printable
+from spark_fair.stages.coefficient_table import COEFFICIENT_COLUMNS, coefficient_table
 
-_TABLES = ("constraints", "groups", "parityGroups")
+_TABLES = ("constraints", "groups", "parityGroups", "coefficientTable")
 _ADDED_SINCE_1_0 = {
     "ratioScope": "training",
     "ratioScopeFallback": None,
@@ -23,6 +25,10 @@ _ADDED_SINCE_1_0 = {
     "expectedImpactRatioReason": "The model was fitted by release 1.0.0, which made no such estimate.",
     "confidenceReached": None,
     "searchEnd": None,
+    "areaUnderROC": None,
+    "unconstrainedAreaUnderROC": None,
+    "coefficientTable": {"columns": COEFFICIENT_COLUMNS, "rows": []},
+    "numReversed": None,
 }
 _RATES = ["count", "rate", "expected_rate", "impact_ratio", "finding", "unconstrained_rate"]
 _SHOWN = {
@@ -60,6 +66,12 @@ class FairTrainingSummary:
     unconstrainedAccuracy: float
     unconstrainedSelectionRate: float
     unconstrainedObjective: float
+    areaUnderROC: float | None
+    unconstrainedAreaUnderROC: float | None
+    coefficientTable: pd.DataFrame
+    """Each feature's coefficient, with and without the goal. Empty for a scorecard."""
+    numReversed: int | None
+    """Coefficients whose sign the goal reverses."""
     covarianceFactor: float | None
     """As set, or as found by `maxLossIncrease`."""
     converged: bool
@@ -83,7 +95,7 @@ class FairTrainingSummary:
         self._record = record
         vars(self).update(_ADDED_SINCE_1_0 | copy.deepcopy(record))
         for name in _TABLES:
-            setattr(self, name, _from_record(record[name]))
+            setattr(self, name, _from_record(getattr(self, name)))
 
     @property
     def heldGroups(self) -> list[tuple[str, str, int | None]]:
@@ -109,6 +121,7 @@ class FairTrainingSummary:
                 "impact ratio": (self.impactRatio, self.unconstrainedImpactRatio),
                 "  expected on new people": (self.expectedImpactRatio, None),
                 "accuracy": (self.accuracy, self.unconstrainedAccuracy),
+                "AUC": (self.areaUnderROC, self.unconstrainedAreaUnderROC),
                 "favored": (self.selectionRate, self.unconstrainedSelectionRate),
                 "objective": (self.objective, self.unconstrainedObjective),
             },
@@ -131,6 +144,15 @@ class FairTrainingSummary:
                 table = table if name == "constraints" else table.fillna({"group": "(unknown)"})
                 shown = [column for column in _SHOWN[name] if column in table and table[column].notna().any()]
                 parts.append(_text(table[shown], index=False))
+        if self.numReversed:
+            table = self.coefficientTable[self.coefficientTable.reversed]
+            changes = (
+                f"{printable(row.feature)} ({row.unconstrained:+.3g} to {row.coefficient:+.3g})"
+                for row in table.itertuples()
+            )
+            parts.append(
+                f"The goal reverses the sign of {listed(changes, limit=20)}. keepSigns forbids that."
+            )
         return "\n\n".join([*parts, *(f"Warning: {warning}" for warning in self.warnings)])
 
     __repr__ = __str__
@@ -142,7 +164,14 @@ def _text(table: pd.DataFrame, index: bool) -> str:
     return str(table.to_string(index=index, na_rep="-", float_format=lambda value: f"{value:z.4f}"))
 
 
-def summarize(fit: Fit, diagnostics: Diagnostics, skipped_rows: int, threshold: float) -> FairTrainingSummary:
+def summarize(
+    fit: Fit,
+    diagnostics: Diagnostics,
+    skipped_rows: int,
+    threshold: float,
+    feature_names: list[str] | None = None,
+) -> FairTrainingSummary:
+    coefficients, reversed_signs = coefficient_table(fit, feature_names)
     counts, labels, favorable = fit.decisions.counts, fit.goal.compared_labels, fit.goal.favorable_label
     rows = counts.merged(counts.sizes.rows, (None,))
     sections = Subgroups(counts.subgroups.attributes, (None,)).sections()
@@ -172,6 +201,10 @@ def summarize(fit: Fit, diagnostics: Diagnostics, skipped_rows: int, threshold: 
             "unconstrainedAccuracy": counts.quality(favorable, "favorable_before")["accuracy"],
             "unconstrainedSelectionRate": counts.share("favorable_before"),
             "unconstrainedObjective": float(fit.unconstrained_objective),
+            "areaUnderROC": fit.decisions.aucs[0],
+            "unconstrainedAreaUnderROC": fit.decisions.aucs[1],
+            "coefficientTable": _to_record(coefficients),
+            "numReversed": reversed_signs,
             "covarianceFactor": fit.covariance_factor,
             "converged": bool(fit.converged),
             "searchEnd": fit.search_ending and fit.search_ending.value,

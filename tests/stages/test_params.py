@@ -18,6 +18,9 @@ EXAMPLES = {
     "onUnmetGoal": "warn",
     "handleInvalid": "skip",
     "solver": "l-bfgs",
+    "keepSigns": True,
+    "lowerBoundsOnCoefficients": {"income": 0},
+    "upperBoundsOnCoefficients": {"debt": 0},
 }
 
 

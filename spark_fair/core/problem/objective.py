@@ -65,8 +65,8 @@ class Objective:
             learner,
             coordinates,
             RowWeights(1.0 / total, learner.positive_class_weight / total),
-            coordinates.padded((1 - learner.elastic_net) * strengths / units**2),
-            Box.of(learner, coordinates, coordinates.padded(learner.elastic_net * strengths / units)),
+            coordinates.padded((1 - learner.elastic_net_param) * strengths / units**2),
+            Box.of(learner, coordinates, coordinates.padded(learner.elastic_net_param * strengths / units)),
             learner.solver != "l-bfgs" and coordinates.width <= MAX_NEWTON_FEATURES,
             origin,
         )
@@ -79,7 +79,7 @@ class Objective:
     @property
     def is_strongly_convex(self) -> bool:
         """Whether the penalty is enough to keep any slope from running on for long."""
-        ridge = self.learner.reg_param * (1 - self.learner.elastic_net)
+        ridge = self.learner.reg_param * (1 - self.learner.elastic_net_param)
         # A scorecard's penalty falls with the rows, but it stays the same prior on each bin.
         return ridge > 0 if self.learner.grid else ridge >= 1e-5
 

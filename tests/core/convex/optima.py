@@ -12,9 +12,9 @@ def by_cvxpy(problem, learner, limits, labels=(None,)):
     losses = cp.logistic(-t) if learner.loss == "logistic" else cp.pos(1 - t)
     v = problem.w * np.where(problem.y == 1, learner.positive_class_weight, 1.0)
     scaled = cp.multiply(problem.deviations() if learner.standardization else 1.0, beta)
-    penalty = (1 - learner.elastic_net) / 2 * cp.sum_squares(scaled)
-    if learner.elastic_net:
-        penalty += learner.elastic_net * cp.norm1(scaled)
+    penalty = (1 - learner.elastic_net_param) / 2 * cp.sum_squares(scaled)
+    if learner.elastic_net_param:
+        penalty += learner.elastic_net_param * cp.norm1(scaled)
     rows, _ = problem.covariance_rows(labels)
     held = np.isfinite(limits)
     constraints = [cp.abs(rows[held] @ beta) <= limits[held]] if held.any() else []

@@ -9,7 +9,7 @@ from spark_fair.core.settings import Learner
 from spark_fair.errors import InvalidInputError
 from tests.core.convex.optima import by_cvxpy, every_kind_of_attribute, limits_of
 from tests.core.convex.test_solver import wide
-from tests.problems import Problem, biased
+from tests.problems import biased, reversible
 
 GOALS = [
     {"covariance_bound": 0.02},
@@ -26,13 +26,8 @@ def with_signs_of(coefficients, learner):
 
 
 @pytest.fixture(scope="module")
-def reversible():
-    """Features 0 and 1 both favor one group, so a goal is cheapest to meet by reversing the weaker, 1."""
-    rng = np.random.default_rng(0)
-    group, x = rng.random(1500) < 0.5, rng.normal(size=(1500, 4))
-    x[:, :2] += np.outer(group, [0.7, 2.5])
-    y = x @ [1.0, 0.3, -1.5, 0.8] + rng.logistic(size=1500) > 0.7
-    return Problem(x, y * 1.0, {"group": np.where(group, "a", "b").astype(object)})
+def problem():
+    return reversible()
 
 
 @pytest.mark.parametrize("seed", range(18))
@@ -46,7 +41,7 @@ def test_bounds_and_elastic_net_under_a_covariance_bound_agree_with_cvxpy(seed):
         fit_intercept=rng.random() < 0.7,
         standardization=rng.random() < 0.5,
         solver="l-bfgs" if seed % 3 == 2 else "newton",
-        elastic_net=rng.choice([0, 0.5, 1]),
+        elastic_net_param=rng.choice([0, 0.5, 1]),
         lower_bounds=tuple(lower),
         upper_bounds=tuple(upper),
     )
@@ -66,26 +61,26 @@ def test_bounds_and_elastic_net_under_a_covariance_bound_agree_with_cvxpy(seed):
 
 @pytest.mark.parametrize("solver", ["newton", "l-bfgs"])
 @pytest.mark.parametrize("goal", GOALS, ids=lambda goal: "+".join(goal))
-def test_every_goal_is_met_with_signs_kept_and_would_otherwise_reverse_one(reversible, goal, solver):
-    free = reversible.fit(Learner(solver=solver), **goal)
+def test_every_goal_is_met_with_signs_kept_and_would_otherwise_reverse_one(problem, goal, solver):
+    free = problem.fit(Learner(solver=solver), **goal)
     assert free.unconstrained.coefficients[1] > 0 > free.rule.model.coefficients[1]
 
-    fit = reversible.fit(Learner(solver=solver, keep_signs=True), **goal)
+    fit = problem.fit(Learner(solver=solver, keep_signs=True), **goal)
     assert (fit.rule.model.coefficients * fit.unconstrained.coefficients >= 0).all()
     assert Diagnostics(fit).goal_met
     if "min_impact_ratio" in goal:
-        assert reversible.ratio(reversible.favored_by(fit)) >= 0.9
+        assert problem.ratio(problem.favored_by(fit)) >= 0.9
     else:
         assert fit.rule.model.coefficients[1] == 0
         signed = with_signs_of(fit.unconstrained.coefficients, Learner())
-        assert fit.objective == pytest.approx(by_cvxpy(reversible, signed, fit.covariance_limits), rel=1e-6)
+        assert fit.objective == pytest.approx(by_cvxpy(problem, signed, fit.covariance_limits), rel=1e-6)
 
 
 def test_a_lasso_leaves_exact_zeros_under_a_ratio():
     problem = biased(5, 2000, 4, gap=0.6)
     noise = np.random.default_rng(0).normal(size=(2000, 12))
     problem = replace(problem, x=np.column_stack([problem.x, noise]))
-    fit = problem.fit(Learner(reg_param=0.04, elastic_net=1.0), min_impact_ratio=0.85)
+    fit = problem.fit(Learner(reg_param=0.04, elastic_net_param=1.0), min_impact_ratio=0.85)
     assert fit.objective > fit.unconstrained_objective and problem.ratio(problem.favored_by(fit)) >= 0.85
     sizes = np.abs(fit.rule.model.coefficients)
     assert (sizes[4:] == 0).sum() >= 4 and sizes[sizes > 0].min() > 1e-8
@@ -93,7 +88,7 @@ def test_a_lasso_leaves_exact_zeros_under_a_ratio():
 
 def test_wide_data_meets_the_conditions_of_an_optimum_with_thousands_of_bounds():
     problem = wide(2000, 3000)
-    learner = Learner(reg_param=0.02, elastic_net=0.3, standardization=True, lower_bounds=(0.0,) * 3000)
+    learner = Learner(reg_param=0.02, elastic_net_param=0.3, standardization=True, lower_bounds=(0.0,) * 3000)
     fit = problem.fit(replace(learner, tol=1e-9), storage=csr_matrix, covariance_bound=0.0)
     assert (fit.solver, fit.converged) == ("l-bfgs", True)
 
@@ -107,39 +102,39 @@ def test_wide_data_meets_the_conditions_of_an_optimum_with_thousands_of_bounds()
     assert np.abs(slopes[is_free]).max() < 1e-6 and slopes[~is_free].min() > -1e-6
 
 
-def test_bounds_that_contradict_the_goal_are_named_and_give_the_nearest_model(reversible):
+def test_bounds_that_contradict_the_goal_are_named_and_give_the_nearest_model(problem):
     learner = Learner(lower_bounds=(0.5, 0.2, 0, 0), upper_bounds=(np.inf, np.inf, 0, 0))
-    fit = reversible.fit(learner, covariance_bound=0.01)
+    fit = problem.fit(learner, covariance_bound=0.01)
     failure = Diagnostics(fit, ["income", "assets", "debt", "tenure"]).failure
     assert "contradict the goal" in str(failure) and "'group'" in str(failure)
     assert "debt, tenure" in str(failure) and failure.groups[0][0] == "group"
     assert fit.rule.model.coefficients == pytest.approx([0.5, 0.2, 0, 0], abs=0.002)
 
 
-def test_a_loss_budget_stops_at_the_smallest_factor_that_the_bounds_allow(reversible):
+def test_a_loss_budget_stops_at_the_smallest_factor_that_the_bounds_allow(problem):
     learner = Learner(lower_bounds=(0.5, 0.2, 0, 0), upper_bounds=(np.inf, np.inf, 0, 0))
-    fit = reversible.fit(learner, max_loss_increase=5.0)
-    least = abs(reversible.covariance_rows()[0][0] @ [0.5, 0.2, 0, 0])
+    fit = problem.fit(learner, max_loss_increase=5.0)
+    least = abs(problem.covariance_rows()[0][0] @ [0.5, 0.2, 0, 0])
     assert Diagnostics(fit).goal_met
     assert fit.covariance_factor == pytest.approx(least / abs(fit.unconstrained_covariances[0]), abs=2e-4)
 
 
-def test_a_ratio_that_the_signs_put_out_of_reach_names_the_features_held(reversible):
-    problem = replace(reversible, x=reversible.x[:, :2])
+def test_a_ratio_that_the_signs_put_out_of_reach_names_the_features_held(problem):
+    problem = replace(problem, x=problem.x[:, :2])
     fit = problem.fit(Learner(keep_signs=True), min_impact_ratio=0.95, selection_rate=0.5)
     assert "Held by a bound or a direction: assets" in str(Diagnostics(fit, ["income", "assets"]).failure)
 
 
-def test_signs_that_leave_only_a_constant_model_are_named(reversible):
-    fit = replace(reversible, x=reversible.x[:, :2]).fit(Learner(keep_signs=True), covariance_bound=0.0)
+def test_signs_that_leave_only_a_constant_model_are_named(problem):
+    fit = replace(problem, x=problem.x[:, :2]).fit(Learner(keep_signs=True), covariance_bound=0.0)
     diagnostics = Diagnostics(fit, ["income", "assets"])
     assert fit.is_constant and not diagnostics.goal_met
     assert "Held by a bound or a direction: " in diagnostics.warnings()[0]
 
 
-def test_bounds_of_the_wrong_length_or_on_a_constant_feature_are_refused(reversible):
+def test_bounds_of_the_wrong_length_or_on_a_constant_feature_are_refused(problem):
     with pytest.raises(InvalidInputError, match="upperBoundsOnCoefficients has 2 values, and there are 4"):
-        reversible.fit(Learner(upper_bounds=(1.0, 1.0)), covariance_bound=0.0)
-    constant = replace(reversible, x=reversible.x * [1, 1, 0, 1])
+        problem.fit(Learner(upper_bounds=(1.0, 1.0)), covariance_bound=0.0)
+    constant = replace(problem, x=problem.x * [1, 1, 0, 1])
     with pytest.raises(InvalidInputError, match="Feature 2 is the same in every row"):
         constant.fit(Learner(lower_bounds=(0.0, 0.0, 0.1, 0.0)), covariance_bound=0.0)
