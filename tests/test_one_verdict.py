@@ -126,7 +126,7 @@ def test_the_routes_that_need_no_spark_agree_on_many_draws():
         is_met = expected is not None and expected >= REQUIRED
 
         summary = summarize(fit, Diagnostics(fit), 0, 0.5)
-        sums = case.problem.data().total(Comparison([fit.rule], fit.moments, case.favorable).request())
+        sums = case.problem.data().total(Comparison.of([fit.rule], fit.moments, case.favorable).request())
         report = audited(people, parity=case.parity, reference_groups=case.references)
         figures = [
             summary.impactRatio,

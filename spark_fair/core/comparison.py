@@ -8,14 +8,13 @@ import numpy as np
 from spark_fair.core.data.blocks import Array, Block, Groups
 from spark_fair.core.data.moments import Moments
 from spark_fair.core.data.passes import Request, Sums
+from spark_fair.core.data.score_bins import AUC_BINS, ScoreBins
 from spark_fair.core.data.subgroups import Subgroups
 from spark_fair.core.decisions import Rule
 from spark_fair.core.fairness.quality import LEAST_PROBABILITY
+from spark_fair.core.problem.coordinates import Linear
 from spark_fair.core.settings import Attribute
 
-AUC_BINS = 8192
-# Bins are even in asinh(margin), so they are fine near the mean and still reach far outliers.
-_LINEAR_PART, _REACH = 0.01, 12.0
 _LARGEST_LOG_LOSS = -np.log(LEAST_PROBABILITY)
 
 
@@ -46,28 +45,45 @@ def covariances(members: Totals, known: Totals) -> Array:
     return (members.margin - members.weight * known.margin / known.weight) / known.weight
 
 
+def log_losses(block: Block, margins: Array) -> Array:
+    return np.minimum(np.logaddexp(0, -block.signs * margins), _LARGEST_LOG_LOSS)
+
+
+@dataclass(frozen=True)
+class BinnedRule:
+    """A model's decisions, and the bins in which its margins are counted."""
+
+    rule: Rule
+    bins: ScoreBins
+
+
+@dataclass(frozen=True)
 class Comparison:
     """The task of that pass. Groups are keyed by name, because held-out rows may have others."""
 
-    def __init__(self, rules: Sequence[Rule], moments: Moments, favorable_label: int) -> None:
-        self.rules, self.favorable_label = list(rules), favorable_label
-        self.attributes = moments.counts.attributes
-        self.coefficients = np.array([rule.model.coefficients for rule in rules])
-        self.intercepts = np.array([rule.model.intercept for rule in rules])
-        self.centres = self.coefficients @ moments.means + self.intercepts
-        spreads = np.linalg.norm(self.coefficients * moments.deviations, axis=1)
-        self.units = _LINEAR_PART * np.where(spreads > 0, spreads, 1.0)
+    entries: Sequence[BinnedRule]
+    attributes: tuple[Attribute, ...]
+    width: int
+    favorable_label: int
+
+    @staticmethod
+    def of(rules: Sequence[Rule], moments: Moments, favorable_label: int) -> "Comparison":
+        entries = [
+            BinnedRule(r, ScoreBins.of(r.model.coefficients, r.model.intercept, moments)) for r in rules
+        ]
+        return Comparison(entries, moments.counts.attributes, moments.counts.width, favorable_label)
 
     def request(self) -> Request:
-        return Request(self, "measuring every model", 2 * AUC_BINS * len(self.rules))
+        return Request(self, "measuring every model", 2 * AUC_BINS * len(self.entries))
 
     def __call__(self, block: Block) -> Sums:
-        if block.features.shape[1] != self.coefficients.shape[1]:
+        if block.features.shape[1] != self.width:
             return {"wrong_widths": [block.features.shape[1]]}
-        margins = np.ascontiguousarray((block.features @ self.coefficients.T).T) + self.intercepts[:, None]
-        favored = np.array([rule.predicts_one(m) for rule, m in zip(self.rules, margins, strict=True)])
+        margins = self._margins(block)
+        scored = list(zip(self.entries, margins, strict=True))
+        favored = np.array([entry.rule.predicts_one(own) for entry, own in scored])
         favored = favored == bool(self.favorable_label)
-        weights, centred = block.weights, margins - self.centres[:, None]
+        weights, centred = block.weights, margins - [[entry.bins.centre] for entry in self.entries]
         values = np.vstack(
             [np.ones(len(block)), weights, weights**2, favored, favored * weights, centred * weights]
         )
@@ -85,15 +101,17 @@ class Comparison:
         return {
             "everyone": by_label[:, -1],
             "attributes": attributes,
-            "log_loss": np.minimum(np.logaddexp(0, -block.signs * margins), _LARGEST_LOG_LOSS) @ weights,
-            "histograms": self._histograms(block, centred),
+            "log_loss": log_losses(block, margins) @ weights,
+            "histograms": np.array([entry.bins.histogram(block, own) for entry, own in scored]),
         }
 
-    def _histograms(self, block: Block, centred: Array) -> Array:
-        positions = (np.arcsinh(centred / self.units[:, None]) / _REACH + 1) * (AUC_BINS / 2)
-        bins = np.clip(positions, 0, AUC_BINS - 1).astype(np.intp) + AUC_BINS * block.positive
-        counted = [np.bincount(row, block.weights, minlength=2 * AUC_BINS) for row in bins]
-        return np.reshape(counted, (len(bins), 2, AUC_BINS))
+    def _margins(self, block: Block) -> Array:
+        models = [entry.rule.model for entry in self.entries]
+        if any(type(model) is not Linear for model in models):
+            # A scorecard's rounding, or a champion's score, is no product.
+            return np.array([model.margins(block) for model in models])
+        products = block.features @ np.array([model.coefficients for model in models]).T
+        return np.ascontiguousarray(products.T) + np.array([[model.intercept] for model in models])
 
 
 def _as_in_block(attribute: Attribute, values: Groups | Array) -> Attribute:

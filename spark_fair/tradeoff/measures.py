@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -11,12 +12,14 @@ import pandas as pd
 from spark_fair.audit.findings import group_table
 from spark_fair.core.comparison import Totals, covariances
 from spark_fair.core.data.passes import Sums
+from spark_fair.core.data.subgroups import Subgroups
 from spark_fair.core.fairness.quality import Confusion, auc
-from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios, lowest_ratio
+from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios, in_force, lowest_ratio
 from spark_fair.core.fit import Fit
 from spark_fair.core.ratio.goal import judge
 from spark_fair.core.settings import Attribute
 
+ROWS_TITLES = {"train": "training rows", "validation": "validation rows"}
 METRIC_COLUMNS = {
     "accuracy": "accuracy",
     "areaUnderROC": "auc",
@@ -38,14 +41,16 @@ class Measures:
     """`overall` has a row for each point; `groups` has one for each point and group."""
 
     def __init__(self, name: str, sums: Sums, fit: Fit, skipped_rows: int) -> None:
-        self.name, self.skipped_rows = name, skipped_rows
+        self.name, self.sums, self.skipped_rows = name, sums, skipped_rows
         everyone = Totals.of(sums["everyone"])
         self.rows = round(everyone.rows.sum())
         self.overall = _quality(sums, everyone, fit)
         places = [fit.ratio.places[subgroup] for subgroup in fit.ratio.held]
         held = {place_name(section.attribute.name, group, section.label) for section, group in places}
+        attributes = tuple(_with_new_groups(attribute, sums) for attribute in fit.moments.counts.attributes)
+        self.subgroups = Subgroups(attributes, fit.goal.compared_labels)
         tables, judged = [], defaultdict(list)
-        for attribute, label in product(fit.moments.counts.attributes, fit.goal.compared_labels):
+        for attribute, label in product(attributes, fit.goal.compared_labels):
             for point, table, ratios in _by_point(attribute, label, sums["attributes"][attribute.name], fit):
                 tables.append(table.assign(point=point, rows=name, attribute=attribute.name, label=label))
                 if ratios is not None:
@@ -59,6 +64,8 @@ class Measures:
         self.groups = self.groups.sort_values("point", kind="stable", ignore_index=True)
         lowest = [lowest_ratio(judged[point]) for point in self.overall.index]
         self.overall.insert(0, "impact_ratio", np.array(lowest, dtype=float))
+        self.compared = _compared(self.subgroups, judged[0])
+        """(2, m): the subgroups of each pair whose rates the impact ratio divides."""
 
     def by_point(self) -> pd.DataFrame:
         """Every figure as a column, such as `train_accuracy` and `train_rate[sex=Female]`."""
@@ -76,6 +83,23 @@ def place_name(attribute: str, group: Any, label: Any) -> str:
     """Such as "sex=Female"; "age" for a continuous attribute; "sex=Female, label=1" within a label."""
     name = attribute if pd.isna(group) else f"{attribute}={group}"
     return name if pd.isna(label) else f"{name}, label={label:.0f}"
+
+
+def _with_new_groups(attribute: Attribute, sums: Sums) -> Attribute:
+    """The groups that training had, even if these rows lack them, and then any new ones."""
+    if not attribute.is_categorical:
+        return attribute
+    new = set(sums["attributes"][attribute.name]["members"]) - set(attribute.groups)
+    return replace(attribute, groups=(*attribute.groups, *sorted(new)))
+
+
+def _compared(subgroups: Subgroups, judged: list[GroupRatios]) -> np.ndarray:
+    sections = (section for section in subgroups.sections() if section.attribute.is_categorical)
+    first = {
+        id(ratios.counts): section.members.start for ratios, section in zip(judged, sections, strict=True)
+    }
+    pairs = [np.add(pair, first[id(ratios.counts)]) for ratios in in_force(judged) for pair in ratios.pairs]
+    return np.array(pairs, dtype=int).reshape(-1, 2).T
 
 
 def _quality(sums: Sums, everyone: Totals, fit: Fit) -> pd.DataFrame:
@@ -96,8 +120,7 @@ def _quality(sums: Sums, everyone: Totals, fit: Fit) -> pd.DataFrame:
 def _by_point(
     attribute: Attribute, label: int | None, sums: Sums, fit: Fit
 ) -> Iterator[tuple[int, pd.DataFrame, GroupRatios | None]]:
-    """Of the groups that training had, even if these rows lack them, and then of any new ones."""
-    names = [*attribute.groups, *sorted(set(sums["members"]) - set(attribute.groups))]
+    names: list[Any] = [*attribute.groups] if attribute.is_categorical else [None]
     known, nothing = Totals.of(sums["known"]).within(label), np.zeros_like(sums["known"])
     totals = [Totals.of(sums["members"].get(name, nothing)) for name in names]
     members = [group.within(label) for group in totals]

@@ -1,97 +1,155 @@
-"""The parts of the page that records a search: what was tried, what each gave, and which was chosen."""
+"""The page that records a search: the verdict, what was tried, what each gave, and how to train it."""
 
-import math
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 import pandas as pd
 
+from spark_fair.core.data.score_bins import AUC_BINS
 from spark_fair.report import formats
-from spark_fair.report.page import PageTop
-from spark_fair.report.tables import TextTable
-from spark_fair.stages.model import FairModel
-from spark_fair.tradeoff.measures import METRIC_COLUMNS, METRIC_TITLES, place_name
-from spark_fair.tradeoff.panels import ROWS_TITLES, SETTING_TITLES
+from spark_fair.report.page import PageTop, ReportSection, render_page
+from spark_fair.tradeoff.candidates import CHAMPION
+from spark_fair.tradeoff.measures import METRIC_COLUMNS, METRIC_TITLES, ROWS_TITLES
+from spark_fair.tradeoff.panels import difference_charts
+from spark_fair.tradeoff.record import SearchRecord
+from spark_fair.tradeoff.search import POSSIBLE
+from spark_fair.tradeoff.tables import differences_table, group_tables, overview
 
 
-def overview(
-    table: pd.DataFrame, rows: str, required: float | None = None, chosen: int | None = None
-) -> TextTable:
-    """A line for each model, with its figures on one set of rows."""
-    setting = table.columns[0]
-    columns = {
-        SETTING_TITLES[setting]: [f"{value:g}" for value in table[setting]],
-        "Impact ratio": [formats.ratio(value, required or 0) for value in table[f"{rows}_impact_ratio"]],
-        "Favored": [formats.percent(value) for value in table[f"{rows}_selection_rate"]],
-    }
-    for metric, name in METRIC_COLUMNS.items():
-        if table[f"{rows}_{name}"].notna().any():
-            columns[METRIC_TITLES[metric]] = [formats.decimal(value, 4) for value in table[f"{rows}_{name}"]]
-    columns["Note"] = [_note(table.loc[index], index == chosen) for index in table.index]
-    lines = [list(line) for line in zip(*columns.values(), strict=True)]
-    return TextTable(
-        list(columns), lines, [heading != "Note" for heading in columns], f"On the {ROWS_TITLES[rows]}"
+def render(record: SearchRecord) -> str:
+    search = record.search
+    top = _champion_top(record) if search.champion else _choice_top(record)
+    facts = {"Period": record.provenance.get("dates", formats.period(None, None)), **top.facts}
+    return render_page(
+        "tradeoff.html.j2",
+        title="Search for a less discriminatory model",
+        provenance=record.stamped_provenance,
+        record=record,
+        rows={measured.name: measured.rows for measured in search.measures},
+        top=replace(top, facts=facts, parts=[*top.parts, record.panels[0]]),
+        sections=list(_sections(record)),
+        auc_bins=AUC_BINS,
     )
 
 
-def _note(point: pd.Series, is_chosen: bool) -> str:
-    notes = {
-        "chosen": is_chosen,
-        "degenerate": point.degenerate,
-        "goal not met": not point.goal_met and not point.degenerate,
-        "not converged": not point.converged,
-    }
-    return ", ".join(note for note, applies in notes.items() if applies)
+def _metric_name(record: SearchRecord) -> str:
+    title = METRIC_TITLES[record.metric]
+    return title if title.isupper() else title.lower()
 
 
-def choice_top(table: pd.DataFrame, judged: str, chosen: int, metric: str, required: float | None) -> PageTop:
-    settings, title = table[table.columns[0]], METRIC_TITLES[metric]
-    name, at = title if title.isupper() else title.lower(), f"at {SETTING_TITLES[settings.name].lower()}"
-    ratios = table[f"{judged}_impact_ratio"].map(lambda value: formats.ratio(value, required or 0))
-    quality = table[f"{judged}_{METRIC_COLUMNS[metric]}"].map(lambda value: formats.decimal(value, 4))
-    loosest = settings.idxmax() if settings.name == "covariance_factor" else settings.idxmin()
-    among = "" if required is None else f" of those with an impact ratio of at least {required:g}"
-    favored = formats.percent(table.loc[chosen, f"{judged}_selection_rate"])
-    comparison = (
-        f"The least constrained model tried, {at} {settings[loosest]:g}, has an impact ratio of "
-        f"{ratios[loosest]}, and its {name} is {quality[loosest]}."
+def _figures(record: SearchRecord, row: pd.Series) -> str:
+    quality = formats.decimal(row[METRIC_COLUMNS[record.metric]], 4)
+    ratio = formats.ratio(row.impact_ratio, record.required or 0)
+    return f"an impact ratio of {ratio}, and its {_metric_name(record)} is {quality}"
+
+
+def _cut_off(record: SearchRecord, position: int) -> str:
+    model = record.search.models[position]
+    if hasattr(model, "cutoffPoints"):
+        return f"{formats.decimal(model.cutoffPoints, 2)} points"
+    kind = "probability" if model.hasParam("probabilityCol") else "margin"
+    return f"{kind} {formats.significant(model.getThreshold(), 3)}"
+
+
+def _choice(record: SearchRecord) -> str:
+    """`best` looks only at the path, which needs saying where there are other candidates."""
+    opening = "Of the goals tried: " if record.search.champion or record.rows.left_out.notna().any() else ""
+    if record.chosen is None:
+        return opening + record.refusal
+    among = (
+        "" if record.required is None else f" of those with an impact ratio of at least {record.required:g}"
     )
-    return PageTop(
-        f"The model {at} {settings[chosen]:g} has the best {name}{among} on the {ROWS_TITLES[judged]}.",
-        "none",
-        {"Impact ratio": ratios[chosen], title: quality[chosen], "Favored": favored},
-        [] if loosest == chosen else [comparison],
+    return (
+        f"{opening}The model at {record.rows.candidate[record.chosen]} has the best "
+        f"{_metric_name(record)}{among} on the {ROWS_TITLES[record.search.measures[-1].name]}."
     )
 
 
-def group_tables(table: pd.DataFrame, groups: pd.DataFrame, required: float | None) -> Iterator[TextTable]:
-    """For each attribute, a line for each model and a column for each group."""
-    setting = table.columns[0]
-    for (attribute, label), rows in groups.groupby(["attribute", "label"], dropna=False, sort=False):
-        first = list(rows[rows.point == 0].itertuples())
-        if rows.group.isna().all():
-            headings = ["Covariance with the score"]
-            cells = [[f"{row.covariance:z.4g}"] for row in rows.itertuples()]
-        else:
-            headings = [f"{row.group} ({formats.count(row.count)} rows)" for row in first]
-            cells = [
-                [
-                    f"{formats.percent(row.rate)} ({formats.ratio(row.impact_ratio, required or 0)})"
-                    for row in point.itertuples()
-                ]
-                for _, point in rows.groupby("point")
-            ]
-        lines = [[f"{value:g}", *line] for value, line in zip(table[setting], cells, strict=True)]
-        title = f"By {place_name(attribute, None, label)}"
-        yield TextTable([SETTING_TITLES[setting], *headings], lines, [True] * (len(headings) + 1), title)
-
-
-def shared_params(models: list[FairModel]) -> dict[str, Any]:
-    """The Params that all points share."""
-    maps = [{param.name: value for param, value in m.extractParamMap().items()} for m in models]
-    shared = {
-        name: "none" if value == math.inf else value
-        for name, value in sorted(maps[0].items())
-        if all(other[name] == value for other in maps)
+def _choice_top(record: SearchRecord) -> PageTop:
+    rows = record.rows
+    free = f"The unconstrained model has {_figures(record, rows.iloc[0])}."
+    if record.chosen is None:
+        return PageTop(_choice(record), "adverse", parts=[free])
+    row = rows.loc[record.chosen]
+    facts = {
+        "Cut-off": _cut_off(record, record.chosen),
+        "Impact ratio": formats.ratio(row.impact_ratio, record.required or 0),
+        METRIC_TITLES[record.metric]: formats.decimal(row[METRIC_COLUMNS[record.metric]], 4),
+        "Favored": formats.percent(row.selection_rate),
     }
-    return {"classifier": type(models[0]).__name__.removesuffix("Model"), **shared}
+    return PageTop(_choice(record), "none", facts, [free])
+
+
+def _verdict(record: SearchRecord) -> tuple[str, str]:
+    """A sentence, and its tone."""
+    search = record.search
+    baseline = "the champion" if search.champion else "the unconstrained model"
+    both = f"fairer than {baseline} and as good, within {record.tolerance:g} of its {_metric_name(record)}"
+    found, possible = len(record.alternatives), (record.rows.result == POSSIBLE).sum()
+    tried = formats.counted(len(record.rows) - 1, "candidate")
+    if found:
+        return f"{found} of {tried} {'is' if found == 1 else 'are'} {both}.", "none"
+    if possible:
+        return f"{possible} of {tried} may be {both}, but there are too few rows to show it.", "inconclusive"
+    return f"None of {tried} is both {both}.", ""
+
+
+def _champion_top(record: SearchRecord) -> PageTop:
+    champion = record.rows.iloc[0]
+    facts = {
+        "Favored by the champion": formats.percent(champion.selection_rate),
+        "Champion's cut-off": formats.significant(champion.threshold),
+    }
+    sentences = [f"The champion has {_figures(record, champion)}."]
+    for position, fairest in record.alternatives.head(1).iterrows():
+        sentences += [f"The fairest alternative, {fairest.candidate}, has {_figures(record, fairest)}."]
+        facts["Alternative's cut-off"] = _cut_off(record, position)
+    return PageTop(*_verdict(record), facts, [" ".join(sentences), _choice(record)])
+
+
+def _sections(record: SearchRecord) -> Iterator[ReportSection]:
+    search, rows = record.search, record.rows
+    judged = search.measures[-1].name
+    cautions = list(search.warnings())
+    if judged == "train":
+        cautions += ["No rows were held out. Figures on training rows can look better than on new rows."]
+    if cautions:
+        yield ReportSection("Before you choose", cautions, as_list=True)
+    if search.differences is not None:
+        yield _comparison(record)
+    tables = [
+        overview(search, measured, record.required, record.chosen) for measured in reversed(search.measures)
+    ]
+    yield ReportSection("Every model tried", parts=tables)
+    note = f"The share of each group favored on the {ROWS_TITLES[judged]}, and its impact ratio in brackets."
+    rate_panels = record.panels[1:] if (rows.kind == "goal").sum() > 1 else []
+    yield ReportSection(
+        "Every group", [note], parts=[*rate_panels, *group_tables(rows, search.groups, record.required)]
+    )
+    if warned := record.fit_warnings:
+        notes = [f"Of {formats.listed(names)}: {warning}" for warning, names in warned.items()]
+        yield ReportSection("Warnings of the fits, on the training rows", notes, as_list=True)
+
+
+def _comparison(record: SearchRecord) -> ReportSection:
+    search = record.search
+    others = record.rows[record.rows.kind != search.baseline]
+    notes = [
+        "Each candidate's figure less that model's on the same rows, with a 95% interval. A candidate is "
+        "fairer if its ratio's whole interval is above 0, and as good if no part of the other interval is "
+        f"worse by more than {record.tolerance:g}. Where the figures pass but the intervals do not, it is "
+        f"{POSSIBLE}."
+    ]
+    if search.champion:
+        notes += [
+            "A ratio depends on how many are favored, so the champion is cut anew at each candidate's own "
+            "share. Its figures there can differ from those in its own row."
+        ]
+    return ReportSection(
+        "Beside the champion" if search.baseline == CHAMPION else "Beside the unconstrained model",
+        notes if search.champion else [_verdict(record)[0], *notes],
+        parts=[
+            *difference_charts(others, record.metric, record.tolerance),
+            differences_table(others, record.metric),
+        ],
+    )

@@ -1,24 +1,35 @@
 """What the charts show, whether matplotlib or the page draws them."""
 
+from collections.abc import Iterator
+
+import numpy as np
 import pandas as pd
 
-from spark_fair.report.charts import COLORS, LineChart, Series
+from spark_fair.evaluation import is_larger_better
+from spark_fair.report import formats
+from spark_fair.report.charts import COLORS, ChartRow, LineChart, RowChart, Series
 from spark_fair.report.tables import printable
-from spark_fair.tradeoff.measures import METRIC_COLUMNS, METRIC_TITLES
+from spark_fair.tradeoff.candidates import CHAMPION, SETTING_TITLES, UNCONSTRAINED
+from spark_fair.tradeoff.measures import METRIC_COLUMNS, METRIC_TITLES, ROWS_TITLES
+from spark_fair.tradeoff.search import ALTERNATIVE, POSSIBLE
 
-ROWS_TITLES = {"train": "training rows", "validation": "validation rows"}
-SETTING_TITLES = {"covariance_factor": "Covariance factor", "min_impact_ratio": "Required ratio"}
+_OFF_THE_PATH = {CHAMPION: CHAMPION, UNCONSTRAINED: UNCONSTRAINED, "without_column": "without one column"}
 
 
 def panels_of(
-    table: pd.DataFrame, groups: pd.DataFrame, required: float | None, metric: str, chosen: int | None
+    table: pd.DataFrame,
+    groups: pd.DataFrame,
+    candidates: pd.DataFrame,
+    required: float | None,
+    metric: str,
+    chosen: int | None,
 ) -> list[LineChart]:
     """Quality first, then the rates of each attribute. Points are joined in the order of their setting."""
     setting, sets = table.columns[0], list(dict.fromkeys(groups.rows))
     path = table.sort_values(setting, kind="stable")
     judged = groups[(groups.rows == sets[-1]) & groups.group.notna()]
     return [
-        _quality_panel(path, sets, required, metric, chosen),
+        _quality_panel(path, sets, candidates, required, metric, chosen),
         *(
             _rate_panel(path, rows, attribute, label)
             for (attribute, label), rows in judged.groupby(["attribute", "label"], dropna=False, sort=False)
@@ -27,7 +38,12 @@ def panels_of(
 
 
 def _quality_panel(
-    path: pd.DataFrame, sets: list[str], required: float | None, metric: str, chosen: int | None
+    path: pd.DataFrame,
+    sets: list[str],
+    candidates: pd.DataFrame,
+    required: float | None,
+    metric: str,
+    chosen: int | None,
 ) -> LineChart:
     setting, title = path.columns[0], METRIC_TITLES[metric]
     has_ratios = path[f"{sets[-1]}_impact_ratio"].notna().any()
@@ -37,9 +53,13 @@ def _quality_panel(
     }
     # A degenerate model can show any ratio, and would pass for the fair end of the curve.
     shown = path[~path.degenerate]
+    series = [
+        Series(f"goals, on {ROWS_TITLES[rows]}", *shown[names].to_numpy(float).T)
+        for rows, names in columns.items()
+    ]
     return LineChart(
         f"{title} against fairness" + ("" if len(shown) == len(path) else " (degenerate models left out)"),
-        [Series(ROWS_TITLES[rows], *shown[names].to_numpy(float).T) for rows, names in columns.items()],
+        [*series, *_off_the_path(candidates, metric)] if has_ratios else series,
         x_title="Lowest impact ratio" if has_ratios else SETTING_TITLES[setting],
         y_title=title,
         x_descends=not has_ratios and setting == "covariance_factor",
@@ -47,6 +67,37 @@ def _quality_panel(
         marked=[] if chosen is None else [tuple(path.loc[chosen, columns[sets[-1]]])],
         marked_name="chosen model",
     )
+
+
+def _off_the_path(candidates: pd.DataFrame, metric: str) -> Iterator[Series]:
+    for kind, name in _OFF_THE_PATH.items():
+        rows = candidates[(candidates.kind == kind) & ~candidates.degenerate]
+        points = rows[["impact_ratio", METRIC_COLUMNS[metric]]].to_numpy(float)
+        if len(points):
+            # An undefined point between each two, so that no line joins them.
+            yield Series(name, *np.insert(points, range(1, len(points)), np.nan, axis=0).T)
+
+
+def difference_charts(rows: pd.DataFrame, metric: str, tolerance: float) -> list[RowChart]:
+    """Of candidates that have been judged. Degenerate ones would only stretch the axes."""
+    tones = {ALTERNATIVE: "none", POSSIBLE: "inconclusive"}
+
+    def chart(title: str, name: str, sign: int, places: int, threshold: float) -> RowChart:
+        marks = []
+        for row in rows[~rows.degenerate].to_dict("records"):
+            value, (low, high) = (
+                sign * row[f"{name}_difference"],
+                sorted(sign * row[f"{name}_{end}"] for end in ("low", "high")),
+            )
+            text, tone = formats.signed(value, places), tones.get(row["result"], "")
+            marks.append(ChartRow(row["candidate"], value, text, low, high, tone=tone))
+        return RowChart(title, marks, threshold=threshold)
+
+    sign, change = (1, "gained") if is_larger_better(metric) else (-1, "saved")
+    return [
+        chart("Impact ratio gained", "impact_ratio", 1, 3, 0.0),
+        chart(f"{METRIC_TITLES[metric]} {change}", METRIC_COLUMNS[metric], sign, 4, -tolerance),
+    ]
 
 
 def _rate_panel(path: pd.DataFrame, groups: pd.DataFrame, attribute: str, label: float | None) -> LineChart:

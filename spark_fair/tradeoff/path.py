@@ -1,23 +1,26 @@
-"""Fitting and measuring every point of a path on one cached copy of the rows."""
+"""Fitting every candidate on one cached copy of the rows, and measuring them all on the same others."""
 
+import contextlib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame
 
 from spark_fair.core.comparison import Comparison
 from spark_fair.core.data.passes import Sums
+from spark_fair.engine.columns import number_column
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import Source, flatten
 from spark_fair.errors import InvalidInputError, SparkFairWarning
-from spark_fair.stages.estimator import FairEstimator, model_of, request_of
+from spark_fair.stages.estimator import FairEstimator, model_of
 from spark_fair.stages.fitting import fitting
+from spark_fair.tradeoff.baseline import JudgedRows
+from spark_fair.tradeoff.candidates import Columns, points_of, unconstrained_of, without_each
 from spark_fair.tradeoff.measures import Measures
 from spark_fair.tradeoff.result import Tradeoff
-
-DEFAULT_FACTORS = tuple(tenths / 10 for tenths in range(10, -1, -1))
-MAX_POINTS = 200
+from spark_fair.tradeoff.search import Search
 
 
 def tradeoff(
@@ -27,84 +30,91 @@ def tradeoff(
     *,
     factors: Iterable[float] | None = None,
     ratios: Iterable[float] | None = None,
+    champion: str | None = None,
+    without_each_column: bool | Columns = False,
 ) -> Tradeoff:
     """Fit `estimator` at each `covarianceFactor` in `factors`, or at each `minImpactRatio` in `ratios`.
 
     With neither, the factors run from 1 to 0 in tenths. The estimator's other Params hold at every point,
     except those that the path replaces: `maxLossIncrease`, and for factors, `covarianceBound`. A point that
     misses its goal is kept, marked and warned of.
+
+    `champion` is the column of the score in service, higher being more favorable; by default it is a
+    scorecard's `championCol`. `without_each_column` also fits the unconstrained model without each input or
+    feature in turn. A dict, such as {"region": [3, 4, 5]}, says which features of a vector are one column.
     """
-    setting, values, points = _points(estimator, factors, ratios)
-    requests = [request_of(point) for point in points]
-    source, name = requests[0].source, f"{type(estimator).__name__} × {len(points)}"
-    _check_frame("train", train, source)
-    if validation is not None:
-        _check_frame("validation", validation, source)
+    if not isinstance(estimator, FairEstimator):
+        raise InvalidInputError(
+            f"tradeoff needs a classifier of spark_fair, not a {type(estimator).__name__}. "
+            "If it is the last stage of a Pipeline, transform the rows with the other stages first."
+        )
+    if not champion and estimator.hasParam("championCol") and estimator.isDefined("championCol"):
+        champion = estimator.getOrDefault("championCol")
+    setting, points = points_of(estimator, factors, ratios)
+    frames = {"train": train} if validation is None else {"train": train, "validation": validation}
+    judged_on = list(frames)[-1]
+    for rows, df in frames.items():
+        _check_frame(rows, df, points[0].request.source, champion if rows == judged_on else None)
+    candidates = [*points, unconstrained_of(estimator)]
+    if without_each_column:
+        candidates += without_each(candidates[-1], without_each_column, train)
 
-    with fitting(train, requests, name) as (fitted, data):
-        fits = [each.fit for each in fitted]
-        comparison = Comparison([fit.rule for fit in fits], fits[0].moments, estimator.getFavorableLabel())
-        on_train = Measures("train", data.total(comparison.request()), fits[0], data.skipped_rows)
-    measures = [on_train]
-    if validation is not None:
-        sums, skipped = _measure_validation(validation, source, name, comparison)
-        measures.append(Measures("validation", sums, fits[0], skipped))
+    name = f"{type(estimator).__name__} × {len(candidates)}"
+    with fitting(train, [candidate.request for candidate in candidates], name) as (fitted, data):
+        fit, source = fitted[0].fit, fitted[0].source
+        comparison = Comparison.of([each.fit.rule for each in fitted], fit.moments, fit.goal.favorable_label)
+        measures = {"train": Measures("train", data.total(comparison.request()), fit, data.skipped_rows)}
 
-    models = [model_of(point, each)[0] for point, each in zip(points, fitted, strict=True)]
-    result = Tradeoff(setting, values, models, measures)
+    differences, champion_row = None, None
+    if champion or validation is not None:
+        source = replace(source, continuous=(*source.continuous, champion)) if champion else source
+        with SparkData(frames[judged_on], source, f"{name}, {judged_on}") as data:
+            sums = _measure(data, judged_on, comparison)
+            measures[judged_on] = Measures(judged_on, sums, fit, data.skipped_rows)
+            judged = JudgedRows(data, comparison, measures[judged_on], fit, unconstrained=len(points))
+            if champion:
+                with _naming(judged_on):
+                    differences, champion_row = judged.beside_champion(champion)
+            else:
+                differences = judged.beside_unconstrained()
+
+    models = [
+        model_of(candidate.estimator, each)[0] for candidate, each in zip(candidates, fitted, strict=True)
+    ]
+    result = Tradeoff(Search(setting, candidates, models, list(measures.values()), differences, champion_row))
     for message in result.warnings:
         warnings.warn(message, SparkFairWarning, stacklevel=2)
     return result
 
 
-def _points(
-    estimator: FairEstimator[Any], factors: Iterable[float] | None, ratios: Iterable[float] | None
-) -> tuple[str, list[float], list[FairEstimator[Any]]]:
-    if not isinstance(estimator, FairEstimator):
-        raise InvalidInputError(
-            f"tradeoff needs a classifier of spark_fair.classification, not a {type(estimator).__name__}. "
-            "If it is the last stage of a Pipeline, transform the rows with the other stages first."
-        )
-    if factors is not None and ratios is not None:
-        raise InvalidInputError("A path runs over factors or over ratios, but both are given. Give one.")
-    if ratios is None:
-        argument, given = "factors", DEFAULT_FACTORS if factors is None else factors
-        setting, param, replaced = "covariance_factor", "covarianceFactor", {"covarianceBound": None}
-    else:
-        argument, given = "ratios", ratios
-        setting, param, replaced = "min_impact_ratio", "minImpactRatio", {}
-    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else []
-    if not 0 < len(values) <= MAX_POINTS or any(value is None for value in values):
-        raise InvalidInputError(f"{argument} is {given!r:.100}. Give a list of 1 to {MAX_POINTS} numbers.")
-    points = [
-        estimator.copy().setParams(maxLossIncrease=None, **replaced, **{param: value}) for value in values
-    ]
-    return setting, [point.getOrDefault(param) for point in points], points
+@contextlib.contextmanager
+def _naming(rows: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInputError as error:
+        raise InvalidInputError(f"In the {rows} rows: {error}") from None
 
 
-def _check_frame(argument: str, df: DataFrame, source: Source) -> None:
+def _check_frame(rows: str, df: DataFrame, source: Source, champion: str | None) -> None:
     """What the schema can tell, so that a missing column does not wait for the fits."""
     if not hasattr(df, "sparkSession"):
         raise InvalidInputError(
-            f"{argument} must be a Spark DataFrame, not a {type(df).__name__}. Use createDataFrame."
+            f"{rows} must be a Spark DataFrame, not a {type(df).__name__}. Use createDataFrame."
         )
-    try:
+    with _naming(rows):
         flatten(df, source)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"In the {argument} rows: {error}") from None
+        if champion:
+            number_column(df, champion, "champion")
 
 
-def _measure_validation(df: DataFrame, source: Source, name: str, comparison: Comparison) -> tuple[Sums, int]:
-    try:
-        with SparkData(df, source, f"{name}, validation") as data:
-            sums = data.total(comparison.request())
-    except InvalidInputError as error:
-        raise InvalidInputError(f"In the validation rows: {error}") from None
+def _measure(data: SparkData, rows: str, comparison: Comparison) -> Sums:
+    with _naming(rows):
+        sums = data.total(comparison.request())
     if sums is None:
         raise InvalidInputError("There are no validation rows. Check the split, or leave validation out.")
     if "wrong_widths" in sums:
         raise InvalidInputError(
-            f"Column '{source.features}' has {sums['wrong_widths'][0]} features in the validation rows and "
-            f"{comparison.coefficients.shape[1]} in the training rows. Prepare both with the same stages."
+            f"The features column has {sums['wrong_widths'][0]} features in the validation rows and "
+            f"{comparison.width} in the training rows. Prepare both with the same stages."
         )
-    return sums, data.skipped_rows
+    return sums

@@ -1,24 +1,26 @@
 """A fitted path: its table, its models, the choice among them, and its reports."""
 
-import datetime
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from spark_fair import __version__
-from spark_fair.core.comparison import AUC_BINS
+from spark_fair.core.differences import DEFAULT_TOLERANCE
 from spark_fair.errors import InvalidInputError, UnmetGoalError
 from spark_fair.evaluation import QUALITY_METRICS, is_larger_better
 from spark_fair.report import formats
-from spark_fair.report.page import PageTop, notebook_frame, render_page
+from spark_fair.report.page import notebook_frame
 from spark_fair.report.tables import printable
 from spark_fair.stages import param_checks as check
 from spark_fair.stages.model import FairModel
-from spark_fair.tradeoff.measures import METRIC_COLUMNS, Measures
-from spark_fair.tradeoff.page import choice_top, group_tables, overview, shared_params
-from spark_fair.tradeoff.panels import ROWS_TITLES, panels_of
+from spark_fair.tradeoff.candidates import Candidate
+from spark_fair.tradeoff.measures import METRIC_COLUMNS, ROWS_TITLES
+from spark_fair.tradeoff.page import render
+from spark_fair.tradeoff.panels import panels_of
 from spark_fair.tradeoff.plotting import draw
+from spark_fair.tradeoff.record import SearchRecord
+from spark_fair.tradeoff.search import Search
+from spark_fair.tradeoff.tables import overview
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,21 +34,28 @@ class Tradeoff:
         table: a row for each model: its goal, whether that is met, and its figures as `train_…` and
             `validation_…` columns.
         groups: the groups' figures again, with a row for each point, set of rows and group.
+        candidates: a row for the champion, the unconstrained model, each point and each refit without a
+            column: its figures on the rows that are judged, and their differences from the first row's.
+        candidate_models: their models, by name.
         setting: the column of `table` that the path varies, "covariance_factor" or "min_impact_ratio".
         judged_on: "validation" if such rows were given, else "train".
         row_counts: how many rows of each set were measured.
         warnings: what to know before choosing.
     """
 
-    def __init__(
-        self, setting: str, values: Sequence[float], models: Sequence[FairModel], measures: Sequence[Measures]
-    ) -> None:
-        self.setting, self.models, self.judged_on = setting, list(models), measures[-1].name
+    def __init__(self, search: Search) -> None:
+        measures, values = search.measures, [each.value for each in search.candidates if each.kind == "goal"]
+        self._search, self.setting, self.judged_on = search, search.setting, measures[-1].name
+        self.models = search.models[: len(values)]
+        self.candidates = search.rows.reset_index(drop=True)
+        self.candidate_models = {
+            each.name: model for each, model in zip(search.candidates, search.models, strict=True)
+        }
         self.row_counts = {measured.name: measured.rows for measured in measures}
-        summaries = [model.summary for model in models]
+        summaries = [model.summary for model in self.models]
         goals = pd.DataFrame(
             {
-                setting: values,
+                self.setting: values,
                 "goal": [summary.goal for summary in summaries],
                 "goal_met": [summary.goalMet for summary in summaries],
                 "degenerate": [summary.degenerate for summary in summaries],
@@ -55,10 +64,11 @@ class Tradeoff:
                 "objective": [summary.objective for summary in summaries],
             }
         )
-        self.table = pd.concat([goals, *(measured.by_point() for measured in measures)], axis=1)
+        self.table = pd.concat([goals, *(measured.by_point() for measured in measures)], axis=1, join="inner")
         self.table["warnings"] = [" ".join(summary.warnings) for summary in summaries]
-        self.groups = pd.concat([measured.groups for measured in measures], ignore_index=True)
-        self.warnings = list(self._warnings(measures))
+        on_path = [measured.groups[measured.groups.point < len(values)] for measured in measures]
+        self.groups = pd.concat(on_path, ignore_index=True)
+        self.warnings = list(search.warnings())
         # The choice reads its own copy, so that sorting or filtering `table` cannot change it.
         self._table = self.table.copy()
 
@@ -85,51 +95,69 @@ class Tradeoff:
         )
         return int(ranking[qualified].sort_values(["quality", "ratio"], ascending=False).index[0])
 
+    def alternatives(self, metric: str = "accuracy", tolerance: float = DEFAULT_TOLERANCE) -> pd.DataFrame:
+        """The `candidates` shown to be fairer than the first, and as good within `tolerance` of `metric`.
+
+        The fairest comes first, and each has the `command` that trains it.
+        """
+        if self._search.differences is None:
+            raise InvalidInputError(
+                "Alternatives are judged on validation rows, or beside a champion. Give either."
+            )
+        return self.record(metric=metric, tolerance=tolerance).alternatives.reset_index(drop=True)
+
     def plot(self, min_impact_ratio: float | None = 0.8, metric: str = "accuracy") -> "Figure":
         """`metric` against the impact ratio, and each group's rate along the path. Needs matplotlib."""
-        chosen, _ = self._choice(min_impact_ratio, metric)
-        return draw(panels_of(self._table, self.groups, min_impact_ratio, metric, chosen))
+        return draw(self.record(min_impact_ratio=min_impact_ratio, metric=metric).panels)
 
     def to_csv(self) -> str:
         """`table` as CSV, in which no text can run as a spreadsheet formula."""
         return formats.spreadsheet_csv(self.table)
 
-    def to_html(
+    def to_html(self, provenance: Mapping[str, Any] | None = None, **judging: Any) -> str:
+        """The `record`, as one page that needs no other file. Write it as UTF-8."""
+        return render(self.record(provenance, **judging))
+
+    def to_json(self, provenance: Mapping[str, Any] | None = None, **judging: Any) -> str:
+        """The `record`, with null for an undefined figure."""
+        return self.record(provenance, **judging).to_json()
+
+    def record(
         self,
         provenance: Mapping[str, Any] | None = None,
         *,
         min_impact_ratio: float | None = 0.8,
         metric: str = "accuracy",
-    ) -> str:
-        """The record of the search, as one page that needs no other file. Write it as UTF-8.
+        tolerance: float = DEFAULT_TOLERANCE,
+        command: Callable[[Candidate], str] = Candidate.as_python,
+    ) -> SearchRecord:
+        """What was tried, judged as by `best` and by `alternatives`.
 
-        `provenance` adds facts such as the input's name. The other arguments are those of `best`.
+        `provenance` adds facts such as the input's name, and its period as "dates". `command` writes out how
+        to train a candidate.
         """
+        check.number(0)("tolerance", tolerance)
         chosen, refusal = self._choice(min_impact_ratio, metric)
-        table, judged, required = self._table, self.judged_on, min_impact_ratio
-        warned = pd.Series([model.summary.warnings for model in self.models], table[self.setting]).explode()
-        created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        return render_page(
-            "tradeoff.html.j2",
-            title="Search for a less discriminatory model",
-            provenance={"created": created, "spark_fair_version": __version__, **(provenance or {})},
-            path=self,
-            model_warnings=warned.groupby(warned, sort=False).groups,
-            top=PageTop(refusal, "adverse")
-            if chosen is None
-            else choice_top(table, judged, chosen, metric, required),
-            charts=panels_of(table, self.groups, required, metric, chosen),
-            overviews=[overview(table, rows, required, chosen) for rows in reversed(self.row_counts)],
-            group_tables=group_tables(table, self.groups[self.groups.rows == judged], required),
-            settings=shared_params(self.models),
-            auc_bins=AUC_BINS,
+        return SearchRecord(
+            search=self._search,
+            panels=panels_of(self._table, self.groups, self._search.rows, min_impact_ratio, metric, chosen),
+            provenance=provenance or {},
+            required=min_impact_ratio,
+            metric=metric,
+            tolerance=tolerance,
+            command=command,
+            chosen=chosen,
+            refusal=refusal,
         )
 
     def _repr_html_(self) -> str:
         return notebook_frame(self.to_html())
 
     def __str__(self) -> str:
-        blocks = [f"On the {ROWS_TITLES[rows]}:\n{overview(self._table, rows)}" for rows in self.row_counts]
+        blocks = [
+            f"On the {ROWS_TITLES[each.name]}:\n{overview(self._search, each)}"
+            for each in self._search.measures
+        ]
         return "\n\n".join([*blocks, *(f"Warning: {printable(warning)}" for warning in self.warnings)])
 
     __repr__ = __str__
@@ -138,7 +166,7 @@ class Tradeoff:
         check.choice(*QUALITY_METRICS)("metric", metric)
         if metric == "logLoss" and not self.models[0].hasParam("probabilityCol"):
             raise InvalidInputError(
-                "logLoss needs probabilities, which only FairLogisticRegression gives. Choose another metric."
+                "logLoss needs probabilities, which the hinge losses do not give. Choose another metric."
             )
         return f"{self.judged_on}_{METRIC_COLUMNS[metric]}"
 
@@ -173,24 +201,3 @@ class Tradeoff:
             float(ratios.max()),
             places,
         )
-
-    def _warnings(self, measures: Sequence[Measures]) -> Iterator[str]:
-        table = self.table
-        faults = {
-            "The model is degenerate": table.degenerate,
-            "The goal is not met": ~table.goal_met & ~table.degenerate,
-            "The fit has not converged": ~table.converged,
-        }
-        for fault, points in faults.items():
-            if points.any():
-                values = ", ".join(f"{value:g}" for value in table[self.setting][points])
-                yield f"{fault} at {self.setting} {values}. Each model's summary says why."
-        for measured in measures:
-            rows = ROWS_TITLES[measured.name]
-            if measured.left_out:
-                yield (
-                    f"The {rows} have too few of {'; '.join(measured.left_out[:8])} to "
-                    "compare, so their impact ratio does not cover every group. Hold out more rows."
-                )
-            if measured.skipped_rows:
-                yield f"{measured.skipped_rows:,} of the {rows} are invalid and were skipped."

@@ -1,31 +1,46 @@
-"""`tradeoff`: fit a path of goals, and keep its table and page as the record of the search."""
+"""`tradeoff`: search for a fairer model, and keep a table, a page and a JSON file as the record."""
 
 import logging
+import math
+from dataclasses import dataclass, replace
+from typing import Any
 
+from spark_fair.batch.dataset.feature_columns import number_of
 from spark_fair.batch.dataset.provenance import provenance
-from spark_fair.batch.dataset.splits import open_dataset
+from spark_fair.batch.dataset.selection import date_range
+from spark_fair.batch.dataset.splits import Dataset, open_dataset
+from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.io import files
 from spark_fair.batch.io.reports import write_files
-from spark_fair.batch.runtime import logs
+from spark_fair.batch.io.spelling import matching_names
+from spark_fair.batch.runtime import logs, secrets
 from spark_fair.batch.runtime.result import Result
 from spark_fair.batch.runtime.session import job_session
+from spark_fair.batch.settings.classifier import ClassifierSettings
+from spark_fair.batch.settings.command_line import command_line
 from spark_fair.batch.settings.jobs import TradeoffSettings
 from spark_fair.batch.training.pipeline import fit_preparation, make_classifier, prepared
-from spark_fair.errors import UnmetGoalError
 from spark_fair.report.formats import json_safe
-from spark_fair.tradeoff import tradeoff
+from spark_fair.tradeoff import Tradeoff, tradeoff
+from spark_fair.tradeoff.candidates import Candidate
+from spark_fair.tradeoff.page import render
 
 log = logging.getLogger(__name__)
 
 _PRINTED = ("validation_impact_ratio", "validation_accuracy", "validation_auc", "goal_met")
+_NAMING_COLUMNS = ("categorical", "monotone", "special_values", "reason_text")
+_NAMING_SLOTS = ("lower_bounds_on_coefficients", "upper_bounds_on_coefficients")
 
 
 def run(settings: TradeoffSettings) -> Result:
     with job_session("tradeoff", settings) as spark, logs.collected_warnings() as warnings:
         folder = files.writable_folder(spark, settings.output, "--output")
         with open_dataset(spark, settings) as data:
+            champion = data.champion
+            data = _only_compared(data) if settings.only_compares_champion else data
             preparation = fit_preparation(data, settings)
             preparation.surprises(data.held_out).warn("held-out rows")
+            _warn_if_commands_split_otherwise(settings)
             facts = {
                 **provenance(settings),
                 "label": f"{data.outcomes.column}, favorable if {' or '.join(data.outcomes.favorable)}",
@@ -38,21 +53,98 @@ def run(settings: TradeoffSettings) -> Result:
                 prepared(data.held_out, data, preparation),
                 factors=settings.factors or None,
                 ratios=settings.ratios or None,
+                champion=champion,
+                without_each_column=settings.without_each_column and _slots_by_column(preparation),
             )
-        page = path.to_html(facts, min_impact_ratio=settings.min_impact_ratio, metric=settings.metric)
-        write_files(folder, {"tradeoff.csv": path.to_csv(), "tradeoff.html": page})
-    log.info("The path:\n%s", path)
+        record = path.record(
+            facts,
+            min_impact_ratio=settings.min_impact_ratio,
+            metric=settings.metric,
+            tolerance=settings.tolerance,
+            command=_TrainCommand(settings, preparation, data.champion, path),
+        )
+        texts = {
+            "tradeoff.csv": path.to_csv(),
+            "tradeoff.html": render(record),
+            "tradeoff.json": record.to_json(),
+        }
+        write_files(folder, texts)
+    log.info("The search:\n%s", path)
+    if record.refusal:
+        log.warning("%s", record.refusal)  # a search that finds nothing is still a finished search
     points = json_safe(path.table[[path.setting, *_PRINTED]])
-    try:
-        best = points[path.best_index(settings.min_impact_ratio, settings.metric)]
-    except UnmetGoalError as error:
-        log.warning("%s", error)  # a search that finds nothing is still a finished search
-        best = None
     return Result(
         {
             "report": str(folder / "tradeoff.html"),
             "table": str(folder / "tradeoff.csv"),
-            "best": best,
+            "record": str(folder / "tradeoff.json"),
+            "best": None if record.chosen is None else points[record.chosen],
+            "alternatives": list(record.alternatives.candidate),
             "points": points,
         }
     )
+
+
+def _only_compared(data: Dataset) -> Dataset:
+    """With the champion's score as a number beside the features, and not among them."""
+    *features, champion = data.features
+    held_out = data.held_out.withColumn(champion, number_of(data.held_out, champion))
+    return replace(data, features=features, champion=None, held_out=held_out)
+
+
+def _slots_by_column(preparation: FeaturePreparationModel) -> dict[str, list[int]]:
+    slots: dict[str, list[int]] = {}
+    for slot, name in enumerate(preparation.slotInputs):
+        slots.setdefault(name, []).append(slot)
+    return slots
+
+
+def _warn_if_commands_split_otherwise(settings: TradeoffSettings) -> None:
+    is_by_content = not (settings.id or settings.validation or settings.validation_where)
+    if is_by_content and (settings.without_each_column or settings.only_compares_champion):
+        log.warning(
+            "Without --id, rows are held out by a hash of their columns. A recorded command that uses fewer "
+            "columns will hold out other rows, and so train a slightly different model."
+        )
+
+
+@dataclass(frozen=True)
+class _TrainCommand:
+    """Writes the `train` command that makes a candidate, from the same rows."""
+
+    settings: TradeoffSettings
+    preparation: FeaturePreparationModel
+    corrected_champion: str | None
+    path: Tradeoff
+
+    def __call__(self, candidate: Candidate) -> str:
+        values = self.settings.model_dump(include=set(ClassifierSettings.model_fields), exclude_unset=True)
+        values |= {"run_date": date_range(self.settings)[1], "champion": self.corrected_champion}
+        if candidate.left_out or self.settings.only_compares_champion:
+            values |= self._without(candidate.left_out, values)
+        if candidate.kind == "goal":
+            values[self.path.setting] = candidate.value
+        else:
+            values |= {"covariance_bound": math.inf, "ratio_confidence": None}
+        if not self.path.candidate_models[candidate.name].summary.goalMet:
+            values["on_unmet_goal"] = "warn"
+        values["store"] = f"{self.settings.output.rstrip('/')}/models"
+        return command_line("train", secrets.masked(values))
+
+    def _without(self, column: str | None, values: dict[str, Any]) -> dict[str, Any]:
+        """`train` refuses a setting that names what is no feature."""
+        kept = [feature for feature in self.preparation.features if feature.name != column]
+        names, slots = (
+            [feature.name for feature in kept],
+            {slot for feature in kept for slot in feature.slots},
+        )
+        changed: dict[str, Any] = {"feature": [name for name in names if name != self.corrected_champion]}
+        for field in (*_NAMING_COLUMNS, *_NAMING_SLOTS):
+            given = values.get(field) or []
+            keys = [
+                key
+                for key in given
+                if (key in slots if field in _NAMING_SLOTS else matching_names(key, names))
+            ]
+            changed[field] = {key: given[key] for key in keys} if isinstance(given, dict) else keys
+        return changed

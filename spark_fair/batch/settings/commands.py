@@ -55,7 +55,7 @@ spark-fair audit --input scores.parquet --band age=25,60 \\
     ),
     "tradeoff": Command(
         jobs.TradeoffSettings,
-        "Fit a path of fairness goals and record what each one costs.",
+        "Search for a fairer model: fit a path of goals, and record each beside the champion.",
         """\
 spark-fair tradeoff --input loans.csv --label outcome --favorable-label repaid \\
     --sensitive sex --id application_id --ratios 0.7,0.8,0.9 --output search""",

@@ -1,7 +1,7 @@
 """The settings of each job."""
 
 import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -16,6 +16,7 @@ from spark_fair.batch.settings.groups import (
     Settings,
     TrackingSettings,
 )
+from spark_fair.core.differences import DEFAULT_TOLERANCE
 
 _Prefix = Annotated[str, Field(pattern=r"^\w*$")]
 
@@ -43,13 +44,31 @@ class TrainSettings(TrackingSettings, GoalSettings):
 class TradeoffSettings(ClassifierSettings):
     """Trade-off"""
 
-    output: kinds.Name = setting(..., "DIR", "the folder for tradeoff.csv and tradeoff.html")
+    output: kinds.Name = setting(..., "DIR", "the folder for tradeoff.html, tradeoff.json and tradeoff.csv")
     ratios: kinds.NumberList = setting([], "R,R,...", "the impact ratios to fit")
     factors: kinds.NumberList = setting(
         [], "F,F,...", "or the covariance factors to fit (default: 1 down to 0, in tenths)"
     )
     min_impact_ratio: kinds.Ratio = setting(0.8, "RATIO", "the best model must meet this on held-out rows")
-    metric: QualityMetric = setting("accuracy", "", "what makes a model the best")
+    metric: QualityMetric = setting(
+        "accuracy", "", "what makes a model the best, and as good as the champion"
+    )
+    tolerance: kinds.NonNegative = setting(
+        DEFAULT_TOLERANCE, "X", "how much worse that metric may be in a model that is as good"
+    )
+    without_each_column: bool = setting(
+        False, "", "also fit the unconstrained model without each column in turn"
+    )
+
+    @property
+    def only_compares_champion(self) -> bool:
+        """A scorecard corrects the champion. Any classifier can be compared with it."""
+        return self.champion is not None and "championCol" not in self._declared
+
+    @property
+    def params(self) -> dict[str, Any]:
+        dropped = "championCol" if self.only_compares_champion else None
+        return {name: value for name, value in super().params.items() if name != dropped}
 
     @model_validator(mode="after")
     def _one_path(self) -> Self:

@@ -1,0 +1,157 @@
+"""The models that a search tries: the path's points, the model with no goal, and that without each column."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from pyspark.ml.linalg import DenseMatrix
+from pyspark.sql import DataFrame
+
+from spark_fair.engine.columns import column
+from spark_fair.engine.training_rows import vector_metadata
+from spark_fair.errors import InvalidInputError
+from spark_fair.stages.coefficient_bounds import by_position
+from spark_fair.stages.estimator import FairEstimator, request_of
+from spark_fair.stages.params import GoalParams
+from spark_fair.stages.request import FitRequest
+from spark_fair.stages.scorecard.request import ScorecardRequest
+
+DEFAULT_FACTORS = tuple(tenths / 10 for tenths in range(10, -1, -1))
+MAX_POINTS = 200
+SETTING_TITLES = {"covariance_factor": "Covariance factor", "min_impact_ratio": "Required ratio"}
+CHAMPION, UNCONSTRAINED = "champion", "unconstrained"
+
+Columns = Mapping[str, Sequence[int]]
+"""By column, the positions of its features in the vector."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    kind: Literal["goal", "unconstrained", "without_column"]
+    estimator: FairEstimator[Any]
+    """Trains the candidate on its own."""
+    request: FitRequest
+    """Trains it on the rows that the search has cached."""
+    value: float = math.nan
+    """Of the setting that the path varies."""
+    left_out: str | None = None
+
+    def as_python(self) -> str:
+        given = {
+            p.name: self.estimator.getOrDefault(p) for p in self.estimator.params if self.estimator.isSet(p)
+        }
+        arguments = ", ".join(f"{name}={_as_python(value)}" for name, value in given.items())
+        return f"{type(self.estimator).__name__}({arguments}).fit(train)"
+
+
+def _as_python(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_as_python(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | DenseMatrix):
+        items = value if isinstance(value, list) else value.values.tolist()
+        return "[" + ", ".join(map(_as_python, items)) + "]"
+    return f"float('{value}')" if value in (math.inf, -math.inf) else repr(value)
+
+
+def points_of(
+    estimator: FairEstimator[Any], factors: Iterable[float] | None, ratios: Iterable[float] | None
+) -> tuple[str, list[Candidate]]:
+    """The setting that the path varies, and its points."""
+    if factors is not None and ratios is not None:
+        raise InvalidInputError("A path runs over factors or over ratios, but both are given. Give one.")
+    if ratios is None:
+        argument, given = "factors", DEFAULT_FACTORS if factors is None else factors
+        setting, param, replaced = "covariance_factor", "covarianceFactor", {"covarianceBound": None}
+    else:
+        argument, given = "ratios", ratios
+        setting, param, replaced = "min_impact_ratio", "minImpactRatio", {}
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else []
+    if not 0 < len(values) <= MAX_POINTS or any(value is None for value in values):
+        raise InvalidInputError(f"{argument} is {given!r:.100}. Give a list of 1 to {MAX_POINTS} numbers.")
+    points = []
+    for value in values:
+        point = estimator.copy().setParams(maxLossIncrease=None, **replaced, **{param: value})
+        name = f"{SETTING_TITLES[setting].lower()} {point.getOrDefault(param):g}"
+        points.append(Candidate(name, "goal", point, request_of(point), point.getOrDefault(param)))
+    return setting, points
+
+
+def unconstrained_of(estimator: FairEstimator[Any]) -> Candidate:
+    unset = dict.fromkeys([*GoalParams.declarations(), "ratioConfidence"])
+    free = estimator.copy().setParams(**unset | {"covarianceBound": math.inf})
+    return Candidate(UNCONSTRAINED, "unconstrained", free, request_of(free))
+
+
+def without_each(unconstrained: Candidate, columns: bool | Columns, train: DataFrame) -> list[Candidate]:
+    estimator, request = unconstrained.estimator, unconstrained.request
+    fits: dict[str, tuple[FairEstimator[Any], FitRequest]]
+    if isinstance(request, ScorecardRequest):
+        _check_count(len(request.inputs.names))
+        fits = {
+            name: (_without_input(estimator, name), replace(request, left_out=(name,)))
+            for name in request.inputs.names
+        }
+    else:
+        fits = {
+            name: (each, request_of(each))
+            for name, each in _without_features(estimator, columns, train).items()
+        }
+    return [Candidate(f"without {name}", "without_column", *fit, left_out=name) for name, fit in fits.items()]
+
+
+def _check_count(columns: int) -> None:
+    if not 2 <= columns <= MAX_POINTS:
+        raise InvalidInputError(
+            f"Refitting without each column takes 2 to {MAX_POINTS} columns, and there are {columns:,}. "
+            "Turn it off, or change the columns."
+        )
+
+
+def _without_input(scorecard: FairEstimator[Any], column: str) -> FairEstimator[Any]:
+    def others(name: str) -> Any:
+        given = scorecard.getOrDefault(name)
+        kept = [each for each in given if each != column]
+        return ({each: given[each] for each in kept} if isinstance(given, dict) else kept) or None
+
+    by_column = ("inputCols", "categoricalCols", "specialValues", "monotone", "reasonText")
+    return scorecard.copy().setParams(**{name: others(name) for name in by_column})
+
+
+def _without_features(
+    linear: Any, columns: bool | Columns, train: DataFrame
+) -> dict[str, FairEstimator[Any]]:
+    """For each column, the estimator with that column's coefficients bounded to 0."""
+    width, names = vector_metadata(train, linear.getFeaturesCol())
+    if width is None:
+        vector = column(linear.getFeaturesCol())
+        width = max(
+            (len(row[0]) for row in train.where(vector.isNotNull()).select(vector).take(1)), default=0
+        )
+    _check_count(len(columns) if isinstance(columns, Mapping) else width)
+    if not isinstance(columns, Mapping):
+        columns = {names[index] if names else f"feature {index}": [index] for index in range(width)}
+    lower, upper = by_position(
+        linear.getLowerBoundsOnCoefficients(), linear.getUpperBoundsOnCoefficients(), names
+    )
+
+    def zeroed(bounds: tuple[float, ...], none: float, features: Sequence[int]) -> Any:
+        listed = [0.0 if index in features else bound for index, bound in enumerate(bounds or [none] * width)]
+        if names and len(set(names)) == len(listed):
+            return {name: bound for name, bound in zip(names, listed, strict=True) if bound != none}
+        return listed
+
+    for name, features in columns.items():
+        if not features or not set(features) <= set(range(width)):
+            raise InvalidInputError(
+                f"without_each_column gives '{name}' the features {features!r:.100}. Give positions in the "
+                f"vector, from 0 to {width - 1}."
+            )
+    return {
+        name: linear.copy().setParams(
+            lowerBoundsOnCoefficients=zeroed(lower, -math.inf, features),
+            upperBoundsOnCoefficients=zeroed(upper, math.inf, features),
+        )
+        for name, features in columns.items()
+    }
