@@ -135,7 +135,7 @@ def test_the_routes_that_need_no_spark_agree_on_many_draws():
         ]
         assert all(same(figure, expected) for figure in figures), (seed, figures, expected)
         assert (report.verdict == "none") == is_met, seed
-        assert list(summary.groups.finding) == list(report.groups.finding), seed
+        assert list(summary.groups.dropna(subset="group").finding) == list(report.groups.finding), seed
         assert list(summary.groups.exempt) == list(report.groups.exempt), seed
         if is_searched and not summary.degenerate:
             assert summary.goalMet == is_met, seed
