@@ -21,7 +21,8 @@ RELEASED = {
     for file in sorted((ROOT / "tests" / "fixtures").glob("*/examples.json"))
     for name, blocks in json.loads(file.read_text()).items()
 }
-EXAMPLES = {name: examples(name) for name in PAGES if examples(name)}
+# The walkthrough has a test of its own, among the deployment tests.
+EXAMPLES = {name: examples(name) for name in PAGES if examples(name) and name != "lending.md"}
 EXAMPLES |= {name: blocks for name, blocks in RELEASED.items() if blocks not in EXAMPLES.values()}
 
 
