@@ -62,8 +62,8 @@ def read_cells(
     _refuse_faults(found, layout, label, trusts_quotes="multiline" in map(str.lower, options))
     if layout.titles:
         log.info("Skipped %d row(s) above the table in %s.", len(layout.titles), label)
-    if layout.encoding == "cp1252":
-        log.info("Read %s as windows-1252. If accents look wrong, give --encoding.", label)
+    if not layout.encoding.startswith("utf"):
+        log.info("Read %s as %s. If accents look wrong, give --encoding.", label, layout.encoding)
     if found.totals:
         log.warning(
             "%s has a row that starts with 'Total'. It was read as data; remove it if it is a sum.", label

@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
-import charset_normalizer
+import chardet
 import clevercsv
 
 from spark_fair.batch.io.spelling import name_key
@@ -23,8 +23,11 @@ _DIALECT_LINES = 50
 _SEPARATORS = [",", ";", "\t", "|"]
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 _LONG_TEXT = re.compile(r"""([^,;\t|"\\\n]{30})[^,;\t|"\\\n]+""")
-# Guesses among other code pages are too often wrong to act on.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
+# Guesses among other code pages, or at the byte order of UTF-16, are too often wrong to act on.
+_ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1252", "cp1251", "cp1253"),
+]
 _NOT_TEXT = {
     b"PK\x03\x04": "a spreadsheet or a zip archive. Save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
@@ -53,9 +56,10 @@ def detect_layout(sample: bytes, file: str, settings: CsvSettings) -> CsvLayout 
     for signature, kind in _NOT_TEXT.items():
         if sample.startswith(signature):
             raise InvalidInputError(f"{file} is not CSV: it is {kind}.")
-    if is_cut := len(sample) >= SAMPLE_BYTES:  # perhaps inside a character, so end it on a whole one
-        sample = sample[: next((end for end in range(SAMPLE_BYTES, 0, -4) if sample[end - 1] < 128), None)]
-    encoding = _encoding(sample, file, settings.encoding)
+    named = settings.encoding or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    if named is None:
+        raise InvalidInputError(f"{file} does not look like text. Give --encoding, or save it as UTF-8.")
+    encoding, is_cut = codecs.lookup(named).name.removesuffix("-sig"), len(sample) >= SAMPLE_BYTES
     text = sample.decode(encoding, errors="replace").lstrip("\ufeff")
     separator, escape = _dialect(text, settings.separator)
     reader = csv.reader(
@@ -86,19 +90,6 @@ def detect_layout(sample: bytes, file: str, settings: CsvSettings) -> CsvLayout 
         header=first if has_header else None,
         has_quoted_newline=any("\n" in cell or "\r" in cell for record in records for cell in record),
     )
-
-
-def _encoding(sample: bytes, file: str, given: str | None) -> str:
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    # They come best first, by how much they look like prose, which the UTF-8 of "≥65" does not.
-    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-    if given and not (match and match.bom):
-        return given.removesuffix("-sig")
-    if match is None:
-        raise InvalidInputError(
-            f"{file} is not UTF-8, UTF-16 or windows-1252 text. Give --encoding, or save it as UTF-8."
-        )
-    return codecs.lookup(match.encoding).name
 
 
 def _dialect(text: str, given: str | None) -> tuple[str, str]:

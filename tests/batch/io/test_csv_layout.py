@@ -21,7 +21,7 @@ def layout_of(content, **settings):
 
 @given(
     separator=st.sampled_from(",;\t|"),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]),
     line_end=st.sampled_from(["\n", "\r\n", "\r"]),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     titles=st.lists(
@@ -66,6 +66,22 @@ def test_utf8_that_looks_unlike_prose_is_still_utf8(value):
     assert layout_of(TABLE.replace("Zürich", value)).encoding == "utf-8"
 
 
+@pytest.mark.parametrize(("city", "encoding"), [("Нижний Новгород", "cp1251"), ("Αθήνα", "cp1253")])
+def test_other_alphabets_are_not_taken_for_accents(city, encoding):
+    assert layout_of(TABLE.replace("Zürich", city).encode(encoding)).encoding == encoding
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5, 20])
+def test_utf16_with_no_bom_is_read_rightly_or_asks_for_its_encoding(rows):
+    encoding = "utf-16-le"
+    content = (TABLE + '4,"12,5",Zürich,F\n' * rows).encode(encoding)
+    try:
+        assert layout_of(content).names == NAMES
+    except InvalidInputError as refusal:
+        assert "Give --encoding" in str(refusal)
+    assert layout_of(content, encoding=encoding).names == NAMES
+
+
 def test_a_character_cut_by_the_end_of_the_sample_is_still_utf8():
     content = (TABLE + "4,1," + "é" * SAMPLE_BYTES).encode()
     assert {layout_of(content[:end]).encoding for end in (SAMPLE_BYTES, SAMPLE_BYTES + 1)} == {"utf-8"}
@@ -78,7 +94,7 @@ def test_a_character_cut_by_the_end_of_the_sample_is_still_utf8():
         (TABLE.split("\n", 1)[1], {"columns": "a,b"}, "2 names.*4 fields"),
         (TABLE, {"columns": "a,b,c,d"}, "may be a header"),
         (TABLE.replace("city", "Sex "), {}, "more than one column named 'sex'"),
-        (TABLE.replace("Zürich", "Нижний Новгород").encode("cp1251"), {}, "Give --encoding"),
+        (bytes(range(256)), {}, "Give --encoding"),
         (b"PK\x03\x04\x14\x00", {}, "spreadsheet"),
     ],
 )
