@@ -1,9 +1,11 @@
 """Every route from decisions to a ratio gives the same figure and verdict, and they are the stated rule's."""
 
 import inspect
+import json
 import warnings
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ import pytest
 from spark_fair.audit import audit
 from spark_fair.audit.run import audit_cells
 from spark_fair.audit.settings import AuditRequest
+from spark_fair.batch.examples.loans import loan_applications
 from spark_fair.batch.training import gate
 from spark_fair.classification import FairLogisticRegression
 from spark_fair.core.comparison import Comparison
@@ -22,6 +25,7 @@ from spark_fair.evaluation import FairnessEvaluator
 from spark_fair.stages.summary import summarize
 from spark_fair.tradeoff import tradeoff
 from spark_fair.tradeoff.measures import Measures
+from tests.batch.conftest import LOAN_FLAGS, run
 from tests.problems import Problem
 
 LABELS = {"selection": [None], "opportunity": [1], "odds": [1, 0]}
@@ -135,8 +139,9 @@ def test_the_routes_that_need_no_spark_agree_on_many_draws():
         ]
         assert all(same(figure, expected) for figure in figures), (seed, figures, expected)
         assert (report.verdict == "none") == is_met, seed
-        assert list(summary.groups.dropna(subset="group").finding) == list(report.groups.finding), seed
-        assert list(summary.groups.exempt) == list(report.groups.exempt), seed
+        named = summary.groups.dropna(subset="group")
+        assert list(named.finding) == list(report.groups.finding), seed
+        assert list(named.exempt) == list(report.groups.exempt), seed
         if is_searched and not summary.degenerate:
             assert summary.goalMet == is_met, seed
         if len(fit.ratio.low) and expected is not None:
@@ -193,3 +198,26 @@ def test_the_routes_through_spark_agree(spark, seed, params):
     assert figures == pytest.approx([expected] * 4, abs=1e-11)
     assert expected != by_the_book(people, "selection", {}), "the draw must tell the settings apart"
     assert (report.verdict == "none") == (expected >= REQUIRED)
+
+
+def test_a_version_trained_beside_an_exempt_attribute_passes_with_the_audits_ratio(spark, tmp_path):
+    loans = loan_applications(1_500, seed=3)
+    loans.assign(veteran=np.where(loans.index % 90, "no", "yes")).to_parquet(tmp_path / "loans.parquet")
+    done = run(
+        *("train", "--input", tmp_path / "loans.parquet", *LOAN_FLAGS, "--sensitive", "veteran"),
+        *(
+            "--store",
+            tmp_path / "store",
+            "--selection-rate",
+            0.6,
+            "--gate-ratio",
+            0.6,
+            "--min-impact-ratio",
+            0.9,
+        ),
+    )
+    assert (done.status, done.json["verdict"]) == (0, "pass"), done.err
+    report = json.loads(Path(done.json["report"]).with_suffix(".json").read_text())
+    rates = [group["rate"] for group in report["groups"] if group["attribute"] == "sex"]
+    assert done.json["metrics"]["impactRatio"] == pytest.approx(min(rates) / max(rates))
+    assert "veteran 'yes'" in done.err

@@ -9,7 +9,7 @@ import numpy as np
 from pyspark.ml.classification import LinearSVC, LogisticRegression
 from pyspark.sql import DataFrame
 
-from benchmarks import adult, card_scoring, monitoring, peers, scorecard
+from benchmarks import adult, card_scoring, explaining, monitoring, peers, scorecard
 from benchmarks.timing import Contender
 from benchmarks.workloads import Workloads
 from spark_fair.audit import audit
@@ -185,6 +185,7 @@ CONTESTS: dict[str, tuple[str, Callable[[Workloads], list[Contender]]]] = {
     "transform": ("scoring the dense and sparse sets", _transform),
     "audit": ("20M decisions by sex, race and their crossing", _audit),
     "monitor": ("whole jobs on 2M loans in Parquet, by month and two attributes", monitoring.contest),
+    "explain": ("2M decisions by race, with 7 numeric and 3 categorical controls", explaining.contenders),
     "layouts": ("2M × 20 in memory; logistic, zero covariance", _layouts),
     "fairlearn": ("Adult", partial(_single_machine, "fairlearn", 1)),
     "fairlearn10": ("Adult × 10", partial(_single_machine, "fairlearn", 10)),

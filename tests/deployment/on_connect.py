@@ -25,6 +25,7 @@ from spark_fair.classification import (
 from spark_fair.engine.connect_route import ConnectRoute
 from spark_fair.errors import InvalidInputError, SparkFairError
 from spark_fair.evaluation import FairnessEvaluator
+from spark_fair.explain import explain
 from spark_fair.feature import KernelFeatures
 from spark_fair.reasons import add_reasons
 from spark_fair.scorecard import FairScorecard, FairScorecardModel
@@ -196,7 +197,9 @@ def test_bad_training_rows_are_named_and_the_cache_is_released(rows, persisted):
 
 def test_audits_the_evaluator_and_reasons_agree_with_numpy(rows, model):
     scored, favorable = model.transform(rows), margins(model) > 0
-    for result in (audit(scored, sensitive=["group"], label="label"), model.evaluate(rows)):
+    explanation = explain(scored, controls="label", sensitive="group")
+    assert (explanation.adjusted.low < explanation.adjusted.high).all()
+    for result in (audit(scored, sensitive=["group"], label="label"), model.evaluate(rows), explanation):
         np.testing.assert_allclose(result.groups.sort_values("group").rate, PROBLEM.rates(favorable, "group"))
     assert FairnessEvaluator(sensitiveCols=["group"]).evaluate(scored) == pytest.approx(
         PROBLEM.ratio(favorable)

@@ -33,7 +33,6 @@ def build_manifest(
     warnings: list[str],
 ) -> dict[str, Any]:
     checks = [*holdout.checks, *comparisons(serving, holdout.metrics, settings)]
-    ratios: list[Any] = [check.value for check in checks if check.name.startswith("ratio")]
     label_type = data.train.schema[data.outcomes.column].dataType
     keeps_type = isinstance(label_type, T.NumericType | T.BooleanType)
     groups = holdout.report.groups[
@@ -49,7 +48,7 @@ def build_manifest(
                 "compared_with": serving and serving.version,
                 "checks": [asdict(check) for check in checks],
             },
-            "metrics": {"impactRatio": None if None in ratios else min(ratios), **holdout.metrics},
+            "metrics": {"impactRatio": holdout.report.impact_ratio, **holdout.metrics},
             "in_service": serving and asdict(serving),
             "champion": holdout.champion,
             "rows": data.counts,
