@@ -16,6 +16,8 @@ from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import DemoSettings
 from spark_fair.batch.settings.parsing import parse
+from spark_fair.card.definition import Card
+from spark_fair.card.table import points_table
 from spark_fair.errors import InvalidInputError, SparkFairError
 from spark_fair.report import formats
 from spark_fair.report.tables import TextTable
@@ -77,7 +79,7 @@ def _audit_the_past(folder: Path) -> dict[str, Any]:
 
 
 def _train(folder: Path, before: dict[str, Any]) -> dict[str, Any]:
-    heading = "2. Train a fair model that approves as many, and check it on held-out rows"
+    heading = "2. Train a fair scorecard that approves as many, and check it on held-out rows"
     trained = _job(heading, "train", folder, input="history.csv", store="store")
     after = json.loads(Path(trained["report"]).with_suffix(".json").read_text(encoding="utf-8"))
     now = {(group["attribute"], group["group"]): group for group in after["groups"]}
@@ -93,7 +95,24 @@ def _train(folder: Path, before: dict[str, Any]) -> dict[str, Any]:
         for old in before["groups"]
     )
     _say(f"The gate's verdict is {trained['verdict']}, so version {trained['in_service']} is in service.")
+    _show_the_card(Path(trained["report"]).with_name("manifest.json"))
     return trained
+
+
+def _show_the_card(manifest: Path) -> None:
+    card = Card.from_json(json.loads(manifest.read_text(encoding="utf-8"))["card"])
+    _say(
+        f"\nEveryone starts at {card.base_points:.2f} points, and needs {card.cutoff_points:.2f}. "
+        "The goal gave income less weight, but may not reverse it:\n"
+    )
+    _show(
+        {
+            "income": row.bin,
+            "points": formats.signed(row.points, 2),
+            "without the goal": formats.signed(row.unconstrained_points, 2),
+        }
+        for row in points_table(card).query("column == 'income' and count > 0").itertuples()
+    )
 
 
 def _compare_goals(folder: Path) -> str:
@@ -119,8 +138,8 @@ def _score(folder: Path) -> None:
         {
             "application": row.application_id,
             "predicted outcome": row.decision,
-            "score": formats.decimal(row.score, 2),
-            "reasons for declining": "" if row.reasons is None else ", ".join(row.reasons),
+            "points": formats.decimal(row.points, 2),
+            "reasons for declining": "" if row.reasons is None else "; ".join(row.reasons),
         }
         for row in decisions.groupby("decision").head(3).itertuples()
     )
