@@ -68,6 +68,7 @@ def test_a_model_shows_its_card_and_audits_itself(model, rows):
         "unconstrained_points",
     ]
     assert model.directions == {"income": 1, "age": 0, "months_since": 1}
+    assert model.summary.ratioScope == "population"
     report = model.evaluate(rows.withColumn("points", F.lit(1)))
     assert report.groups.impact_ratio.min() == pytest.approx(model.summary.impactRatio)
     assert f"{model.basePoints:.2f}".rstrip("0") in model.toCSV()
@@ -78,6 +79,7 @@ def test_a_model_shows_its_card_and_audits_itself(model, rows):
         model.compareWithChampion(rows)
 
 
+@pytest.mark.filterwarnings("ignore:The covariance bound holds")
 def test_distributed_passes_over_any_partitions_reach_the_card_that_one_machine_finds(rows):
     params = {**PARAMS, "covarianceFactor": 0.5, "monotone": {"income": 1, "age": 0, "months_since": 0}}
     remote = FairScorecard(**params, warmStartRows=1500).fit(rows.repartitionByRange(5, "income")).card

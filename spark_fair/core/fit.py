@@ -249,15 +249,17 @@ class Fitter:
         is_moved = decided.solution is not unconstrained
         theta = bounds.box.clipped(decided.solution.theta)
         decided = replace(decided, solution=replace(decided.solution, theta=theta))
-        rule = self._rule(decided)
+        rule, rule_before = self._rule(decided), self._rule(before)
         if self.learner.grid is not None:
             rounding = Rounding(
                 self.learner.grid, self.moments.means, goal, ratio, covariances, bounds.limits
             )
             rule = yield from rounding.of(rule)
+            # Where the goal changed nothing, rounding must not pass for its work.
+            rule_before = rule_before if is_moved else rule
         expecting = new_people.expect(self.coordinates.linear(theta), decided.cut, is_moved, decided.optimism)
         (rule, decisions), expectation = yield from together(
-            [self._count(goal, rule, decided, before), expecting]
+            [self._count(goal, decided, rule, rule_before), expecting]
         )
         return Fit(
             learner=self.learner,
@@ -279,7 +281,7 @@ class Fitter:
             covariance_factor=factor,
             unconstrained_covariances=covariances.matrix @ unconstrained.theta,
             unconstrained_objective=unconstrained.value,
-            unconstrained=self.coordinates.model(unconstrained.theta),
+            unconstrained=rule_before.model,
             held_features=self.coordinates.varying[np.flatnonzero(bounds.box.at_bound(theta))],
             bounds_contradict_goal=bounds.is_contradictory,
             share_without_ratio=decided.share_without_ratio,
@@ -330,11 +332,8 @@ class Fitter:
         model = self.coordinates.model(decided.solution.theta)
         return Rule.at_cut(model, decided.cut, self.learner.loss == "logistic")
 
-    def _count(
-        self, goal: Goal, rule: Rule, decided: Decided, unconstrained: Decided
-    ) -> Steps[tuple[Rule, Decisions]]:
+    def _count(self, goal: Goal, decided: Decided, rule: Rule, before: Rule) -> Steps[tuple[Rule, Decisions]]:
         last_move = decided.solution.last_move if self.learner.reg_param == 0 else None
-        before = self._rule(unconstrained)
         task = DecisionTask(
             rule,
             before,

@@ -16,7 +16,10 @@ from spark_fair.stages.scorecard.inputs import Bins
 def card_of(fit: Fit, bins: Bins, favorable_rates: Array, scale: Scale, reasons: Mapping[str, str]) -> Card:
     model, moments = fit.rule.model, fit.moments
     assert isinstance(model, RoundedModel)
-    ticks, unconstrained = model.ticks, Ticks.of(fit.unconstrained, model.grid, moments.means)
+    ticks = model.ticks
+    unconstrained = (
+        ticks if fit.unconstrained is model else Ticks.of(fit.unconstrained, model.grid, moments.means)
+    )
     towards_favor = 1 if fit.goal.favorable_label else -1
     directions = {run.start: sign for run, sign in zip(fit.learner.runs, fit.directions, strict=True)}
     figures = np.array(

@@ -52,6 +52,13 @@ def test_without_goal_or_penalty_the_points_are_scikit_learns_on_the_same_bins()
     np.testing.assert_allclose(points_by_hand(card, ROWS), 500 + 20 * expected / math.log(2), atol=0.1)
 
 
+def test_rounding_is_not_reported_as_the_work_of_a_goal_that_changed_nothing():
+    fitted = fit(minImpactRatio=0.1, selectionRate=0.6, pointsToDoubleOdds=1)
+    table, rows = points_table(fitted.card), fitted.fit.decisions.counts.rows
+    assert table.points.equals(table.unconstrained_points)
+    assert not rows["gained"].any() and (rows["favorable"] == rows["favorable_before"]).all()
+
+
 def test_unnamed_numbers_keep_the_direction_that_the_data_shows():
     card = fit(minImpactRatio=0.97, selectionRate=0.6).card
     assert [part.direction for part in card.characteristics] == [1, 0, 1, 0]
@@ -91,7 +98,7 @@ def test_rates_are_weighted_and_rows_without_weight_have_no_say():
 @pytest.mark.parametrize("goal", [{}, {"selectionRate": 0.6}], ids=["threshold", "share"])
 def test_the_goal_holds_on_the_rounded_card_even_on_a_coarse_scale(seed, goal):
     table = applicants(1500, seed)
-    fitted = fit(table, minImpactRatio=0.9, pointsToDoubleOdds=1, maxBins=4, **goal)
+    fitted = fit(table, minImpactRatio=0.9, ratioScope="training", pointsToDoubleOdds=1, maxBins=4, **goal)
     favored = points_by_hand(fitted.card, table) >= fitted.card.cutoff_points
     assert ratio_of(favored, table) == pytest.approx(Diagnostics(fitted.fit).ratio, abs=1e-12)
     assert ratio_of(favored, table) >= 0.9
