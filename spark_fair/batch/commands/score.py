@@ -23,6 +23,7 @@ from spark_fair.batch.runtime.result import Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import ScoreSettings
 from spark_fair.batch.settings.monitoring import AlertSettings
+from spark_fair.batch.store import records
 from spark_fair.batch.store.choice import version_to_use
 from spark_fair.batch.store.scorer import DECISION, POINTS, REASONS, SCORE, Scorer
 from spark_fair.batch.store.versions import ModelStore
@@ -38,6 +39,8 @@ def run(settings: ScoreSettings) -> Result:
     with job_session("score", settings) as spark:
         store = ModelStore(files.locate_setting(spark, settings.store))
         version = version_to_use(store, settings.version)
+        # Taken with the version and as finely as the history's times, so that `models show --at` finds it.
+        now = datetime.datetime.fromisoformat(records.now())
         manifest = store.manifest(version)
         if "missing_value" not in settings.model_fields_set:
             # A placeholder such as -999 must not become a number just because tonight's flags omit it.
@@ -45,7 +48,6 @@ def run(settings: ScoreSettings) -> Result:
         address = resolve(settings.output, settings.output_format, settings.output_option, "--output")
         sink = Sink(spark, address, settings.output_mode, input_addresses(settings))
         df = select_rows(read_input(spark, settings, _kinds(manifest)), settings)
-        now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
         added = _added_columns(df, manifest, settings, now if _adds_time(df, sink, settings) else None)
         scorer = Scorer.from_store(store, version)
         profile = TrainingProfile.load(store.folder(version))

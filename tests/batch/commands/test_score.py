@@ -3,7 +3,11 @@ import json
 import pandas as pd
 import pytest
 
+from spark_fair.batch.commands import score as score_command
+from spark_fair.batch.io.files import LocalLocation
+from spark_fair.batch.store.versions import ModelStore
 from tests.batch.conftest import LOAN_FLAGS
+from tests.batch.store.made_up import add
 
 
 @pytest.fixture
@@ -172,3 +176,18 @@ def test_a_database_trains_and_scores_and_its_password_is_written_nowhere(
     assert password not in str(runs) and not any(password.encode() in content for content in stored)
     manifest = json.loads(next(tmp_path.glob("store/versions/*/manifest.json")).read_text())
     assert manifest["settings"]["input"] == [url]
+
+
+def test_the_time_of_scoring_finds_its_version_though_another_was_promoted_during_the_read(
+    job, store, loans_csv, tmp_path, monkeypatch
+):
+    opened, read_input = ModelStore(LocalLocation(store)), score_command.read_input
+
+    def read_after_a_promotion(*arguments):
+        opened.promote(add(opened), "nightly", "passed")
+        return read_input(*arguments)
+
+    monkeypatch.setattr(score_command, "read_input", read_after_a_promotion)
+    scored = job("score", "--store", store, "--input", loans_csv, "--output", tmp_path / "out").json
+    shown = job("models", "show", "--store", store, "--at", scored["scored_at"]).json
+    assert shown["version"] == scored["version"] != opened.in_service()
