@@ -6,6 +6,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,9 @@ from spark_fair.batch.runtime.storage_errors import storage_errors_explained
 from spark_fair.batch.settings.jobs import ModelsSettings
 from spark_fair.batch.store.export import check_is_scorecard, exported
 from spark_fair.batch.store.history import ServiceEvent
-from spark_fair.batch.store.scorer import Scorer
+from spark_fair.batch.store.scorer import Scorer, check_pipeline_files
 from spark_fair.batch.store.versions import ModelStore, StoreHeldError
-from spark_fair.errors import InvalidInputError
+from spark_fair.errors import InvalidInputError, SparkFairError
 from spark_fair.report.tables import TextTable
 
 log = logging.getLogger(__name__)
@@ -105,7 +106,9 @@ def _export(store: ModelStore, settings: ModelsSettings) -> Result:
     if version != store.in_service():
         verdict = manifest["gate"]["verdict"]
         log.warning("Version %s is not in service. The gate's verdict on it was: %s.", version, verdict)
-    text = exported(_load(store, version, settings).classifier.card, manifest, settings)
+    with job_session("models", settings):
+        card = Scorer.from_store(store, version).classifier.card
+    text = exported(card, manifest, settings)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a level that was printed as an escape would match no row
     return Result({"version": version}, text=text.removesuffix("\n"))
@@ -126,11 +129,10 @@ def _in_service_at(store: ModelStore, moment: datetime.datetime) -> str:
 
 
 def _promote(store: ModelStore, settings: ModelsSettings) -> Result:
-    version, in_service = settings.version, store.in_service()
+    version = settings.version
     assert version is not None
     gate = store.manifest(version)["gate"]
     has_passed = gate["verdict"] == "pass"
-    refusal = Result({"in_service": in_service, "promoted": False}, ExitStatus.NOT_PASSED)
     if not has_passed and not settings.override:
         faults = [
             f"{check['name']}: {check['detail']}" for check in gate["checks"] if check["verdict"] != "pass"
@@ -138,26 +140,31 @@ def _promote(store: ModelStore, settings: ModelsSettings) -> Result:
         log.error(
             "The gate's verdict on %s is %s. %s %s", version, gate["verdict"], " ".join(faults), _OVERRIDE
         )
-        return refusal
-    _load(store, version, settings)
+        return _not_promoted(store)
+    _check_loads(store, version, settings)
+    in_service = store.in_service()  # only now, since a nightly run may have ended while Spark started
     reason = settings.reason or "Passed the gate."
     if is_stale := in_service not in (None, version, gate["compared_with"]):
         caveat = f"The gate compared it with {gate['compared_with'] or 'no model'}, not with {in_service}."
         log.warning("Version %s may be worse than the one in service. %s", version, caveat)
         reason += f" ({caveat})"
-    is_override = settings.override and (not has_passed or store.hold_in_force() is not None)
+    is_override = settings.override and (not has_passed or store.is_held())
     try:
         event = store.promote(version, settings.by, reason, override=is_override)
     except StoreHeldError as error:
         log.error("Version %s was not promoted. %s %s", version, error, _OVERRIDE)
-        return refusal
+        return _not_promoted(store)
     facts = {"promoted": True, "compared_with": gate["compared_with"], "comparison_is_stale": is_stale}
     return _changed(store, event, facts)
 
 
+def _not_promoted(store: ModelStore) -> Result:
+    return Result({"in_service": store.in_service(), "promoted": False}, ExitStatus.NOT_PASSED)
+
+
 def _roll_back(store: ModelStore, settings: ModelsSettings) -> Result:
     reason = settings.reason or "No reason was given."
-    event = store.roll_back(settings.by, reason, check=lambda version: _load(store, version, settings))
+    event = store.roll_back(settings.by, reason, check=lambda version: _check_loads(store, version, settings))
     if not event.held_by:
         log.warning("The next `train --promote` may replace %s. `models hold` keeps it.", event.version)
     return _changed(store, event, {})
@@ -172,15 +179,21 @@ def _set_hold(store: ModelStore, settings: ModelsSettings) -> Result:
     return _changed(store, event, {})
 
 
-def _load(store: ModelStore, version: str, settings: ModelsSettings) -> Scorer:
-    """As `score` will, so that a version that cannot decide never goes into service."""
-    with job_session("models", settings):
-        return Scorer.from_store(store, version)
+def _check_loads(store: ModelStore, version: str, settings: ModelsSettings) -> None:
+    """Load it as `score` will. A rollback is urgent, so a machine without Java checks the files instead."""
+    store.manifest(version)
+    with ExitStack() as session:
+        try:
+            session.enter_context(job_session("models", settings))
+        except SparkFairError as error:
+            check_pipeline_files(store.folder(version))
+            log.warning("The files of version %s are there, but it was not loaded. %s", version, error)
+        else:
+            Scorer.from_store(store, version)
 
 
 def _changed(store: ModelStore, event: ServiceEvent, facts: dict[str, Any]) -> Result:
-    is_held = store.hold_in_force() is not None
-    return Result({"in_service": event.version, "held": is_held, **facts, **_recorded(event)})
+    return Result({"in_service": event.version, "held": store.is_held(), **facts, **_recorded(event)})
 
 
 def _status(version: str, in_service: str | None, served: set[str | None]) -> str:

@@ -1,5 +1,6 @@
 """A stored version, loaded and ready to decide."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,10 +50,7 @@ class Scorer:
         try:
             preparation, classifier = PipelineModel.load((folder / "pipeline").uri).stages
         except Exception as error:  # what PySpark raises depends on where the damage is
-            raise InvalidInputError(
-                f"The pipeline in {folder} cannot be loaded: {cause(error)} Restore it from a backup, or "
-                "choose another version with `spark-fair models promote`."
-            ) from None
+            raise _unloadable(folder, error) from None
         assert isinstance(preparation, FeaturePreparationModel)
         return cls(preparation, classifier, derivations)
 
@@ -85,6 +83,30 @@ class Scorer:
         if isinstance(self.preparation, ColumnPreparationModel):
             return _by_card(self.preparation, model, df, reasons)
         return _by_coefficients(self.preparation, model, df, reasons)
+
+
+def check_pipeline_files(folder: Location) -> None:
+    """Where Spark cannot load a version: refuse one whose stages are gone or cut short."""
+
+    def metadata(stage: Location) -> Any:
+        parts = stage / "metadata"
+        texts = [(parts / name).read_text() for name in parts.names() if name.startswith("part-")]
+        if not texts:
+            raise FileNotFoundError(f"{parts} is missing or empty")
+        return json.loads("".join(texts))
+
+    try:
+        for index, uid in enumerate(metadata(folder / "pipeline")["paramMap"]["stageUids"]):
+            metadata(folder / "pipeline" / "stages" / f"{index}_{uid}")
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise _unloadable(folder, error) from None
+
+
+def _unloadable(folder: Location, error: Exception) -> InvalidInputError:
+    return InvalidInputError(
+        f"The pipeline in {folder} cannot be loaded: {cause(error)} Restore it from a backup, or "
+        "choose another version with `spark-fair models promote`."
+    )
 
 
 def _by_card(

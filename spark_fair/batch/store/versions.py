@@ -28,6 +28,7 @@ from spark_fair.errors import InvalidInputError, SparkFairError
 log = logging.getLogger(__name__)
 
 _COMMITTED = "COMMITTED"
+_CLOCK_SKEW = datetime.timedelta(days=1)  # between the machines that write to one store
 _VERSION_NAME = re.compile(r"[\w-]+")
 _MANIFEST_KEYS = {"version", "created", "run_id", "gate", "metrics", "rows", "label", "input", "groups"}
 
@@ -121,8 +122,19 @@ class ModelStore:
         last = self.service.last()
         return self.service.event(last.held_by) if last and last.held_by else None
 
+    def is_held(self) -> bool:
+        last = self.service.last()
+        return bool(last and last.held_by)
+
     def has_served(self, version: str) -> bool:
-        return any(event.version == version for event in self.service.backwards(self.service.last()))
+        """The history is read back only to when the version was made, so older damage stops nothing."""
+        made = datetime.datetime.fromisoformat(self.manifest(version)["created"])
+        for event in self.service.backwards(self.service.last()):
+            if event.version == version:
+                return True
+            if datetime.datetime.fromisoformat(event.at) < made - _CLOCK_SKEW:
+                break
+        return False
 
     def promote(self, version: str, by: str | None, reason: str, *, override: bool = False) -> ServiceEvent:
         """Put a version in service, whatever is there now."""

@@ -55,7 +55,7 @@ def conclude(
         "report": str(store.folder(version) / "report.html"),
         "promoted": promoted,
         "in_service": in_service,
-        "held": store.hold_in_force() is not None,
+        "held": store.is_held(),
         "repeated": False,
         "metrics": manifest["metrics"],
         "compared": compared

@@ -1,6 +1,8 @@
 import errno
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -23,7 +25,7 @@ def opened(root):
 @pytest.fixture
 def made_up(tmp_path, monkeypatch):
     """A store whose second version has replaced its first, and whose third waits. None has a pipeline."""
-    monkeypatch.setattr(models_command, "_load", lambda store, version, _: store.manifest(version))
+    monkeypatch.setattr(models_command, "_check_loads", lambda store, version, _: store.manifest(version))
     store = ModelStore.open_or_create(LocalLocation(tmp_path / "store"))
     versions = []
     for _ in range(2):
@@ -59,6 +61,23 @@ def test_promoting_an_old_pass_says_that_it_was_compared_with_another_model(made
     models("rollback", root)
     fresh = models("promote", root, "--version", second)
     assert not fresh.json["comparison_is_stale"] and not fresh.err
+
+
+def test_a_promotion_made_while_the_version_loads_makes_its_comparison_stale(made_up, monkeypatch):
+    root, (_, _, third) = made_up
+    monkeypatch.setattr(models_command, "_check_loads", lambda store, *_: store.promote(add(store), "", ""))
+    assert models("promote", root, "--version", third).json["comparison_is_stale"]
+
+
+def test_a_rollback_under_a_damaged_hold_is_not_reported_as_refused(made_up):
+    root, (first, _, third) = made_up
+    store = opened(root)
+    hold = store.set_hold(True, "ann", "wait")
+    store.promote(third, "ann", "the fix", override=True)
+    store.roll_back("ann", "no fix")
+    store.promote(first, "ann", "older", override=True)
+    (root / "service" / f"{hold.number:08d}.json").write_text("")
+    assert models("rollback", root).json["held"]
 
 
 def test_show_finds_the_version_that_was_in_service_at_a_time():
@@ -145,3 +164,23 @@ def test_a_version_is_loaded_before_it_goes_into_service(job, tmp_path, damage):
     for flags in (["rollback"], ["promote", "--version", first]):
         message = job("models", *flags, "--store", root).refusal()
         assert first in message and "backup" in message and opened(root).in_service() == before
+
+
+def test_a_local_store_is_rolled_back_without_java_but_not_to_a_version_cut_short(tmp_path):
+    root = shutil.copytree(FIRST_RELEASE / "several-versions" / "store", tmp_path / "store")
+    first, before = opened(root).versions()[0], opened(root).in_service()
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYSPARK_G")}
+
+    def roll_back():
+        command = [sys.executable, "-m", "spark_fair.batch", "models", "rollback", "--store", root]
+        no_java = environment | {"JAVA_HOME": str(tmp_path / "absent")}
+        return subprocess.run(command, env=no_java, capture_output=True, text=True, check=False)
+
+    part = next(root.glob(f"versions/{first}/pipeline/stages/1_*/metadata/part-*"))
+    whole = part.read_text()
+    part.write_text(whole[:200])
+    refused = roll_back()
+    assert (refused.returncode, opened(root).in_service()) == (2, before) and "backup" in refused.stderr
+    part.write_text(whole)
+    done = roll_back()
+    assert (done.returncode, opened(root).in_service()) == (0, first) and "not loaded" in done.stderr

@@ -2,6 +2,7 @@
 
 import json
 
+from spark_fair.batch.store.records import now
 from tests.shared_data import ROOT
 
 FIRST_RELEASE = ROOT / "tests" / "fixtures" / "1.0.0"
@@ -12,4 +13,5 @@ def add(store, run_id=None, compared_with=None):
     version = store.new_version()
     gate = {**_MANIFEST["gate"], "compared_with": compared_with}
     manifest = {key: value for key, value in _MANIFEST.items() if key not in ("format_version", "written_by")}
-    return store.commit(version, {**manifest, "version": version, "gate": gate, "note": "é"}, run_id)
+    own = {"version": version, "created": now(), "gate": gate, "note": "é"}
+    return store.commit(version, manifest | own, run_id)

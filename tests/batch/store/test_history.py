@@ -58,6 +58,19 @@ def test_the_history_says_what_was_in_service_on_each_night(tmp_path, monkeypatc
     assert [event and event.version for event in events] == [None, first, first, second, first, first]
 
 
+def test_a_retry_learns_whether_its_version_has_served_though_an_old_event_is_lost(tmp_path, monkeypatch):
+    store = new_store(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(history, "now", lambda: "2020-01-01T00:00:00.000+00:00")
+        for _ in range(2):
+            store.promote(add(store), "nightly", "passed")
+    undone, waiting = add(store), add(store)
+    store.promote(undone, "nightly", "passed")
+    store.roll_back("ann", "wrong")
+    (tmp_path / "service" / "00000001.json").unlink()
+    assert store.has_served(undone) and not store.has_served(waiting)
+
+
 @pytest.mark.parametrize("note", [None, "", "1", "-4", "99", "junk"])
 def test_the_note_of_the_latest_event_is_only_a_hint(tmp_path, note):
     store = new_store(tmp_path)
