@@ -48,10 +48,16 @@ def grouped_rows(rows: MonitoredRows, version: WatchedVersion) -> GroupedRows:
         for label in compared_labels(trained["parity"], _LABEL)
         for name in attributes.compared(trained["intersectional"])
     ]
+    shown = [name for name in request.attributes if name != PERIOD]
+    if ungated := [name for name in shown if (name, None) not in gated]:
+        notes.append(
+            f"The ratio among all rows by {formats.listed(ungated)} is shown, but raises no alert: this "
+            "version's gate judges others."
+        )
     return GroupedRows(
         counting.select_rows(df.withColumns(tidy), request, also={"period": F.col(PERIOD)}),
         request,
-        [name for name in request.attributes if name != PERIOD],
+        shown,
         gated,
         version.scorer.classifier.hasParam("probabilityCol"),
         notes,
@@ -106,9 +112,7 @@ def _coded_label(rows: MonitoredRows, values: Values) -> tuple[Column, list[str]
             "If they have one, give it with --favorable-label or --unfavorable-label."
         )
     if not rows.label or not any(sides):
-        return F.lit(None).cast("double"), [
-            *notes,
-            "No outcomes have arrived, so there is no AUC or calibration.",
-        ]
+        notes.append("No outcomes have arrived, so there is no AUC or calibration.")
+        return F.lit(None).cast("double"), notes
     is_favorable, is_unfavorable = (Outcomes(rows.label, side, [], values).coded(rows.df) for side in sides)
     return F.when(is_favorable + is_unfavorable == 1, is_favorable), notes

@@ -54,6 +54,13 @@ def monitored_rows(spark: SparkSession, given: MonitorSettings, version: Watched
             df = df.withColumnRenamed(matches[0], name)  # so that "Sex" is compared with training's "sex"
     settings, not_checked = _without_absent(settings, given, df)
     attributes = Attributes.find(df, settings, continuous=[])
+    watched = [*attributes.categorical, *attributes.probabilities]
+    fix = "Name it too." if _names_attributes(given) else "Add it, or give --sensitive-input and --id."
+    not_checked += [
+        f"The ratio by {name} is not checked: the version has that attribute, and this run does not. {fix}"
+        for name in dict.fromkeys(name for kind in _ATTRIBUTES for name in version.manifest["settings"][kind])
+        if not matching_names(name, watched)
+    ]
     label = settings.label and find_column(df, settings.label, "--label")
     weight = settings.weight and find_column(df, settings.weight, "--weight")
     period = F.lit(ALL_PERIODS)
@@ -70,11 +77,15 @@ def monitored_rows(spark: SparkSession, given: MonitorSettings, version: Watched
     return MonitoredRows(df, settings, attributes, label, weight, codes, not_checked)
 
 
+def _names_attributes(given: MonitorSettings) -> bool:
+    return any(getattr(given, kind) for kind in _ATTRIBUTES)
+
+
 def _as_in_training(given: MonitorSettings, manifest: dict[str, Any]) -> MonitorSettings:
     """Sources are never inherited: the restricted table of last year's applicants is not this month's."""
     trained = manifest["settings"]
     values = {name: trained[name] for name in _INHERITED if name not in given.model_fields_set}
-    if any(getattr(given, name) for name in _ATTRIBUTES):
+    if _names_attributes(given):
         named = {
             name: edges for name, edges in trained["band"].items() if matching_names(name, given.sensitive)
         }
@@ -124,20 +135,12 @@ def _without_absent(
 
     values: dict[str, Any] = {}
     statements = []
-    if not any(getattr(given, name) for name in _ATTRIBUTES):
+    if not _names_attributes(given):
         values = {
             "sensitive": [name for name in settings.sensitive if has(name)],
             "band": {name: edges for name, edges in settings.band.items() if has(name)},
             "group_probability": {name: of for name, of in settings.group_probability.items() if has(*of)},
         }
-        absent = [
-            name for kind in _ATTRIBUTES for name in getattr(settings, kind) if name not in values[kind]
-        ]
-        statements += [
-            f"The ratio by {name} is not checked: the input does not have that attribute. Add it, or give "
-            "--sensitive-input and --id."
-            for name in dict.fromkeys(absent)
-        ]
     if settings.weight and not given.weight and not has(settings.weight):
         values["weight"] = None
         statements.append(f"The input has no '{settings.weight}', so rows are not weighted as in training.")

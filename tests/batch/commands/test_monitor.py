@@ -220,3 +220,34 @@ def test_a_version_of_release_1_has_its_ratios_watched_and_the_rest_named_as_ski
     assert (alert["kind"], alert["period"], alert["subject"]) == ("ratio", "2026-03", "sex")
     assert "'female'" in alert["detail"] and "In training it was 0.97" in alert["detail"]
     assert "no training profile" in report["not_checked"][0] and not report["inputs"]
+
+
+def test_on_the_held_out_rows_it_gives_the_gates_own_ratios(job, watch, loans, tmp_path):
+    p_minority = np.where(loans.ethnicity == "minority", 0.8, 0.1)
+    rows = loans.assign(p_minority=p_minority, p_majority=1 - p_minority, w=1 + loans.index % 3)
+    rows = rows.assign(age=20 + rows.index % 50, outcome=(rows.outcome == "repaid").astype(int))
+    rows[::2].to_parquet(tmp_path / "train.parquet")
+    rows[1::2].to_parquet(tmp_path / "test.parquet")
+    done = job(
+        *("train", "--input", tmp_path / "train.parquet", "--validation", tmp_path / "test.parquet"),
+        *("--store", tmp_path / "store", "--label", "outcome", "--favorable-label", 1, "--weight", "w"),
+        *("--feature", "income", "--feature", "debt_to_income", "--classifier", "svm", "--parity", "odds"),
+        *("--derive", "gender=upper(sex)", "--sensitive", "gender", "--band", "age=40", "--intersectional"),
+        *("--group-probability", "race=p_minority,p_majority", "--reference-groups", "race=p_majority"),
+        *("--covariance-bound", "inf", "--gate-ratio", 0.7),
+    )
+    version = done.json["version"]
+    manifest = json.loads((tmp_path / "store" / "versions" / version / "manifest.json").read_text())
+    gated = [check["value"] for check in manifest["gate"]["checks"] if check["name"].startswith("ratio")]
+    _, report, _ = watch(tmp_path / "test.parquet", "--version", version, store=tmp_path / "store")
+    assert len(gated) == 4 and report["limits"]["alert_ratio"] == 0.7
+    assert gated == pytest.approx(
+        [
+            rows_of(report, "ratios", attribute=attribute, label=label)[0]["impact_ratio"]
+            for label in (1, 0)
+            for attribute in ("gender & age", "race")
+        ]
+    )
+    everyone = report["outcomes"][0]
+    assert everyone["auc"] == pytest.approx(manifest["metrics"]["areaUnderROC"])
+    assert everyone["calibration_gap"] is None

@@ -80,6 +80,19 @@ def test_the_manifest_sets_the_model_beside_its_champion_on_the_held_out_rows(ve
     assert metrics["logLoss"] > 0
 
 
+def test_monitor_watches_a_card_and_its_champion(job, folder, version, tmp_path):
+    recent = as_exported(applicants(1200, seed=1)).assign(day=["2026-01-05", "2026-01-12"] * 600)
+    recent.loc[recent.day == "2026-01-12", "Old Score"] **= 4
+    recent.loc[0, "Old Score"] = np.nan
+    recent.to_parquet(tmp_path / "recent.parquet")
+    places = ("--store", folder / "store", "--input", tmp_path / "recent.parquet", "--output", tmp_path)
+    done = job("monitor", *places, "--date-col", "day", "--period", "week")
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert done.status == 3 and {alert["period"] for alert in report["alerts"]} == {"2026-W03"}
+    assert [alert["subject"] for alert in report["alerts"] if alert["kind"] == "feature"] == ["Old Score"]
+    assert report["periods"][0]["undecided"] == 1 and "points or more" in report["cutoff"]
+
+
 def test_score_adds_the_cards_points_and_no_decision_where_it_cannot_read(job, folder, card, tmp_path):
     new = as_exported(applicants(200, seed=1)).drop(columns=["label", "group"])
     new.loc[0, "Old Score"] = np.nan
