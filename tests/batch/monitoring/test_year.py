@@ -36,14 +36,13 @@ def year(job, loans_csv, tmp_path_factory):
     store, year = ("--store", folder / "store"), SimpleNamespace(trainings={}, scores={}, folder=folder)
 
     def train(month, source):
-        goal = ("--selection-rate", 0.6, "--min-impact-ratio", 0.95, "--gate-max-drop", 0.1)
+        goal = ("--selection-rate", 0.6, "--min-impact-ratio", 0.95, "--gate-max-drop", 0.2)
         year.trainings[month] = job("train", *store, "--input", source, *LOAN_FLAGS, *goal, "--promote")
 
     def monitor(source):
-        done = job(
-            "monitor", *store, "--input", source, "--date-col", "applied_on", "--output", folder / "report"
-        )
-        return done.status, json.loads((folder / "report" / "report.json").read_text())
+        output = folder / f"report-{source.stem}"
+        done = job("monitor", *store, "--input", source, "--date-col", "applied_on", "--output", output)
+        return done.status, json.loads((output / "report.json").read_text())
 
     train(0, loans_csv)
     for month in MONTHS:
@@ -93,6 +92,7 @@ def test_score_warns_in_each_first_month_and_in_no_quiet_one(year):
 def test_the_history_says_which_version_decided_each_month(job, year):
     made = {month: done.json["version"] for month, done in year.trainings.items()}
     assert [done.status for done in year.trainings.values()] == [0, 0, 3, 0]
+    assert year.trainings[11].json["verdict"] == "pass"  # so the hold alone kept it out
     assert year.whole[1]["version"] == made[0]
     for month, done in year.scores.items():
         expected = made.get(month if month in (9, 12) else 0)
