@@ -108,8 +108,8 @@ def _show_the_card(manifest: Path) -> None:
     _show(
         {
             "income": row.bin,
-            "points": formats.signed(row.points, 2),
-            "without the goal": formats.signed(row.unconstrained_points, 2),
+            "points": f"{row.points:+.2f}",
+            "without the goal": f"{row.unconstrained_points:+.2f}",
         }
         for row in points_table(card).query("column == 'income' and count > 0").itertuples()
     )
