@@ -117,12 +117,16 @@ def test_score_adds_the_cards_points_and_no_decision_where_it_cannot_read(job, f
     [
         (["--monotone", "income=sideways"], "--monotone"),
         (["--monotone", "incme=up"], "--monotone names 'incme'"),
-        (["--champion", "purpose"], "--champion needs a score, but 'purpose'"),
+        (["--champion", "purpose", "--handle-invalid", "skip"], "--champion needs a score, but 'purpose'"),
         (["--champion", "age"], "no champion's score 'age'"),
         (["--champion", "label"], "--champion 'label' cannot be a feature"),
-        (["--champion", "age", "--classifier", "logistic"], "--classifier scorecard"),
     ],
 )
 def test_bad_flags_are_refused(job, folder, tmp_path, flags, words):
     done = job("train", "--input", folder / "history.csv", *FLAGS, "--store", tmp_path / "store", *flags)
     assert words in done.refusal()
+
+
+def test_only_a_scorecard_can_repair_a_champion(job):
+    done = job("train", "--input", "a.csv", *FLAGS[:-2], "--store", "store", "--champion", "age")
+    assert "--classifier scorecard" in done.refusal()
