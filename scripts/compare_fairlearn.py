@@ -115,10 +115,13 @@ def main() -> None:
     parser.add_argument(
         "--data", type=Path, default=adult.DEFAULT_FOLDER, help="the folder of the data files"
     )
+    parser.add_argument("--without-fairlearn", action="store_true", help="which takes most of the time")
     args = parser.parse_args()
     with threadpool_limits(1):
         for name in args.cases:
-            print(f"\n{name}\n\n{markdown(list(compare(CASES[name](args.data), args.splits)))}", flush=True)
+            case = CASES[name](args.data)
+            case = replace(case, ratio_bound=None) if args.without_fairlearn else case
+            print(f"\n{name}\n\n{markdown(list(compare(case, args.splits)))}", flush=True)
 
 
 if __name__ == "__main__":

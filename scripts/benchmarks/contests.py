@@ -9,7 +9,7 @@ import numpy as np
 from pyspark.ml.classification import LinearSVC, LogisticRegression
 from pyspark.sql import DataFrame
 
-from benchmarks import adult, card_scoring, explaining, monitoring, peers, scorecard
+from benchmarks import adult, card_scoring, explaining, monitoring, peers, scopes, scorecard
 from benchmarks.timing import Contender
 from benchmarks.workloads import Workloads
 from spark_fair.audit import audit
@@ -179,6 +179,7 @@ CONTESTS: dict[str, tuple[str, Callable[[Workloads], list[Contender]]]] = {
     ),
     "adult": ("Adult as it is", lambda work: _logistic(work.adult(1))),
     "wide": ("1M × 262,144 hashed, 40 a row; regParam 0.01", _wide),
+    "scopes": ("2M × 100 dense, correlated; ratio 0.8", scopes.contest),
     "path": ("1M × 100 dense, correlated", _path),
     "scorecard": ("2M × 11 numbers and 4 categories", scorecard.contest),
     "card-scoring": ("scoring 2M × 11 numbers and 4 categories", card_scoring.contest),

@@ -8,7 +8,8 @@ _REG_PARAM = 1e-4
 
 
 def standardized(x: np.ndarray, training: np.ndarray) -> np.ndarray:
-    return (x - training.mean(axis=0)) / training.std(axis=0)
+    deviations = training.std(axis=0)
+    return (x - training.mean(axis=0)) / np.where(deviations > 0, deviations, np.inf)
 
 
 def scikit_lego(x: np.ndarray, y: np.ndarray, indicator: np.ndarray) -> Any:

@@ -236,8 +236,9 @@ class Fitter:
             _CONSTANT_HINGE_SPREAD if self.learner.loss == "hinge" else 1e-9
         )
         ratio = RatioGoal(goal, self.moments.subgroup_moments[goal.compared_labels])
-        model = self.coordinates.linear(unconstrained.theta)
-        new_people = NewPeople(self.moments, self.learner, goal, model, before.cut, self._memberships)
+        new_people = NewPeople(
+            self.moments, self.objective, goal, unconstrained.theta, before.cut, self._memberships
+        )
         if goal.min_impact_ratio is not None and not is_constant:
             decided, rates = yield from self._without_ratio(goal, bounds, ratio, decided)
             if solution is unconstrained:

@@ -18,10 +18,10 @@ from spark_fair.core.ratio.membership import Chance, SmoothDecision, Target
 
 # Before the rows are seen, a group is taken to differ from the rest by this variance of its log-odds.
 # The belief weighs as much as a few well-measured coefficients, and keeps the ridge finite.
-_USUAL_VARIANCE, _BELIEF = 1.0, 4.0
+_USUAL_VARIANCE, _BELIEF = 0.4, 4.0
 _RIDGES = np.geomspace(1e-3, 30, 61)
 _INTERCEPT_AND_DECISION = np.array([1e-6, 1 / 2.5**2])
-_BORROWED_PRECISION = 4.0
+_BORROWED_PRECISION, _SCORE_SLOPE = 4.0, 2.0
 # In units of log-likelihood, where 1/2 is one standard error.
 _CLOSE_ENOUGH = 0.05
 _HESSIAN_ROWS_PER_FEATURE = 40
@@ -81,6 +81,8 @@ class MembershipFit:
     variances: Array
     """Each slope's prior variance, up to the common factor that is to be found. They add up to 1."""
     decision: SmoothDecision
+    score: Array
+    """The unconstrained model's slopes, scaled so that its margins have a deviation of 1."""
     target: Target
     neighbours: list[tuple[Array, float]]
     """How other groups' mean features differ from the largest's, and on how many rows that rests."""
@@ -140,13 +142,13 @@ class MembershipFit:
         return point
 
     def _borrowed(self, hessian: Array) -> Array:
-        """Rows of slopes that tell other groups apart. This one is likely to differ in those ways too."""
+        """Rows of slopes along which a group is likely to differ: the score's, and other groups'."""
         scatter = hessian[:-2, :-2] / max(hessian[-2, -2], 1e-300)
         slopes = [
             Hessian(scatter + np.diag(1 / (_USUAL_VARIANCE * self.variances * rows))).solve(difference)
             for difference, rows in self.neighbours
         ]
-        return np.array(slopes).reshape(len(slopes), len(self.variances))
+        return np.array([_SCORE_SLOPE * self.score, *slopes])
 
     def _precision(self, point: _Point, borrowed: Array) -> Array:
         """Of the prior under which the quadratic model at `point` is likeliest."""

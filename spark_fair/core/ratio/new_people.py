@@ -11,15 +11,18 @@ from spark_fair.core.data.moments import Labels, Moments, SubgroupMoments
 from spark_fair.core.data.passes import Request, Steps, Sums, run, together
 from spark_fair.core.data.subgroups import Section, divide
 from spark_fair.core.problem.coordinates import Coordinates, Linear
+from spark_fair.core.problem.objective import Objective
 from spark_fair.core.ratio.cutoff import Cuts, spread_of
 from spark_fair.core.ratio.membership import Membership, SmoothDecision, Target
 from spark_fair.core.ratio.membership_fit import MembershipFit
-from spark_fair.core.settings import MAX_NEWTON_FEATURES, Goal, Learner
+from spark_fair.core.settings import MAX_NEWTON_FEATURES, Goal
 
 # In rows for each coordinate. With the first many, half of a group's rate is counted. With the second,
 # a fit can flatter the count by a few thousandths at most, and all of it is.
 _HALF_COUNTED, _ALL_COUNTED = 50, 300
 _FEWEST_STAND_INS = 2
+# At 2 a rare level's log-odds would vary as a common one's do, and at 0 as much as its rarity allows.
+_RARITY_POWER = 1.5
 _MOST_NEIGHBOURS = 3
 _MOST_HESSIAN_FLOATS = 1 << 24
 
@@ -46,9 +49,10 @@ class Expectation:
 @dataclass(frozen=True)
 class NewPeople:
     moments: Moments
-    learner: Learner
+    objective: Objective
     goal: Goal
-    unconstrained: Linear
+    unconstrained: Array
+    """θ of the fit without a goal."""
     unconstrained_cut: float
     known: dict[Hashable, Membership]
     """Shared by the goals of one learner, so that a path of ratios models each group once."""
@@ -115,7 +119,7 @@ class NewPeople:
 
     @property
     def _size(self) -> int:
-        return int((self.moments.deviations > 0).sum())
+        return len(self.objective.coordinates.varying)
 
     def _small(self, labels: Labels) -> list[tuple[Section, int]]:
         moments = self.moments.subgroup_moments[labels]
@@ -141,9 +145,10 @@ class NewPeople:
         small, moments = self._small(labels), self.moments.subgroup_moments[labels]
         if not small:
             return Membership()
-        coordinates = Coordinates(self.moments, replace(self.learner, fit_intercept=True, left_out=()))
-        _, spread = yield from spread_of(self.unconstrained)
-        decision = SmoothDecision(self.unconstrained, self.unconstrained_cut, max(spread / 2, 1e-9))
+        coordinates = Coordinates(self.moments, replace(self.objective.learner, fit_intercept=True))
+        model = self.objective.coordinates.linear(self.unconstrained)
+        spread = max((yield from spread_of(model))[1], 1e-9)
+        decision = SmoothDecision(model, self.unconstrained_cut, spread / 2)
         variances = self._variances(coordinates)
         uses_hessian = (
             coordinates.width <= MAX_NEWTON_FEATURES
@@ -154,6 +159,7 @@ class NewPeople:
                 coordinates,
                 variances,
                 decision,
+                self.unconstrained[: len(variances)] / spread,
                 Target(moments.subgroups, subgroup, section.total),
                 _neighbours(moments, section, subgroup, coordinates) if uses_hessian else [],
                 uses_hessian,
@@ -166,11 +172,11 @@ class NewPeople:
         return Membership(tuple(fit.target for fit in fits), tuple(chances), tuple(trusts))
 
     def _variances(self, coordinates: Coordinates) -> Array:
-        """A rare level is as likely to matter as a common one, and a run of steps as much as one number."""
+        """Of the standardised slopes. A run of steps is as likely to matter as one number."""
         bins = np.ones(coordinates.width)
-        for each in self.learner.runs:
+        for each in self.objective.learner.runs:
             bins[each.features] = each.stop - each.start
-        variances = 1 / (coordinates.rarities**2 * bins[coordinates.varying])
+        variances = 1 / (coordinates.rarities**_RARITY_POWER * bins[coordinates.varying])
         return variances / variances.sum()
 
 

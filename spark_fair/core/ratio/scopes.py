@@ -23,6 +23,10 @@ from spark_fair.core.ratio.starts import Starts
 _ERROR_WEIGHT = 2.0
 # A model that keeps less than this part of what the features can gain is no use, however fair.
 _USEFUL = 0.25
+# Against collapse, a descent keeps this part of each decision's share.
+_KEPT_SHARE = 0.4
+# The population scope's margin: this part of what chance alone takes, and at most this part of 1 − ρ.
+_CUSHION, _MOST_CUSHION = 0.5, 0.25
 
 
 @dataclass(frozen=True)
@@ -75,21 +79,26 @@ class RatioFit:
             search = yield from self._with_cushion(membership)
         fell_back = False
         if goal.ratio_scope == "auto" and goal.ratio_confidence is None and membership.targets:
-            holds = self._holds(search)
-            if complies and not holds:
+            if complies and not self._holds(search):
                 return replace(unchanged, fell_back=True)
-            if not holds or (yield from self._is_useless(search)):
-                on_training = yield from self._search(Membership(), Margin())
-                fell_back = not holds or (
-                    on_training.succeeded and not (yield from self._is_useless(on_training))
-                )
-                search = on_training if fell_back else search
+            if on_training := (yield from self._fallback(search)):
+                search, fell_back = on_training, True
         best, solution = search.best, self.without_ratio.solution
         history = (*solution.history, *search.history)
         converged = solution.converged and search.ending.is_converged
         found = Solution(best.theta, value=best.objective, converged=converged, history=history)
         optimism = yield from self._optimism(search)
         return Decided(found, best.cut, share, search.ending, fell_back, optimism)
+
+    def _fallback(self, search: RatioSearch) -> Steps[RatioSearch | None]:
+        """The training scope's search, if `search` failed, or if only that one's model is of any use."""
+        holds = self._holds(search)
+        if holds and not (yield from self._is_useless(search)):
+            return None
+        on_training = yield from self._search(Membership(), Margin())
+        if not holds or (on_training.succeeded and not (yield from self._is_useless(on_training))):
+            return on_training
+        return None
 
     def _optimism(self, search: RatioSearch) -> Steps[Array | None]:
         """A search for new people has allowed for its own. Any other's is measured for the summary."""
@@ -106,7 +115,7 @@ class RatioFit:
         """The lowest of several uncertain rates is likely to be under what is expected of each of them."""
         rivals = max(len(self.ratio.held) - 1, 1)
         highest_of_rivals = float(special.ndtri((rivals - 0.375) / (rivals + 0.25)))  # Blom's formula
-        cushion = Margin(max(highest_of_rivals / 2, 0.1), most=0.25, only_modelled=True)
+        cushion = Margin(max(_CUSHION * highest_of_rivals, 0.1), most=_MOST_CUSHION, only_modelled=True)
         search = yield from self._search(membership, cushion if membership.targets else Margin())
         if search.succeeded or not self._holds(search):
             return search
@@ -149,10 +158,8 @@ class RatioFit:
         if goal.selection_rate is not None:
             # A set share is cut from a ranking. With small groups, the charge spoils that for little.
             error_weight *= min(membership.trusts, default=1.0)
-        problem = RatioProblem(self.objective, self.bounds, goal, conditions, share, error_weight).keeping(
-            0.4
-        )
-        return (yield from self._starts(problem).search())
+        problem = RatioProblem(self.objective, self.bounds, goal, conditions, share, error_weight)
+        return (yield from self._starts(problem.keeping(_KEPT_SHARE)).search())
 
     def _starts(self, problem: RatioProblem) -> Starts:
         start, problem = self.without_ratio, replace(problem, objective=self.objective)

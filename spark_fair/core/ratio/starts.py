@@ -10,6 +10,7 @@ from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.passes import Steps, T, run
 from spark_fair.core.data.sample import Sample
 from spark_fair.core.ratio.cutoff import find_cut, spread_of
+from spark_fair.core.ratio.goal import DEGENERATE_BELOW
 from spark_fair.core.ratio.membership import Membership
 from spark_fair.core.ratio.optimism import optimism_at
 from spark_fair.core.ratio.problem import Candidate, Position, RatioProblem
@@ -17,7 +18,8 @@ from spark_fair.core.ratio.screening import MOST_AXES, Screening, cost_of_a_dire
 from spark_fair.core.ratio.search import RatioSearch
 
 # The screening's effort in rows × directions, and the fewest and the most directions that are worth it.
-_EFFORT, _DIRECTIONS = 2.5e6, (150, 600)
+# With fewer it finds a better model only by luck, and the fit would change with a few rows.
+_EFFORT, _DIRECTIONS = 2.5e6, (300, 600)
 _MORE_IF_UNMET = 6
 # Another model replaces a compliant one only if it is better by this part of the objective. Near ties
 # would be decided by a few rows, and a few other rows would then give quite another model.
@@ -93,7 +95,9 @@ class Starts:
             best = _better(best, (yield from self._from_parity(self.problem)))
         if self.sample is not None and (screened := self._screened(self.sample, best)) is not None:
             # The overall rate may have to stay where the screening found it.
-            best = _better(best, (yield from self._descend(self.problem.keeping(0.26), screened)))
+            best = _better(
+                best, (yield from self._descend(self.problem.keeping(DEGENERATE_BELOW + 0.01), screened))
+            )
         for problem in self._with_more_of_the_rarer_decision():
             if not best.succeeded:
                 best = _better(best, (yield from self._from_parity(problem)))
