@@ -63,6 +63,7 @@ class Characteristic:
 
     binning: Binning
     points: tuple[float, ...]
+    """Their weighted average over the training rows is 0."""
     unconstrained_points: tuple[float, ...]
     counts: tuple[int, ...]
     """Training rows."""

@@ -1,6 +1,8 @@
 """A row's bin, as a Spark expression. Fitting and scoring share it, so they cannot disagree."""
 
 import json
+import re
+from typing import Literal
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -9,14 +11,17 @@ from pyspark.sql import types as T
 from spark_fair.card.binning import IDLE_ENDING, Binning, Intervals, Levels, stored_forms
 from spark_fair.card.definition import SUREST_PROBABILITY
 from spark_fair.engine.columns import column_type, group_column, number_column, quoted
+from spark_fair.errors import InvalidInputError
 
 _SETTING = "The scorecard"
+_PADDING = r"([.][0-9]*[1-9])0+$"
 
 
 def bin_index(df: DataFrame, binning: Binning) -> Column:
     """The position of each row's bin in `binning.labels`. Never null."""
     if isinstance(binning, Intervals):
         return compiled_apart(_interval_index(number_value(df, binning.column), binning))
+    _check_stored_alike(df, binning)
     return compiled_apart(_level_index(level_value(df, binning.column), binning))
 
 
@@ -40,6 +45,18 @@ def level_value(df: DataFrame, name: str) -> Column:
     if isinstance(column_type(df, name, _SETTING), T.NullType):
         return F.lit(None).cast("string")
     return group_column(df, name, _SETTING)
+
+
+def stored_as(df: DataFrame, name: str) -> Literal["text", "number", "boolean"]:
+    kind = column_type(df, name, "inputCols")
+    if isinstance(kind, T.NumericType | T.NullType):
+        return "number"
+    if isinstance(kind, T.StringType | T.VarcharType | T.CharType | T.BooleanType):
+        return "boolean" if isinstance(kind, T.BooleanType) else "text"
+    raise InvalidInputError(
+        f"inputCols needs numbers, text or booleans, but '{name}' is {kind.simpleString()}. Derive a number "
+        "or a category from it."
+    )
 
 
 def folded(text: Column) -> Column:
@@ -74,7 +91,24 @@ def _interval_index(value: Column, binning: Intervals) -> Column:
     return index.otherwise(F.expr(search(0, len(binning.edges))))
 
 
+def _check_stored_alike(df: DataFrame, binning: Levels) -> None:
+    """Or true given as 1, and "007" as 7, would pass for unseen levels."""
+    name = binning.column
+    kind = column_type(df, name, _SETTING)
+    is_exact = binning.levels and not binning.spellings
+    if is_exact and not isinstance(kind, T.NullType) and stored_as(df, name) != binning.stored_as:
+        raise InvalidInputError(
+            f"The scorecard was fitted on '{name}' as a {binning.stored_as} column, but here it is "
+            f"{kind.simpleString()}, so its levels may not match. Cast it to the type that it had."
+        )
+
+
 def _level_index(text: Column, binning: Levels) -> Column:
-    bins = F.from_json(F.lit(json.dumps(binning.bin_of_text)), "map<string,int>")
+    bin_of_text = binning.bin_of_text
+    if binning.stored_as == "number":
+        # A decimal's 1.50 is a double's 1.5.
+        bin_of_text = {re.sub(_PADDING, r"\1", level): index for level, index in bin_of_text.items()}
+        text = F.regexp_replace(text, _PADDING, "$1")
+    bins = F.from_json(F.lit(json.dumps(bin_of_text)), "map<string,int>")
     known = F.try_element_at(bins, folded(text) if binning.spellings else text)
     return F.when(text.isNull(), binning.missing).otherwise(F.coalesce(known, F.lit(binning.other)))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spark_fair.card.definition import TICKS_PER_POINT, Card, Champion, Characteristic, Term, ticks
+from spark_fair.card.definition import TICKS_PER_POINT, Card, Characteristic, Term, ticks
 from spark_fair.errors import InvalidInputError
 
 # How a reason shows the applicant's value. Engines agree on 15 digits, so a large number has no decimals.
@@ -47,9 +47,10 @@ def check_reason_count(count: int) -> None:
 
 
 def _baselines(card: Card) -> list[int]:
+    """The fit gives each term's points a weighted average of 0."""
     best = np.array([_best(term) for term in card.terms])
     # Missing values can lift the average above every interval. The best number is still no reason to deny.
-    average = np.minimum([_average(term) for term in card.terms], best)
+    average = np.minimum(0, best)
     # Where the average applicant is denied, a denial could be above average on everything and have no reason.
     lacking = ticks(card.cutoff_points) - ticks(card.base_points) - average.sum()
     if lacking <= 0:
@@ -57,12 +58,6 @@ def _baselines(card: Card) -> list[int]:
     room = best - average
     share = min(1.0, lacking / max(room.sum(), 1))
     return [int(start) + math.ceil(share * way) for start, way in zip(average, room, strict=True)]
-
-
-def _average(term: Term) -> int:
-    if isinstance(term, Champion) or not sum(term.counts):
-        return 0
-    return ticks(float(np.average(term.points, weights=term.counts)))
 
 
 def _best(term: Term) -> int:

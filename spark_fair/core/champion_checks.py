@@ -12,12 +12,20 @@ _FLAWLESS_AUC = 0.995
 # own rows, and 0.95 or less out of fold.
 _UNDERCONFIDENT, _FAR_UNDERCONFIDENT, _AMPLIFIED = 1.05, 1.15, 1.2
 _STANDARD_ERRORS = 3
+_NEARLY_ALL = 0.9
 
 
 def runs_backwards(scores: LabelledSketch, favorable_label: int) -> bool:
     negatives, positives = scores.negative.rows.sum(), scores.positive.rows.sum()
     by_chance = np.sqrt((negatives + positives + 1) / (12 * negatives * positives))
     return bool(scores.auc(favorable_label) < 0.5 - _STANDARD_ERRORS * by_chance)
+
+
+def stray_rows(scores: LabelledSketch) -> int:
+    """The rows outside 0 to 1, if nearly all others are within it: probabilities beside a code for none."""
+    cells = scores.both
+    outside = cells.rows[(cells.lows < 0) | (cells.highs > 1)].sum()
+    return round(outside) if outside <= (1 - _NEARLY_ALL) * cells.rows.sum() else 0
 
 
 def in_sample_sign(scores: LabelledSketch, fit: Fit) -> str | None:

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from spark_fair.card.binning import Intervals, Levels
 from spark_fair.card.definition import Card, Champion, on_grid
-from spark_fair.card.shortfalls import possible_reasons
 from spark_fair.card.table import points_table, to_csv
 from spark_fair.errors import InvalidInputError
 from tests.card.cards import CARDS, by_hand, card_of, characteristic
@@ -62,12 +61,7 @@ def test_the_csv_holds_the_whole_card_and_no_formula():
         ("(cut-off)", "favorable at this total or more", "590.25"),
         ("(derived)", "ratio = a / b", ""),
     ]
-    assert (rows[1]["reason"], rows[1]["baseline_points"], rows[1]["count"]) == ("'=1+1", "1.0", "10")
-
-
-def test_a_baseline_is_the_average_of_all_applicants():
-    card = card_of(characteristic(INCOME, (-10, 0, 20, 5, -3), counts=(1, 2, 5, 0, 2)))
-    assert [reason.baseline for reason in possible_reasons(card)] == [840]
+    assert (rows[1]["reason"], rows[1]["baseline_points"], rows[1]["count"]) == ("'=1+1", "0.0", "10")
 
 
 def test_the_best_number_is_no_reason_even_where_missing_values_lift_the_average():

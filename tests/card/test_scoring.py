@@ -73,12 +73,21 @@ def test_a_row_without_a_champion_fails_by_name_unless_it_is_skipped(awkward_row
     [
         (lambda df: df.drop("income"), "column 'income', which the data does not have"),
         (lambda df: df.withColumn("income", F.lit("1")), "column 'income' is string"),
+        (lambda df: df.withColumn("Owner", F.lit(1)), "'Owner' as a boolean column, but here it is int"),
         (lambda df: df.withColumn("Points", F.lit(1)), "'points' already exists"),
     ],
 )
 def test_unfit_columns_are_named(awkward_rows, change, message):
     with pytest.raises(InvalidInputError, match=message):
         score(AWKWARD, change(awkward_rows), OutputNames())
+
+
+def test_a_numbered_level_is_found_however_many_decimals_its_column_keeps(spark):
+    card = card_of(characteristic(Levels("rate", ("1.50", "10"), "number"), (1, 2, 3, 4)))
+    rates = "values (1.5), (10), (1.05), (null) as rates(rate)"
+    for kind in ("double", "decimal(6, 2)", "decimal(9, 4)"):
+        df = spark.sql(f"select cast(rate as {kind}) rate from {rates}")
+        assert [row.points for row in score(card, df, OutputNames()).collect()] == [601, 602, 603, 604]
 
 
 def test_a_wide_card_compiles_to_methods_that_the_jvm_optimises(spark, capsys):

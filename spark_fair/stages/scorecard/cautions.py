@@ -7,7 +7,7 @@ import numpy as np
 from spark_fair.card.binning import OTHER, Levels
 from spark_fair.card.definition import Card, Champion, Characteristic
 from spark_fair.core.binning.labelled import LabelledSketch
-from spark_fair.core.champion_checks import in_sample_sign, runs_backwards
+from spark_fair.core.champion_checks import in_sample_sign, runs_backwards, stray_rows
 from spark_fair.core.fit import Fit
 
 # In log-odds. A column whose points spread less than this has no shape to reverse.
@@ -23,6 +23,12 @@ def cautions(card: Card, fit: Fit, scores: LabelledSketch | None) -> Iterator[st
 
 def _of_champion(champion: Champion, scores: LabelledSketch, fit: Fit) -> Iterator[str]:
     name = champion.column
+    if strays := stray_rows(scores):
+        yield (
+            f"The champion's score, '{name}', looks like a probability, but is outside 0 to 1 in {strays:,} "
+            f"of the rows (it runs from {scores.range[0]:g} to {scores.range[1]:g}), so it was not read as "
+            "one. If those are codes for no score, make them null."
+        )
     if runs_backwards(scores, fit.goal.favorable_label):
         yield (
             f"The champion's score, '{name}', runs the wrong way: its AUC for the favorable label is "

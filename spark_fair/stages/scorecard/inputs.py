@@ -1,14 +1,12 @@
 """A scorecard's input columns: what each is, what may be asked of it, and its bins."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import types as T
 
 from spark_fair.card.binning import Binning, Intervals, Levels, stored_forms
 from spark_fair.card.definition import SUREST_PROBABILITY
-from spark_fair.card.lookup import level_value, number_value
+from spark_fair.card.lookup import level_value, number_value, stored_as
 from spark_fair.core.binning.edges import find_edges
 from spark_fair.core.binning.labelled import LabelledSketch
 from spark_fair.core.binning.levels import MAX_LEVELS, choose_levels, too_many_levels
@@ -16,7 +14,7 @@ from spark_fair.core.binning.smoothness import LEVEL_PENALTY, step_penalty
 from spark_fair.core.data.counts import no_training_rows
 from spark_fair.core.data.passes import Sums
 from spark_fair.engine.arrow_bins import CHAMPION, Coding, LevelCoding, NumberCoding, Profiler, input_name
-from spark_fair.engine.columns import column_type, number_column
+from spark_fair.engine.columns import number_column
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.errors import InvalidInputError
 from spark_fair.stages.scorecard.params import MAX_CARD_BINS, ScorecardParams
@@ -86,7 +84,7 @@ class Inputs:
         return columns
 
     def is_category(self, df: DataFrame, name: str) -> bool:
-        return _stored_as(df, name) != "number" or name in self.categorical
+        return stored_as(df, name) != "number" or name in self.categorical
 
     def find_bins(self, df: DataFrame, data: SparkData) -> Bins:
         sums = data.over_batches(self._profiler(df), "finding the bins", 4 * MAX_LEVELS)
@@ -124,7 +122,7 @@ class Inputs:
             return Intervals(name, edges, self.specials[position])
         if len(summary) > MAX_LEVELS:
             raise too_many_levels(name)
-        return Levels(name, choose_levels(summary, self.max_bins, self.min_bin_count), _stored_as(df, name))
+        return Levels(name, choose_levels(summary, self.max_bins, self.min_bin_count), stored_as(df, name))
 
     def _champion_scores(self, sums: Sums) -> LabelledSketch:
         if not sums["rows"]:
@@ -147,15 +145,3 @@ def _penalties(binning: Binning, summary: Sums) -> list[float]:
     if isinstance(binning, Intervals) and binning.edges:
         penalties[: binning.intervals] = [step_penalty(summary, binning.edges)] * binning.intervals
     return penalties
-
-
-def _stored_as(df: DataFrame, name: str) -> Literal["text", "number", "boolean"]:
-    kind = column_type(df, name, "inputCols")
-    if isinstance(kind, T.NumericType | T.NullType):
-        return "number"
-    if isinstance(kind, T.StringType | T.VarcharType | T.CharType | T.BooleanType):
-        return "boolean" if isinstance(kind, T.BooleanType) else "text"
-    raise InvalidInputError(
-        f"inputCols needs numbers, text or booleans, but '{name}' is {kind.simpleString()}. Derive a number "
-        "or a category from it."
-    )

@@ -96,7 +96,7 @@ class ScorecardRequest(FitRequest):
         runs = [
             Run(start, start + binning.intervals, named.get(binning.column))
             for binning, start in zip(bins.binnings, starts, strict=False)
-            if isinstance(binning, Intervals) and binning.edges
+            if isinstance(binning, Intervals) and (binning.edges or named.get(binning.column))
         ]
         learner = replace(
             self.learner,

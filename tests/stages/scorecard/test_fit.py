@@ -11,6 +11,7 @@ from scipy import special
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from spark_fair.card.shortfalls import possible_reasons
 from spark_fair.card.table import points_table
 from spark_fair.core.diagnostics import Diagnostics
 from spark_fair.errors import InvalidInputError
@@ -92,6 +93,23 @@ def test_rates_are_weighted_and_rows_without_weight_have_no_say():
     special_rows = table[table.months_since == -7]
     assert max(income.binning.edges) <= 90_000
     assert months.favorable_rates[-2] == pytest.approx(np.average(special_rows.label, weights=special_rows.w))
+
+
+def test_a_reasons_baseline_is_the_weighted_average_of_its_points():
+    table = ROWS.assign(w=1.0 + 9 * ROWS.label)
+    card = fit(table, weightCol="w", **NO_GOAL).card
+    for part, reason in zip(card.characteristics, possible_reasons(card), strict=True):
+        points = [part.points[bin_of(part.binning, value)] for value in table[part.column]]
+        assert reason.baseline / 100 == pytest.approx(np.average(points, weights=table.w), abs=0.011)
+
+
+def test_a_number_with_one_interval_keeps_its_named_direction_and_is_no_reason():
+    table = ROWS.assign(income=np.where(ROWS.hidden > 0, np.nan, 5.0))
+    fitted = fit(table, monotone={"income": 1}, **NO_GOAL)
+    income = fitted.card.characteristics[0]
+    assert (income.direction, income.points[0] < -10) == (1, True)
+    assert possible_reasons(fitted.card)[0].baseline / 100 == income.points[0]
+    assert "no value of 'income' gets more points" in fitted.cautions[0]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -208,8 +226,9 @@ def test_a_champion_of_any_kind_is_repaired_and_keeps_what_the_columns_lack(kind
             "look in-sample",
         ),
         (ROWS.label + ROWS.hidden / 100, "look in-sample: their AUC is 1.000"),
+        (special.expit(ROWS.log_odds).mask(ROWS.id < 25, -1), "outside 0 to 1 in 25 of the rows"),
     ],
-    ids=["a risk", "memorised probability", "memorised points", "the label"],
+    ids=["a risk", "memorised probability", "memorised points", "the label", "a code"],
 )
 def test_a_champion_that_cannot_be_trusted_is_warned_of(score, words):
     free = dict.fromkeys(INPUTS, 0)
