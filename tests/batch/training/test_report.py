@@ -138,7 +138,7 @@ def test_a_failed_gate_leads_with_its_cause_and_charts_the_rates_that_it_judged(
     manifest["gate"]["checks"][1] |= {"verdict": "fail", "detail": "It is low."}
     top = version_report(held_out(parity="opportunity"), manifest, None).top
     assert (top.verdict, top.tone) == (
-        "This logistic regression fails the gate, on ratio by sex. It is low.",
+        "This logistic regression fails the gate on ratio by sex: It is low.",
         "adverse",
     )
     assert sorted(row.value for row in top.parts[0].rows) == pytest.approx([(340 / 680) / (600 / 800), 1])
@@ -155,6 +155,15 @@ def test_an_expected_ratio_just_under_the_goal_and_a_fallback_are_both_said(mani
     assert "Expect 0.899 on new people, which is under the goal of 0.9." in section.summary
     assert section.tone == "inconclusive" and "It fell back." in section.notes
     assert [row.value for row in section.parts[0].rows[1:]] == [0.91, 0.8996, 0.9]
+
+
+def test_a_held_out_interval_under_the_goal_is_said_though_more_was_expected(manifest):
+    manifest["ratio_scope"] = {"used": "population", "fallback": None}
+    manifest["training"]["expectedImpactRatio"] = 0.995
+    tones = [
+        sections(manifest | {"goal_ratio": goal})["The ratio on new people"].tone for goal in (0.9, 0.99)
+    ]
+    assert tones == ["none", "inconclusive"]
 
 
 def test_people_of_unknown_group_are_shown_with_and_without_the_goal(manifest):
@@ -219,3 +228,6 @@ def test_a_real_runs_report_has_every_key_of_the_first_releases_and_shows_the_mo
     assert keys(released) - keys(report) == set()
     found = {section["title"]: section for section in report["sections"]}
     assert [row["group"] for row in found["Calibration by group"]["table"]] == ["female", "male"]
+    assert "income" in [row["feature"] for row in found["Coefficients"]["table"]]
+    assert all(row["impact_ratio"] for row in found["The ratio on new people"]["table"])
+    assert "–" not in found["Training rows"]["summary"]

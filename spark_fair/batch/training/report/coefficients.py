@@ -12,9 +12,8 @@ _MOST_DRAWN = 15
 _MOST_LISTED = 200
 
 
-def section(manifest: Manifest) -> ReportSection | None:
-    if not (record := manifest["training"].get("coefficientTable")):
-        return None
+def section(manifest: Manifest) -> ReportSection:
+    record = manifest["training"]["coefficientTable"]
     table = pd.DataFrame(record["rows"], columns=record["columns"])
     effects = table.assign(
         effect=table.coefficient * table.deviation, free_effect=table.unconstrained * table.deviation

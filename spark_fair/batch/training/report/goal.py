@@ -20,10 +20,6 @@ _KEPT_IN_JSON = [
     *("attribute", "group", "count", "rate", "impact_ratio"),
     *("unconstrained_rate", "expected_rate", "gained", "lost"),
 ]
-_SCOPES = {
-    "training": "The ratio was required on the training rows only.",
-    "population": "The ratio was required on the training rows, and on the rates to expect among new people.",
-}
 
 
 def new_people_section(audit: Audit, manifest: Manifest) -> ReportSection:
@@ -45,10 +41,17 @@ def new_people_section(audit: Audit, manifest: Manifest) -> ReportSection:
     else:
         target = f"{'the goal of' if aim else 'the required'} {required:g}"
         summary += f"Expect {texts[2]} on new people, which {'is under' if is_short else 'meets'} {target}."
+    judged = audit.compared().values()
+    falls_short = any((ratios.tests[1, ratios.deciding] < required).any() for ratios in judged)
+    if falls_short:
+        summary += f" A group's whole held-out interval is under {required:g}."
     if scope.get("fallback"):
         summary += " The goal could be met on the training rows only."
     notes = [
-        f"Goal: {training['goal']}. {_SCOPES.get(scope.get('used') or '', '') if aim else ''}".strip(),
+        f"Goal: {training['goal']}.",
+        "The ratio was required on the training rows only."
+        if aim and scope.get("used") == "training"
+        else None,
         scope.get("fallback"),
         training.get("expectedImpactRatioReason"),
     ]
@@ -72,7 +75,9 @@ def new_people_section(audit: Audit, manifest: Manifest) -> ReportSection:
         pd.DataFrame({"rows": figures.keys(), "impact_ratio": figures.values()}),
         [chart],
         summary=summary,
-        tone="inconclusive" if is_short or expected is None or scope.get("fallback") else "none",
+        tone="inconclusive"
+        if is_short or falls_short or expected is None or scope.get("fallback")
+        else "none",
     )
 
 

@@ -26,7 +26,7 @@ def top(audit: Audit, manifest: Manifest) -> PageTop:
     if gate["verdict"] != "pass":
         check = next(check for check in gate["checks"] if check["verdict"] == gate["verdict"])
         standing = "fails the gate" if gate["verdict"] == "fail" else "does not clearly pass the gate"
-        verdict = f"This {model} {standing}, on {_check_name(check['name'])}. {check['detail']}"
+        verdict = f"This {model} {standing} on {_check_name(check['name'])}: {check['detail']}"
     facts = {
         "Period": formats.period(manifest["dates"]["first"], manifest["dates"]["last"]),
         "Cut-off": cutoff_text(manifest),
