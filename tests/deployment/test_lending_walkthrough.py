@@ -13,6 +13,8 @@ from tests.shared_data import ROOT, shared_file
 
 pytestmark = pytest.mark.deployment
 
+PLACES = ("--input", "--output", "--store")
+
 
 def follow(page):
     """Do as the page says. Returns its Python names, and what the last of each command printed."""
@@ -28,6 +30,9 @@ def follow(page):
                 words = [
                     printed["train"].json["version"] if w == "VERSION" else w for w in shlex.split(command)
                 ]
+                # The tests' JVM was started in another folder.
+                for at in (at + 1 for at, word in enumerate(words) if word in PLACES):
+                    words[at] = Path(words[at]).absolute()
                 done = printed[words[1]] = run(*words[1:])
                 assert done.status == 0, done.err
                 if destination:
@@ -41,7 +46,7 @@ def test_the_walkthrough_does_what_it_says(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names, printed = follow((ROOT / "docs" / "lending.md").read_text())
 
-    signed = run("models", "show", "--store", "scorecards").json
+    signed = run("models", "show", "--store", tmp_path / "scorecards").json
     assert (signed["status"], signed["history"][-1]["by"]) == ("in service", "credit committee")
     assert signed["training"]["expectedImpactRatio"] >= 0.9 > signed["training"]["unconstrainedImpactRatio"]
 
@@ -55,7 +60,7 @@ def test_the_walkthrough_does_what_it_says(spark, tmp_path, monkeypatch):
     ]
 
     assert json.loads(Path("trees-audit/report.json").read_text())["finding"] == "adverse"
-    repaired = run("models", "show", "--store", "repaired").json
+    repaired = run("models", "show", "--store", tmp_path / "repaired").json
     assert printed["train"].json["promoted"]
     assert repaired["metrics"]["impactRatio"] > repaired["champion"]["impact_ratio"] + 0.1
     assert repaired["metrics"]["areaUnderROC"] > signed["metrics"]["areaUnderROC"]
