@@ -9,7 +9,8 @@ import pandas as pd
 
 from spark_fair.audit.findings import group_table
 from spark_fair.core.data.subgroups import Section, Subgroups
-from spark_fair.core.diagnostics import Diagnostics, judge_sections
+from spark_fair.core.diagnostics import Diagnostics
+from spark_fair.core.diagnostics.evidence import judge_sections
 from spark_fair.core.fairness.quality import share
 from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
 from spark_fair.core.fit import Fit

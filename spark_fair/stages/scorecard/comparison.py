@@ -15,7 +15,7 @@ from spark_fair.card.scoring import OutputNames, score
 from spark_fair.core.champion import SideBySide, side_by_side
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.subgroups import Subgroups
-from spark_fair.core.diagnostics import judge_counts
+from spark_fair.core.diagnostics.evidence import judge_counts
 from spark_fair.core.fairness.ratios import lowest_ratio
 from spark_fair.core.settings import Goal
 from spark_fair.engine.spark_data import SparkData

@@ -1,7 +1,7 @@
-"""A whole fit, or many on shared passes: counts, moments, the unconstrained fit, the goal, the decisions."""
+"""One learner's fits: without the goal, under each goal's bounds and ratio, and their counted decisions."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,25 +9,21 @@ from spark_fair.core.convex.covariance import Bounds, Covariances
 from spark_fair.core.convex.max_loss_increase import factor_limits, smallest_factor
 from spark_fair.core.convex.solver import Solution, minimize
 from spark_fair.core.data.blocks import Array
-from spark_fair.core.data.counts import count_rows
-from spark_fair.core.data.moments import Moments, measure_moments
-from spark_fair.core.data.passes import CountedData, Data, Steps, run, together
-from spark_fair.core.data.sample import SampleLimits
+from spark_fair.core.data.moments import Moments
+from spark_fair.core.data.passes import Steps, run, together
 from spark_fair.core.data.score_bins import ScoreBins
 from spark_fair.core.data.subgroups import Subgroups
 from spark_fair.core.decisions import Decisions, DecisionTask, Rule
-from spark_fair.core.feasibility import check_attributes, check_coefficient_bounds, check_goal
-from spark_fair.core.problem.coordinates import Linear
+from spark_fair.core.fit.result import Fit
 from spark_fair.core.problem.objective import Objective
 from spark_fair.core.problem.trends import with_shown_directions
 from spark_fair.core.ratio.cutoff import Cuts, find_cut, rates_of, spread_of
 from spark_fair.core.ratio.goal import RatioGoal
 from spark_fair.core.ratio.membership import Membership
-from spark_fair.core.ratio.new_people import Expectation, NewPeople
+from spark_fair.core.ratio.new_people import NewPeople
 from spark_fair.core.ratio.scopes import Decided, RatioFit
-from spark_fair.core.ratio.search import Ending
 from spark_fair.core.rounding import Rounding
-from spark_fair.core.settings import Attribute, Goal, Learner
+from spark_fair.core.settings import Goal, Learner
 
 # A hinge optimum that is constant comes out with margins that differ by about the last smoothing.
 _CONSTANT_HINGE_SPREAD = 0.02
@@ -35,95 +31,6 @@ _CONSTANT_HINGE_SPREAD = 0.02
 _DRAFT = 100.0
 # A draft this close to the ratio, as a part of the overall rate, might comply once it is sharpened.
 _NEARLY = 0.03
-# Fits that share a pass return their sums together, so this bounds the size of a task's result.
-_MOST_SHARED_FLOATS = 1 << 24
-
-
-@dataclass(frozen=True)
-class Fit:
-    learner: Learner
-    goal: Goal
-    moments: Moments
-    rule: Rule
-    objective: float
-    history: tuple[float, ...]
-    converged: bool
-    solver: str
-    decisions: Decisions
-    ratio: RatioGoal
-    covariances: Covariances
-    covariance_values: Array
-    covariance_limits: Array
-    covariance_factor: float | None
-    unconstrained_covariances: Array
-    unconstrained_objective: float
-    unconstrained: Linear
-    """The model without the goal. It keeps the learner's bounds and directions."""
-    held_features: Array
-    """Those whose coefficient, or step, is on a bound."""
-    bounds_contradict_goal: bool
-    share_without_ratio: float | None
-    """Of favorable decisions, if a ratio was searched for."""
-    search_ending: Ending | None
-    """None if there was no search for a ratio."""
-    fell_back: bool
-    """From the population scope to the training scope."""
-    expectation: Expectation
-    is_constant: bool
-    """The hinge's optimum gives every row the same margin, so there is nothing to rank rows by."""
-    passes: int = 0
-
-    @property
-    def ratio_scope(self) -> str:
-        """The scope in force."""
-        return "population" if self.goal.is_for_population and not self.fell_back else "training"
-
-    @property
-    def directions(self) -> tuple[int, ...]:
-        """Of each run, as named or as the data showed."""
-        return tuple(run.direction or 0 for run in self.learner.runs)
-
-
-def train(
-    source: Data,
-    attributes: Sequence[Attribute],
-    requests: Sequence[tuple[Learner, Goal]],
-    limits: SampleLimits,
-) -> list[Fit]:
-    data = CountedData(source)
-    counts = run(data, count_rows(attributes, any(learner.reg_param == 0 for learner, _ in requests)))
-    for learner, goal in requests:
-        check_attributes(counts, learner, goal)
-    layouts = {(None,), *(goal.compared_labels for _, goal in requests)}
-    moments = run(data, measure_moments(counts, layouts, limits))
-    for learner, goal in requests:
-        check_coefficient_bounds(moments, learner)
-        check_goal(moments, goal)
-    if moments.sample is not None and moments.sample.is_everything:
-        data.source = moments.sample
-    fits: dict[int, Fit] = {}
-    for batch in _batches(moments, requests):
-        by_learner: dict[Learner, list[int]] = {}
-        for index in batch:
-            by_learner.setdefault(requests[index][0], []).append(index)
-        solvers = [
-            Fitter(Objective.of(learner, moments), moments).fit([requests[index][1] for index in indices])
-            for learner, indices in by_learner.items()
-        ]
-        for indices, results in zip(by_learner.values(), run(data, together(solvers)), strict=True):
-            fits |= dict(zip(indices, results, strict=True))
-    return [replace(fits[index], passes=data.passes) for index in range(len(requests))]
-
-
-def _batches(moments: Moments, requests: Sequence[tuple[Learner, Goal]]) -> list[range]:
-    objectives = [Objective.of(learner, moments) for learner in {learner for learner, _ in requests}]
-    subgroups = max(len(subgroup_moments.subgroups) for subgroup_moments in moments.subgroup_moments.values())
-    floats = (
-        max(objective.floats(objective.uses_hessian) for objective in objectives)
-        + subgroups * moments.counts.width
-    )
-    size = max(_MOST_SHARED_FLOATS // floats, 1)
-    return [range(start, min(start + size, len(requests))) for start in range(0, len(requests), size)]
 
 
 class Fitter:

@@ -1,0 +1,99 @@
+"""A finished fit's counted decisions, judged, and the names by which messages cite them."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from spark_fair.core.data.blocks import Array
+from spark_fair.core.data.subgroups import Section, Subgroups
+from spark_fair.core.decisions import DecisionCounts
+from spark_fair.core.diagnostics.outlook import Outlook
+from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios, lowest_ratio
+from spark_fair.core.fit import Fit
+from spark_fair.core.ratio.goal import judge
+from spark_fair.core.settings import Goal
+
+
+def judge_sections(
+    fit: Fit, labels: tuple[int | None, ...], which: str = "favorable"
+) -> dict[Section, GroupRatios]:
+    return judge_counts(fit.decisions.counts, fit.goal, labels, which)
+
+
+def judge_counts(
+    counts: DecisionCounts, goal: Goal, labels: tuple[int | None, ...], which: str
+) -> dict[Section, GroupRatios]:
+    """The counted decisions of each categorical attribute, within each of `labels`."""
+    sizes = counts.sizes
+    sums = [sizes.rows, sizes.weights, counts.weights[which], sizes.squared_weights]
+    by_label = np.array([counts.merged(values, labels) for values in sums]).clip(0)
+    any_label = counts.merged(sizes.rows, (None,))
+    whole = {s.attribute: s.members for s in Subgroups(counts.subgroups.attributes, (None,)).sections()}
+    judged = {}
+    for section in Subgroups(counts.subgroups.attributes, labels).sections():
+        if (attribute := section.attribute).is_categorical:
+            rows, weight, selected, squares = by_label[:, section.members]
+            groups = GroupCounts(
+                attribute.groups, rows, weight, selected, squares, any_label[whole[attribute]]
+            )
+            judged[section] = judge(goal, attribute.name, groups)
+    return judged
+
+
+class Evidence:
+    def __init__(self, fit: Fit, feature_names: Sequence[str] | None = None) -> None:
+        self.fit, self.goal, self.names = fit, fit.goal, feature_names
+        self.counts = fit.decisions.counts
+        self.rates = self.counts.rates(fit.goal.compared_labels)
+        self.share = self.counts.share()
+        self.quality = self.counts.quality(fit.goal.favorable_label)
+        self.is_bounded = bool(np.isfinite(fit.covariance_limits).any())
+        self.judged = judge_sections(fit, fit.goal.compared_labels)
+        self.ratio = lowest_ratio(self.judged.values())
+        self.is_for_population = fit.ratio_scope == "population"
+        self.outlook = Outlook(fit, self.judged)
+
+    def held_features(self) -> str:
+        """A sentence on the features whose bounds may be what stands in the way."""
+        fit = self.fit
+        owners = np.arange(fit.moments.counts.width)
+        for run in fit.learner.runs:
+            owners[run.features] = run.start
+        held = np.unique(owners[fit.held_features])
+        return f" Held by a bound or a direction: {self.feature_names(held)}." if len(held) else ""
+
+    def feature_names(self, features: Sequence[int] | Array) -> str:
+        more = f" and {len(features) - 8:,} more" if len(features) > 8 else ""
+        return ", ".join(self.names[i] if self.names else f"feature {i}" for i in features[:8]) + more
+
+    def groups(self, subgroups: Iterable[int]) -> list[tuple[str, str]]:
+        places = (self.fit.ratio.places[subgroup] for subgroup in subgroups)
+        return list(dict.fromkeys((section.attribute.name, group) for section, group in places))
+
+    def needs(self) -> dict[int, int]:
+        return self.fit.ratio.rows_needed(self.counts.rates(self.goal.compared_labels, "favorable_before"))
+
+    def rows_needed(self) -> str:
+        ratio = self.fit.ratio
+        needs = [
+            f"{self.subgroup_name(subgroup)} has {ratio.sizes.rows[subgroup]:,.0f} rows and would need "
+            f"about {float(f'{rows:.2g}'):,.0f}"
+            for subgroup, rows in self.needs().items()
+        ]
+        return (
+            f"Too small for that confidence at the usual selection rate: {'; '.join(needs)}. "
+            if needs
+            else ""
+        )
+
+    def subgroup_name(self, subgroup: int) -> str:
+        section, group = self.fit.ratio.places[subgroup]
+        return f"{section.attribute.name} '{group}'{among(section)}"
+
+    def subgroup_names(self, subgroups: list[int]) -> str:
+        more = f" and {len(subgroups) - 8} more" if len(subgroups) > 8 else ""
+        return ", ".join(self.subgroup_name(subgroup) for subgroup in subgroups[:8]) + more
+
+
+def among(section: Section) -> str:
+    return "" if section.label is None else f" with label {section.label}"
