@@ -26,7 +26,7 @@ _LONG_TEXT = re.compile(r"""([^,;\t|"\\\n]{30})[^,;\t|"\\\n]+""")
 # Guesses among other code pages, or at the byte order of UTF-16, are too often wrong to act on.
 _ENCODINGS = [
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "utf-32-le", "utf-32-be"),
-    *("cp1252", "cp1251", "cp1253"),
+    *("ascii", "cp1252", "cp1251", "cp1253"),
 ]
 _NOT_TEXT = {
     b"PK\x03\x04": "a spreadsheet or a zip archive. Save the sheet as CSV",
@@ -59,7 +59,9 @@ def detect_layout(sample: bytes, file: str, settings: CsvSettings) -> CsvLayout 
     named = settings.encoding or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
     if named is None:
         raise InvalidInputError(f"{file} does not look like text. Give --encoding, or save it as UTF-8.")
-    encoding, is_cut = codecs.lookup(named).name.removesuffix("-sig"), len(sample) >= SAMPLE_BYTES
+    # Rows past an ASCII sample may not be ASCII.
+    encoding = codecs.lookup(named).name.removesuffix("-sig").replace("ascii", "utf-8")
+    is_cut = len(sample) >= SAMPLE_BYTES
     text = sample.decode(encoding, errors="replace").lstrip("\ufeff")
     separator, escape = _dialect(text, settings.separator)
     reader = csv.reader(
