@@ -21,7 +21,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: train
-              image: registry.example.com/spark-fair:1.0.0
+              image: registry.example.com/spark-fair:VERSION
               # Every retry of one night belongs to the same Job, and so has the same run id.
               command: [spark-fair, train, --config, /etc/spark-fair/loans.toml, --run-id, $(JOB_NAME), --by, cronjob]
               env:
@@ -61,7 +61,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: monitor
-              image: registry.example.com/spark-fair:1.0.0
+              image: registry.example.com/spark-fair:VERSION
               command: [spark-fair, monitor, --config, /etc/spark-fair/loans.toml]
               env:
                 - {name: SPARK_DRIVER_MEMORY, value: 8g}
