@@ -62,13 +62,14 @@ class Inputs:
     def level_keys(self, binning: Levels) -> tuple[Node, list[list[Node]]]:
         """What is looked up, and for each level the literals that match it."""
         value, is_text = self.values[binning.column], self.is_text(binning.column)
-        literals: list[list[Node]] = [[] for _ in binning.labels]
+        literals: list[list[Node]] = [[] for _ in binning.levels]
         for spelling, index in binning.bin_of_text.items():
-            literals[index] += [nodes.text(spelling)] if is_text else _numbers(binning.column, spelling)
+            if index != binning.other:
+                literals[index] += [nodes.text(spelling)] if is_text else _numbers(binning.column, spelling)
         if is_text and binning.spellings:
             lower = _lower(Special.TRIMMED.of(value), "".join(binning.spellings))
             value = self.add(f"{binning.column} spelling", Special.WITHOUT_IDLE_ENDING.of(lower), "text")
-        return value, literals[: binning.other]
+        return value, literals
 
     def is_text(self, column: str) -> bool:
         return self._column(column).kind in ("text", "boolean")
