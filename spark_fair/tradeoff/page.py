@@ -13,7 +13,7 @@ from spark_fair.tradeoff.measures import METRIC_COLUMNS, METRIC_TITLES, ROWS_TIT
 from spark_fair.tradeoff.panels import difference_charts
 from spark_fair.tradeoff.record import SearchRecord
 from spark_fair.tradeoff.search import POSSIBLE
-from spark_fair.tradeoff.tables import differences_table, group_tables, overview
+from spark_fair.tradeoff.tables import differences_table, group_tables, overview, quality_text
 
 
 def render(record: SearchRecord) -> str:
@@ -38,7 +38,7 @@ def _metric_name(record: SearchRecord) -> str:
 
 
 def _figures(record: SearchRecord, row: pd.Series) -> str:
-    quality = formats.decimal(row[METRIC_COLUMNS[record.metric]], 4)
+    quality = quality_text(record.metric, row[METRIC_COLUMNS[record.metric]])
     ratio = formats.ratio(row.impact_ratio, record.required or 0)
     return f"an impact ratio of {ratio}, and its {_metric_name(record)} is {quality}"
 
@@ -74,7 +74,7 @@ def _choice_top(record: SearchRecord) -> PageTop:
     facts = {
         "Cut-off": _cut_off(record, record.chosen),
         "Impact ratio": formats.ratio(row.impact_ratio, record.required or 0),
-        METRIC_TITLES[record.metric]: formats.decimal(row[METRIC_COLUMNS[record.metric]], 4),
+        METRIC_TITLES[record.metric]: quality_text(record.metric, row[METRIC_COLUMNS[record.metric]]),
         "Favored": formats.percent(row.selection_rate),
     }
     return PageTop(_choice(record), "none", facts, [free])

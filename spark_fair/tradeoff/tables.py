@@ -11,6 +11,12 @@ from spark_fair.tradeoff.candidates import CHAMPION
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, METRIC_TITLES, ROWS_TITLES, Measures, place_name
 from spark_fair.tradeoff.search import Search
 
+_SHARES = ("accuracy", "precision")
+
+
+def quality_text(metric: str, value: Any) -> str:
+    return formats.percent(value) if metric in _SHARES else formats.decimal(value)
+
 
 def overview(
     search: Search, measured: Measures, required: float | None = None, chosen: int | None = None
@@ -24,7 +30,9 @@ def overview(
         "Impact ratio": lambda row: formats.ratio(row.impact_ratio, required or 0),
         "Favored": lambda row: formats.percent(row.selection_rate),
         **{
-            METRIC_TITLES[metric]: lambda row, name=name: formats.decimal(getattr(row, name), 4)
+            METRIC_TITLES[metric]: lambda row, metric=metric, name=name: quality_text(
+                metric, getattr(row, name)
+            )
             for metric, name in METRIC_COLUMNS.items()
             if rows[name].notna().any()
         },
@@ -44,18 +52,17 @@ def _note(row: Any, is_chosen: bool) -> str:
 
 
 def differences_table(rows: pd.DataFrame, metric: str) -> TextTable:
-    def with_interval(row: Any, name: str, places: int) -> str:
-        value, low, high = (
-            formats.signed(row[f"{name}_{part}"], places) for part in ("difference", "low", "high")
-        )
+    def with_interval(row: Any, name: str) -> str:
+        written = formats.percent_points if name in _SHARES else formats.signed
+        value, low, high = (written(row[f"{name}_{part}"]) for part in ("difference", "low", "high"))
         return value if value == formats.UNDEFINED else f"{value} ({low} to {high})"
 
     cells = {
         "Candidate": lambda row: row["candidate"],
         "Result": lambda row: row["result"],
         "Favored": lambda row: formats.percent(row["selection_rate"]),
-        "Impact ratio": lambda row: with_interval(row, "impact_ratio", 3),
-        METRIC_TITLES[metric]: lambda row: with_interval(row, METRIC_COLUMNS[metric], 4),
+        "Impact ratio": lambda row: with_interval(row, "impact_ratio"),
+        METRIC_TITLES[metric]: lambda row: with_interval(row, METRIC_COLUMNS[metric]),
     }
     return TextTable.of(rows.to_dict("records"), cells, "Differences, with 95% intervals", words=["Result"])
 

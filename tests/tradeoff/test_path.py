@@ -204,7 +204,7 @@ def test_the_page_is_self_contained_and_keeps_group_names_as_text(path, monkeypa
     text = check_page(path.to_html({"input": "loans.csv"}, min_impact_ratio=0.5))
     chosen = path.table.loc[path.best_index(0.5)]
     assert f"The model at covariance factor {chosen.covariance_factor:g} has the best accuracy" in text
-    assert f"{chosen.validation_accuracy:.4f}" in text
+    assert f"{chosen.validation_accuracy:.1%}" in text
     assert HOSTILE in text
     assert "loans.csv" in text
     with pytest.raises(SparkFairError, match=r"spark-fair\[plot\]"):
