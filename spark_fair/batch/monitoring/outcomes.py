@@ -27,7 +27,7 @@ def period_aucs(
     rows = grouped.df.where(F.col("label").isNotNull())
     edges = profile.score.bins.edges if profile and isinstance(profile.score.bins, NumberBins) else []
     if labeled > _MOST_RANKED_EXACTLY and len(edges) > 1:
-        # Sorting every score would cost more than scoring did. Ties this fine move an AUC by about 1e-5.
+        # Sorting every score would cost more than scoring did. Ties this fine hardly move an AUC.
         step = (edges[-1] - edges[0]) / _SCORE_STEPS
         rows = rows.withColumn("score", F.rint(F.col("score") / step))
         rows = rows.groupBy(rows.drop("weight").columns).agg(F.sum("weight").alias("weight"))
