@@ -73,7 +73,7 @@ class Screening:
             parents = best[:, :size][np.arange(each) % len(best)]
             children = parents + spread / np.sqrt(size) * self._rng.normal(size=parents.shape)
             best = _ranked(np.vstack([best, self._best(children)]))
-        return [self._direction(row[:size], *row[size:]) for row in best if np.isfinite(row[-2])]
+        return [self._direction(row[:size], *row[size:]) for row in best[:_PARENTS] if np.isfinite(row[-2])]
 
     def _direction(self, mixture: Array, cut: float, shortfall: float, worth: float) -> Direction:
         theta = mixture @ self._axes
@@ -114,4 +114,9 @@ class Screening:
 
 
 def _ranked(measured: Array) -> Array:
-    return measured[np.lexsort((-measured[:, -1], measured[:, -2]))[:_PARENTS]]
+    """The nearest to complying, and after them accurate near misses, around which a better island may lie."""
+    shortfalls, worths = measured[:, -2:].T
+    nearest = np.lexsort((-worths, shortfalls))
+    others = nearest[_PARENTS:]
+    promising = others[np.argsort(shortfalls[others] - worths[others], kind="stable")]
+    return measured[np.append(nearest[:_PARENTS], promising[:_PARENTS])]

@@ -24,6 +24,8 @@ _MORE_IF_UNMET = 6
 # Another model replaces a compliant one only if it is better by this part of the objective. Near ties
 # would be decided by a few rows, and a few other rows would then give quite another model.
 _CLEARLY_BETTER = 0.004
+# A gain of this much accuracy is no near tie, however small the gain in the objective.
+_CLEARLY_MORE_ACCURATE = 0.01
 # No other model can be much more accurate than one that gives up less accuracy than this.
 _NOTHING_TO_GAIN = 0.005
 _REHEARSALS = (10, 5, 5, 5, 5, 5)
@@ -196,7 +198,8 @@ class Starts:
 
 
 def _is_better(new: Candidate, old: Candidate) -> bool:
-    return new.rank < (old.rank[0], old.value - _CLEARLY_BETTER * old.objective)
+    lead = 0.0 if new.worth > old.worth + _CLEARLY_MORE_ACCURATE else _CLEARLY_BETTER * old.objective
+    return new.rank < (old.rank[0], old.value - lead)
 
 
 def _better(old: RatioSearch, new: RatioSearch) -> RatioSearch:
