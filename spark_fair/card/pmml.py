@@ -12,7 +12,7 @@ from spark_fair.card.definition import TICKS_PER_POINT, Card, Champion, Term
 from spark_fair.card.pmml_expressions import defined_functions, element, expression, predicate, type_of
 from spark_fair.card.portable import nodes
 from spark_fair.card.portable.derived import Kind
-from spark_fair.card.portable.inputs import Preparation, Step
+from spark_fair.card.portable.inputs import Preparation, WorkingColumn
 from spark_fair.card.portable.nodes import Node
 from spark_fair.card.portable.terms import Terms
 from spark_fair.card.shortfalls import check_reason_count, possible_reasons
@@ -140,7 +140,7 @@ def _outputs(card: Card, terms: Terms, count: int, prefix: str) -> list[Element]
     return outputs
 
 
-def _derived_fields(steps: list[Step], users: list[Element]) -> list[Element]:
+def _derived_fields(steps: list[WorkingColumn], users: list[Element]) -> list[Element]:
     """The steps that are read. Most lookups of points are not, since the characteristics hold them."""
     used = {part.get("field") for user in users for part in user.iter()}
     fields = []

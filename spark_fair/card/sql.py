@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from spark_fair.card.definition import TICKS_PER_POINT, Card, ticks
 from spark_fair.card.portable import nodes
-from spark_fair.card.portable.inputs import Preparation, Step
+from spark_fair.card.portable.inputs import Preparation, WorkingColumn
 from spark_fair.card.portable.nodes import Node
 from spark_fair.card.portable.terms import Terms
 from spark_fair.card.shortfalls import check_reason_count, possible_reasons
@@ -69,7 +69,7 @@ def _reasons(card: Card, terms: Terms, is_denied: Node, count: int) -> dict[str,
     return outputs
 
 
-def _layers(steps: list[Step]) -> list[dict[str, Node]]:
+def _layers(steps: list[WorkingColumn]) -> list[dict[str, Node]]:
     """The steps in as few layers as can be, each of which reads only those before it."""
     depths: dict[str, int] = {}
     layers: dict[int, dict[str, Node]] = {}

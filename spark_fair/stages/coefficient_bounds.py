@@ -10,15 +10,15 @@ import numpy as np
 from pyspark.ml.linalg import DenseMatrix, Matrix, Vector
 
 from spark_fair.errors import InvalidInputError
-from spark_fair.stages.param_checks import Check, is_number
+from spark_fair.stages.param_checks import ValueCheck, is_number
 
 GivenBounds: TypeAlias = DenseMatrix | dict[str, float]
 
 
-def bounds_check(none: float) -> Check[Any]:
+def bounds_check(none: float) -> ValueCheck[Any]:
     """`none` is the infinity that means no bound."""
     wanted = f"a 1 × d Matrix or a list with a number for each feature ({none} for none), or a dict by name"
-    return Check(partial(_checked, none), wanted, dict[str, float], "FEATURE=X")
+    return ValueCheck(partial(_checked, none), wanted, dict[str, float], "FEATURE=X")
 
 
 def _checked(none: float, value: Any) -> GivenBounds | None:

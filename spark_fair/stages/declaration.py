@@ -12,7 +12,7 @@ from pyspark.ml import Model
 from pyspark.ml.param import Param, Params
 
 from spark_fair.errors import InvalidInputError
-from spark_fair.stages.param_checks import Check
+from spark_fair.stages.param_checks import ValueCheck
 
 T = TypeVar("T")
 S = TypeVar("S")
@@ -38,7 +38,7 @@ class Setter(Protocol[T_contra]):
 
 
 class Declaration(Param):
-    def __init__(self, check: Check[Any], doc: str, default: Any, flag: bool | str) -> None:
+    def __init__(self, check: ValueCheck[Any], doc: str, default: Any, flag: bool | str) -> None:
         super().__init__(Params._dummy(), "", doc)
         self.check, self.default, self.flag = check, default, flag
 
@@ -48,14 +48,14 @@ class Declaration(Param):
 
 @overload
 def param(
-    check: Check[T], doc: str, *, default: T, flag: bool | str = True, after_fit: bool = False
+    check: ValueCheck[T], doc: str, *, default: T, flag: bool | str = True, after_fit: bool = False
 ) -> tuple[Declaration, Getter[T], Setter[T]]: ...
 @overload
 def param(
-    check: Check[T], doc: str, *, flag: bool | str = True, after_fit: bool = False
+    check: ValueCheck[T], doc: str, *, flag: bool | str = True, after_fit: bool = False
 ) -> tuple[Declaration, Getter[T | None], Setter[T]]: ...
 def param(
-    check: Check[Any], doc: str, *, default: Any = None, flag: bool | str = True, after_fit: bool = False
+    check: ValueCheck[Any], doc: str, *, default: Any = None, flag: bool | str = True, after_fit: bool = False
 ) -> Any:
     """A Param, its getter and its setter.
 

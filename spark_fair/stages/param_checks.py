@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Check(Generic[T]):
+class ValueCheck(Generic[T]):
     convert: Callable[[Any], T | None]
     """The plain value, or None to refuse it. No lambda, since stages are pickled."""
     wanted: str
@@ -41,43 +41,43 @@ def is_number(value: Any) -> bool:
 
 def number(
     low: float = -math.inf, high: float = math.inf, *, open_below: bool = False, open_above: bool = False
-) -> Check[float]:
+) -> ValueCheck[float]:
     limits = [f"{'above' if open_below else 'at least'} {low:g}"] if math.isfinite(low) else []
     limits += [f"{'below' if open_above else 'at most'} {high:g}"] if math.isfinite(high) else []
     refused = (-math.inf, math.inf, *[low] * open_below, *[high] * open_above)
     wanted = f"a finite number{', ' if limits else ''}{' and '.join(limits)}"
-    return Check(partial(_number, low, high, refused), wanted, float, "X")
+    return ValueCheck(partial(_number, low, high, refused), wanted, float, "X")
 
 
 def _number(low: float, high: float, refused: tuple[float, ...], value: Any) -> float | None:
     return float(value) if is_number(value) and low <= value <= high and value not in refused else None
 
 
-def whole(low: float, high: float = math.inf) -> Check[int]:
+def whole(low: float, high: float = math.inf) -> ValueCheck[int]:
     limits = f"from {low} to {high}" if math.isfinite(high) else f"{low} or more"
-    return Check(partial(_whole, low, high), f"a whole number, {limits}", int, "N")
+    return ValueCheck(partial(_whole, low, high), f"a whole number, {limits}", int, "N")
 
 
 def _whole(low: float, high: float, value: Any) -> int | None:
     return int(value) if is_number(value) and low <= value <= high and float(value).is_integer() else None
 
 
-def choice(*options: str) -> Check[str]:
+def choice(*options: str) -> ValueCheck[str]:
     wanted = " or ".join(map(repr, options))
-    return Check(partial(_choice, options), wanted, Literal[options], "|".join(options))
+    return ValueCheck(partial(_choice, options), wanted, Literal[options], "|".join(options))
 
 
 def _choice(options: tuple[str, ...], value: Any) -> str | None:
     return str(value) if value in options else None
 
 
-def by_name(each: Check[T], wanted: str, metavar: str) -> Check[dict[str, T]]:
+def by_name(each: ValueCheck[T], wanted: str, metavar: str) -> ValueCheck[dict[str, T]]:
     """A dict by column or attribute. Its flag repeats, as NAME=VALUE."""
     written_as: Any = dict
-    return Check(partial(_by_name, each), wanted, written_as[str, each.written_as], metavar)
+    return ValueCheck(partial(_by_name, each), wanted, written_as[str, each.written_as], metavar)
 
 
-def _by_name(each: Check[T], value: Any) -> dict[str, Any] | None:
+def _by_name(each: ValueCheck[T], value: Any) -> dict[str, Any] | None:
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         return None
     plain = {key: each.convert(item) for key, item in value.items()}
@@ -107,22 +107,22 @@ def _bound(value: Any) -> float | None:
 
 
 def _bounds(value: Any) -> float | dict[str, float] | None:
-    return _by_name(Check(_bound, "", float, ""), value) or _bound(value)
+    return _by_name(ValueCheck(_bound, "", float, ""), value) or _bound(value)
 
 
-flag = Check(_flag, "True or False", bool, "")
-text = Check(partial(_text, 0), "a column name", str, "COL")
-name = Check(partial(_text, 1), "a column name", str, "COL")
-names = Check(partial(_names, 0), "a list of column names, each given once", list[str], "COL")
+flag = ValueCheck(_flag, "True or False", bool, "")
+text = ValueCheck(partial(_text, 0), "a column name", str, "COL")
+name = ValueCheck(partial(_text, 1), "a column name", str, "COL")
+names = ValueCheck(partial(_names, 0), "a list of column names, each given once", list[str], "COL")
 probability_columns = by_name(
-    Check(partial(_names, 2), "", list[str], ""),
+    ValueCheck(partial(_names, 2), "", list[str], ""),
     'at least two columns for each attribute, as in {"race": ["p_black", "p_white"]}',
     "NAME=COL,...",
 )
-groups_by_attribute: Check[dict[str, Any]] = by_name(
-    Check(_group, "", str, ""), 'a dict such as {"race": "White"}', "ATTRIBUTE=GROUP"
+groups_by_attribute: ValueCheck[dict[str, Any]] = by_name(
+    ValueCheck(_group, "", str, ""), 'a dict such as {"race": "White"}', "ATTRIBUTE=GROUP"
 )
-bounds: Check[float | dict[str, float]] = Check(
+bounds: ValueCheck[float | dict[str, float]] = ValueCheck(
     _bounds,
     'a number from 0 to inf, or to one for each column, as in {"sex": 0.1}',
     float | dict[str, float],

@@ -27,7 +27,7 @@ Columns = Mapping[str, Sequence[int]]
 
 
 @dataclass(frozen=True)
-class Candidate:
+class SearchEntry:
     name: str
     kind: Literal["goal", "unconstrained", "without_column"]
     estimator: FairEstimator[Any]
@@ -57,7 +57,7 @@ def _as_python(value: Any) -> str:
 
 def points_of(
     estimator: FairEstimator[Any], factors: Iterable[float] | None, ratios: Iterable[float] | None
-) -> tuple[str, list[Candidate]]:
+) -> tuple[str, list[SearchEntry]]:
     """The setting that the path varies, and its points."""
     if factors is not None and ratios is not None:
         raise InvalidInputError("A path runs over factors or over ratios, but both are given. Give one.")
@@ -74,17 +74,17 @@ def points_of(
     for value in values:
         point = estimator.copy().setParams(maxLossIncrease=None, **replaced, **{param: value})
         name = f"{SETTING_TITLES[setting].lower()} {point.getOrDefault(param):g}"
-        points.append(Candidate(name, "goal", point, request_of(point), point.getOrDefault(param)))
+        points.append(SearchEntry(name, "goal", point, request_of(point), point.getOrDefault(param)))
     return setting, points
 
 
-def unconstrained_of(estimator: FairEstimator[Any]) -> Candidate:
+def unconstrained_of(estimator: FairEstimator[Any]) -> SearchEntry:
     unset = dict.fromkeys([*GoalParams.declarations(), "ratioConfidence"])
     free = estimator.copy().setParams(**unset | {"covarianceBound": math.inf})
-    return Candidate(UNCONSTRAINED, "unconstrained", free, request_of(free))
+    return SearchEntry(UNCONSTRAINED, "unconstrained", free, request_of(free))
 
 
-def without_each(unconstrained: Candidate, columns: bool | Columns, train: DataFrame) -> list[Candidate]:
+def without_each(unconstrained: SearchEntry, columns: bool | Columns, train: DataFrame) -> list[SearchEntry]:
     estimator, request = unconstrained.estimator, unconstrained.request
     fits: dict[str, tuple[FairEstimator[Any], FitRequest]]
     if isinstance(request, ScorecardRequest):
@@ -98,7 +98,9 @@ def without_each(unconstrained: Candidate, columns: bool | Columns, train: DataF
             name: (each, request_of(each))
             for name, each in _without_features(estimator, columns, train).items()
         }
-    return [Candidate(f"without {name}", "without_column", *fit, left_out=name) for name, fit in fits.items()]
+    return [
+        SearchEntry(f"without {name}", "without_column", *fit, left_out=name) for name, fit in fits.items()
+    ]
 
 
 def _check_count(columns: int) -> None:

@@ -16,7 +16,7 @@ from spark_fair import __version__
 from spark_fair.core.differences import CONFIDENCE
 from spark_fair.report import formats
 from spark_fair.report.charts import LineChart
-from spark_fair.tradeoff.candidates import Candidate
+from spark_fair.tradeoff.candidates import SearchEntry
 from spark_fair.tradeoff.search import ALTERNATIVE, Search
 
 _OUTPUT_COLUMNS = ("predictionCol", "rawPredictionCol", "probabilityCol", "pointsCol")
@@ -31,7 +31,7 @@ class SearchRecord:
     required: float | None
     metric: str
     tolerance: float
-    command: Callable[[Candidate], str]
+    command: Callable[[SearchEntry], str]
     chosen: int | None
     """The position of the best point that meets the `required` ratio, or else the `refusal` says why none."""
     refusal: str

@@ -13,7 +13,7 @@ from spark_fair.report.page import notebook_frame
 from spark_fair.report.tables import printable
 from spark_fair.stages import param_checks as check
 from spark_fair.stages.model import FairModel
-from spark_fair.tradeoff.candidates import Candidate
+from spark_fair.tradeoff.candidates import SearchEntry
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, ROWS_TITLES
 from spark_fair.tradeoff.page import render
 from spark_fair.tradeoff.panels import panels_of
@@ -129,7 +129,7 @@ class Tradeoff:
         min_impact_ratio: float | None = 0.8,
         metric: str = "accuracy",
         tolerance: float = DEFAULT_TOLERANCE,
-        command: Callable[[Candidate], str] = Candidate.as_python,
+        command: Callable[[SearchEntry], str] = SearchEntry.as_python,
     ) -> SearchRecord:
         """What was tried, judged as by `best` and by `alternatives`.
 

@@ -12,7 +12,7 @@ from spark_fair.evaluation import is_larger_better
 from spark_fair.report import formats
 from spark_fair.stages.model import FairModel
 from spark_fair.tradeoff.baseline import FIGURES, ChampionRow
-from spark_fair.tradeoff.candidates import CHAMPION, UNCONSTRAINED, Candidate
+from spark_fair.tradeoff.candidates import CHAMPION, UNCONSTRAINED, SearchEntry
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, ROWS_TITLES, Measures
 
 ALTERNATIVE, POSSIBLE = "fairer and as good", "possibly both"
@@ -25,7 +25,7 @@ class Search:
     """Candidates, models and measures are in one order, which starts with the path's points."""
 
     setting: str
-    candidates: list[Candidate]
+    candidates: list[SearchEntry]
     models: list[FairModel]
     measures: list[Measures]
     """The last is of the rows that are judged."""

@@ -22,7 +22,7 @@ from spark_fair.batch.settings.jobs import TradeoffSettings
 from spark_fair.batch.training.pipeline import fit_preparation, make_classifier, prepared
 from spark_fair.report.formats import json_safe
 from spark_fair.tradeoff import Tradeoff, tradeoff
-from spark_fair.tradeoff.candidates import Candidate
+from spark_fair.tradeoff.candidates import SearchEntry
 from spark_fair.tradeoff.page import render
 
 log = logging.getLogger(__name__)
@@ -117,7 +117,7 @@ class _TrainCommand:
     corrected_champion: str | None
     path: Tradeoff
 
-    def __call__(self, candidate: Candidate) -> str:
+    def __call__(self, candidate: SearchEntry) -> str:
         values = self.settings.model_dump(include=set(ClassifierSettings.model_fields), exclude_unset=True)
         values |= {"run_date": date_range(self.settings)[1], "champion": self.corrected_champion}
         if candidate.left_out or self.settings.only_compares_champion:

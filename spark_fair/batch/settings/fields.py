@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringCo
 from pydantic.alias_generators import to_snake
 
 from spark_fair.stages.declaration import Declaration
-from spark_fair.stages.param_checks import Check
+from spark_fair.stages.param_checks import ValueCheck
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -49,7 +49,7 @@ def with_flags_for(params: Iterable[Declaration]) -> Callable[[type[M]], type[M]
     return extended
 
 
-def _checked(check: Check[Any], value: Any) -> Any:
+def _checked(check: ValueCheck[Any], value: Any) -> Any:
     if value is not None and check.convert(value) is None:
         raise ValueError(f"set it to {check.wanted}")
     return value

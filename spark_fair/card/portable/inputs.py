@@ -33,7 +33,7 @@ class Preparation:
 
 
 @dataclass(frozen=True)
-class Step:
+class WorkingColumn:
     """A working column."""
 
     name: str
@@ -41,7 +41,7 @@ class Step:
     kind: Kind
 
 
-class Inputs:
+class PreparedInputs:
     """Collects the steps that lead to each term's value. A step reads only the table and earlier steps."""
 
     def __init__(self, card: Card, preparation: Preparation) -> None:
@@ -49,14 +49,14 @@ class Inputs:
         self._kinds = {term.column: _kind_of(term) for term in card.terms} | preparation.kinds
         self._prepared: dict[str, Typed] = {}
         self.table_columns: dict[str, Kind] = {}
-        self.steps: list[Step] = []
+        self.steps: list[WorkingColumn] = []
         self.values = {term.column: self._value(term) for term in card.terms}
         """By column: a double or text, and null where missing."""
 
     def add(self, purpose: str, tree: Node, kind: Kind) -> Node:
         """Add a step, and give a reference to it."""
         plain = re.sub("[^a-z0-9]+", "_", purpose.lower())[-_LONGEST_PURPOSE:]
-        self.steps.append(Step(f"fair_{len(self.steps) + 1}_{plain}", tree, kind))
+        self.steps.append(WorkingColumn(f"fair_{len(self.steps) + 1}_{plain}", tree, kind))
         return nodes.field(self.steps[-1].name)
 
     def level_keys(self, binning: Levels) -> tuple[Node, list[list[Node]]]:

@@ -14,7 +14,7 @@ from spark_fair.card.definition import (
     ticks,
 )
 from spark_fair.card.portable import nodes
-from spark_fair.card.portable.inputs import Inputs, Preparation
+from spark_fair.card.portable.inputs import Preparation, PreparedInputs
 from spark_fair.card.portable.nodes import Node, Special
 from spark_fair.card.shortfalls import Reason
 from spark_fair.errors import InvalidInputError
@@ -27,7 +27,7 @@ class Terms:
 
     def __init__(self, card: Card, preparation: Preparation | None) -> None:
         preparation = preparation or Preparation()
-        self.inputs = Inputs(card, preparation)
+        self.inputs = PreparedInputs(card, preparation)
         numbers = [part.column for part in card.characteristics if isinstance(part.binning, Intervals)]
         self._must_be_finite = numbers if preparation.refuses_infinity else []
         self.rules = {part.column: self._rules(part) for part in card.characteristics}

@@ -30,7 +30,7 @@ class AdjustedOdds:
 
 
 @dataclass(frozen=True)
-class _Point:
+class _Iterate:
     theta: Array
     sums: Sums
     inverse: Array
@@ -73,7 +73,7 @@ def adjust_odds(design: Design, reference: int, start: Array, is_weighted: bool)
     )
 
 
-def _separating(design: Design, point: _Point) -> list[str]:
+def _separating(design: Design, point: _Iterate) -> list[str]:
     """Under separation the likelihood settles while each step still moves some margins by about 1."""
     if "moves" not in point.sums or not point.converged:
         return []
@@ -83,7 +83,9 @@ def _separating(design: Design, point: _Point) -> list[str]:
     ]
 
 
-def _newton(design: Design, start: Array, ridge: Array, most_steps: int, is_weighted: bool) -> Steps[_Point]:
+def _newton(
+    design: Design, start: Array, ridge: Array, most_steps: int, is_weighted: bool
+) -> Steps[_Iterate]:
     theta, step, loss, point = 0 * start, start, None, None
     for _ in range(most_steps):
         trial = theta + step
@@ -105,7 +107,7 @@ def _newton(design: Design, start: Array, ridge: Array, most_steps: int, is_weig
         # since they come from the curvature before that step.
         decrement, largest_variance = -gradient @ step, inverse.diagonal()[design.groups.columns].max()
         converged = bool(decrement < 1e-7 and decrement * min(largest_variance, 1) ** 2 < _SETTLED)
-        point = _Point(theta, sums, inverse, directions[:, ~is_curved], scales, step, converged)
+        point = _Iterate(theta, sums, inverse, directions[:, ~is_curved], scales, step, converged)
         if converged:
             break
     assert point is not None

@@ -33,17 +33,19 @@ def _words(value: Any) -> str | None:
 
 
 _directions = check.by_name(
-    check.Check(_direction, "", str, ""),
+    check.ValueCheck(_direction, "", str, ""),
     "1 or up, -1 or down, or 0 or free for each column",
     "COL=up|down|free",
 )
 _special_values = check.by_name(
-    check.Check(_codes, "", list[float], ""),
+    check.ValueCheck(_codes, "", list[float], ""),
     'finite numbers for each column, as in {"months_since": [-7, -8]}',
     "COL=X,...",
 )
 _reasons = check.by_name(
-    check.Check(_words, "", str, ""), 'words for each column, as in {"income": "Income too low"}', "COL=TEXT"
+    check.ValueCheck(_words, "", str, ""),
+    'words for each column, as in {"income": "Income too low"}',
+    "COL=TEXT",
 )
 _positive = check.number(0, open_below=True)
 
