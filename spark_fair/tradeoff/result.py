@@ -65,6 +65,7 @@ class Tradeoff:
             }
         )
         self.table = pd.concat([goals, *(measured.by_point() for measured in measures)], axis=1, join="inner")
+        self.table["expected_impact_ratio"] = search.rows.expected_impact_ratio
         self.table["warnings"] = [" ".join(summary.warnings) for summary in summaries]
         on_path = [measured.groups[measured.groups.point < len(values)] for measured in measures]
         self.groups = pd.concat(on_path, ignore_index=True)

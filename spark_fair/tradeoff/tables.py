@@ -25,9 +25,15 @@ def overview(
     rows = search.rows
     if measured is not search.measures[-1]:
         rows = rows[rows.kind != CHAMPION].assign(**measured.overall)
+    expected = {}
+    if measured is search.measures[0]:
+        expected["Expected on new people"] = lambda row: formats.ratio(
+            row.expected_impact_ratio, required or 0
+        )
     cells = {
         "Model": lambda row: row.candidate,
         "Impact ratio": lambda row: formats.ratio(row.impact_ratio, required or 0),
+        **expected,
         "Favored": lambda row: formats.percent(row.selection_rate),
         **{
             METRIC_TITLES[metric]: lambda row, metric=metric, name=name: quality_text(
@@ -47,6 +53,7 @@ def _note(row: Any, is_chosen: bool) -> str:
         "degenerate": row.degenerate,
         "goal not met": not row.goal_met and not row.degenerate,
         "not converged": not row.converged,
+        "training rows only": row.fell_back,
     }
     return ", ".join(note for note, applies in notes.items() if applies)
 
