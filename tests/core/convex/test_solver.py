@@ -168,7 +168,7 @@ def test_wide_data_gets_the_limited_memory_solver_and_a_warning_about_new_rows(l
     fit = problem.fit(Learner(loss, 0.1), storage=csr_matrix, **goal)
     diagnostics = Diagnostics(fit)
     assert (fit.solver, fit.converged, diagnostics.goal_met) == ("l-bfgs", True, True)
-    assert any("Check held-out rows" in warning for warning in diagnostics.warnings())
+    assert any("may hold on the training rows only" in warning for warning in diagnostics.warnings())
     if "min_impact_ratio" in goal:
         assert problem.ratio(problem.favored_by(fit)) >= 0.9
     else:
