@@ -25,7 +25,7 @@ def package_of(python):
 
 def test_the_wheel_and_the_archive_hold_every_file_of_the_package(packaged, installed, tmp_path):
     source = contents(ROOT / "spark_fair")
-    assert {"py.typed", "audit/templates/audit.html.j2", "batch/examples/loans.toml"} <= source.keys()
+    assert {"py.typed", "report/templates/audit.html.j2", "batch/examples/loans.toml"} <= source.keys()
     with zipfile.ZipFile(packaged[1]) as archive:
         archive.extractall(tmp_path)
     assert contents(package_of(installed)) == source == contents(tmp_path / "spark_fair")

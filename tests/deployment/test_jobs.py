@@ -14,6 +14,7 @@ import pandas as pd
 import pyspark
 import pytest
 
+from spark_fair.batch.examples.loans import loan_applications
 from tests.batch.conftest import LOAN_FLAGS, Run
 from tests.deployment.processes import SMALL_JVM
 from tests.shared_data import ROOT
@@ -68,10 +69,10 @@ def listed(folder):
 
 
 @pytest.fixture(scope="module")
-def two_at_once(loans, tmp_path_factory):
+def two_at_once(tmp_path_factory):
     """Two trainings on one new store: one from the checkout, one from a script that has only --py-files."""
     folder = tmp_path_factory.mktemp("nightly")
-    loans.to_parquet(folder / "loans.parquet")
+    loan_applications(4_000, seed=7).to_parquet(folder / "loans.parquet")
     with zipfile.ZipFile(folder / "spark_fair.zip", "w") as archive:
         for path in (ROOT / "spark_fair").rglob("*"):
             if "__pycache__" not in path.parts:
