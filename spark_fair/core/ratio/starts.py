@@ -169,7 +169,9 @@ class Starts:
         coordinates, more = problem.objective.coordinates, 1 if best.succeeded else _MORE_IF_UNMET
         count = int(more * min(_EFFORT / cost_of_a_direction(problem, block), _DIRECTIONS[1]))
         has_free_cut = coordinates.fit_intercept or problem.goal.selection_rate is not None
-        if count < _DIRECTIONS[0] or not has_free_cut or (self._is_remote and best.succeeded):
+        # A random direction has no zeros, which are what a lasso is for.
+        is_last_resort = self._is_remote or problem.bounds.box.lasso.any()
+        if count < _DIRECTIONS[0] or not has_free_cut or (is_last_resort and best.succeeded):
             return None
         unbound = run(sample, self.without_ratio())
         if best.succeeded and unbound.worth - best.best.worth < _NOTHING_TO_GAIN:
