@@ -13,6 +13,7 @@ from spark_fair.batch.dataset.restricted import MATCHED, count_unmatched
 from spark_fair.batch.dataset.selection import date_range, no_rows
 from spark_fair.batch.monitoring.groups import GroupedRows, grouped_rows
 from spark_fair.batch.monitoring.outcomes import outcome_rows, period_aucs
+from spark_fair.batch.monitoring.profile import with_decision_codes
 from spark_fair.batch.monitoring.review import ALL_PERIODS, Comparison, PeriodCounts
 from spark_fair.batch.monitoring.rows import PERIOD, MonitoredRows
 from spark_fair.batch.monitoring.shifts import Observed
@@ -42,7 +43,10 @@ def count_periods(rows: MonitoredRows, version: WatchedVersion) -> MonitoredCoun
         cells = counting.count_cells(grouped.df, grouped.request, median=0.0)
         cells = cells.astype({name: float for name in ("decision", "label") if name in cells})
         calendar, spans = _spans(cells, rows.settings)
-        codes = count_codes(rows.df, rows.codes, by=PERIOD) if profile else {}
+        # Coded from the cache: in one stage with the scoring, the scan takes twice as long.
+        codes = (
+            count_codes(*with_decision_codes(rows.df, version.scorer, profile), by=PERIOD) if profile else {}
+        )
         aucs = period_aucs(grouped, cells, spans.get(ALL_PERIODS, []), profile)
     finally:
         rows.df.unpersist()

@@ -18,7 +18,6 @@ from spark_fair.batch.dataset.restricted import MATCHED, RestrictedTable
 from spark_fair.batch.dataset.selection import date_range
 from spark_fair.batch.io.sources import read_input
 from spark_fair.batch.io.spelling import find_column, matching_names
-from spark_fair.batch.monitoring.profile import with_decision_codes
 from spark_fair.batch.monitoring.review import ALL_PERIODS
 from spark_fair.batch.monitoring.version import WatchedVersion
 from spark_fair.batch.settings.monitoring import MonitorSettings
@@ -34,14 +33,13 @@ _INHERITED = ("missing_value", "min_group_size", "weight", "label")
 
 @dataclass(frozen=True)
 class MonitoredRows:
-    """`df` has PERIOD, DECISION, SCORE and the columns named here. `codes` are for `count_codes`."""
+    """`df` has PERIOD, DECISION, SCORE, the columns named here and, given a profile, the features."""
 
     df: DataFrame
     settings: MonitorSettings
     attributes: Attributes
     label: str | None
     weight: str | None
-    codes: dict[str, str]
     not_checked: list[str]
 
 
@@ -68,13 +66,12 @@ def monitored_rows(spark: SparkSession, given: MonitorSettings, version: Watched
         dates = find_column(df, settings.date_col, "--date-col")
         period = period_key(df, dates, settings.date_format, settings.period or "month")
     df = version.scorer.decide(df.withColumn(PERIOD, period), rederive=True)
-    codes: dict[str, str] = {}
+    kept = [PERIOD, DECISION, SCORE, *attributes.columns, label, weight]
     if version.profile:
-        df, codes = with_decision_codes(df, version.scorer, version.profile)
-    kept = [PERIOD, DECISION, SCORE, *attributes.columns, label, weight, *codes.values()]
+        kept += [find_column(df, each.name, "The model") for each in version.scorer.preparation.features]
     kept += matching_names(MATCHED, df.columns)
     df = df.select(*(column(name) for name in dict.fromkeys(kept) if name))
-    return MonitoredRows(df, settings, attributes, label, weight, codes, not_checked)
+    return MonitoredRows(df, settings, attributes, label, weight, not_checked)
 
 
 def _names_attributes(given: MonitorSettings) -> bool:
