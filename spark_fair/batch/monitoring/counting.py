@@ -43,7 +43,7 @@ def count_periods(rows: MonitoredRows, version: WatchedVersion) -> MonitoredCoun
         cells = counting.count_cells(grouped.df, grouped.request, median=0.0)
         cells = cells.astype({name: float for name in ("decision", "label") if name in cells})
         calendar, spans = _spans(cells, rows.settings)
-        # Coded from the cache: in one stage with the scoring, the scan takes twice as long.
+        # Coded from the cache: in one stage with the scoring, the job is much slower.
         codes = (
             count_codes(*with_decision_codes(rows.df, version.scorer, profile), by=PERIOD) if profile else {}
         )
