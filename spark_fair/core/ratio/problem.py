@@ -94,6 +94,8 @@ class RatioProblem:
     share_without_goal: float
     error_weight: float
     """What a wrong decision costs, beside the row's loss."""
+    sharpness: float
+    """How many times narrower than usual the decisions are smoothed."""
     share_range: tuple[float, float] = (0.0, 1.0)
     """Approving everyone, or no one, meets any ratio, so the overall rate is held within this range."""
 

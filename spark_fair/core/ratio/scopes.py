@@ -26,7 +26,9 @@ _USEFUL = 0.25
 # Against collapse, a descent keeps this part of each decision's share.
 _KEPT_SHARE = 0.4
 # The population scope's margin: this part of what chance alone takes, and at most this part of 1 − ρ.
-_CUSHION, _MOST_CUSHION = 0.5, 0.25
+_CUSHION, _MOST_CUSHION = 0.55, 0.28
+# The highest sharpness, and the rows for each coordinate with which it is half way there from 1.
+_SHARPEST, _HALF_SHARP = 3.0, 200
 
 
 @dataclass(frozen=True)
@@ -157,11 +159,20 @@ class RatioFit:
         share, conditions = float(self.rates[-1]), Conditions.of(self.ratio, membership, margin)
         shortfall = -float(self.ratio.slack(self.rates).min()) / share
         goal, error_weight = self.new_people.goal, _ERROR_WEIGHT * float(np.clip(2 * shortfall, 0.0, 1.0))
+        sharpness = self._sharpness() if membership.targets and goal.selection_rate is None else 1.0
         if goal.selection_rate is not None:
             # A set share is cut from a ranking. With small groups, the charge spoils that for little.
             error_weight *= min(membership.trusts, default=1.0)
-        problem = RatioProblem(self.objective, self.bounds, goal, conditions, share, error_weight)
+        problem = RatioProblem(
+            self.objective, self.bounds, goal, conditions, share, sharpness * error_weight, sharpness
+        )
         return (yield from self._starts(problem.keeping(_KEPT_SHARE)).search())
+
+    def _sharpness(self) -> float:
+        """Following the real decisions closely flatters no modelled rate, but overfits a few rows' labels."""
+        moments = self.new_people.moments
+        rows = moments.counts.rows if moments.sample is None else sum(map(len, moments.sample.blocks))
+        return 1 + (_SHARPEST - 1) * rows / (rows + _HALF_SHARP * self.objective.coordinates.size)
 
     def _starts(self, problem: RatioProblem) -> Starts:
         start, problem = self.without_ratio, replace(problem, objective=self.objective)

@@ -124,6 +124,8 @@ class Screening:
 
 def _ranked(measured: Array) -> Array:
     """The nearest to complying, and after them accurate near misses, around which a better island may lie."""
+    # Models that measure alike almost surely decide alike, and would crowd out the other islands.
+    measured = measured[np.unique(measured[:, -2:], axis=0, return_index=True)[1]]
     shortfalls, worths = measured[:, -2:].T
     nearest = np.lexsort((-worths, shortfalls))
     others = nearest[_PARENTS:]

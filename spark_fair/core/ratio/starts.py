@@ -50,14 +50,14 @@ class Starts:
         problem, start = self.problem, self._near(self.theta, self.cut, self.spread)
         if not problem.conditions.membership.targets:
             return (yield from self._search_from(start))
-        for _ in range(2):
-            # The optimism depends on the prices, and they on it.
+        # The optimism depends on the prices, and they on it. If it has to be found again, it may be swinging.
+        for reach in (1.0, 0.5):
             for steps in _REHEARSALS:
                 rehearsal = yield from self._locally(
                     RatioSearch(self._on_driver(problem)).run(start, steps, 0)
                 )
                 start = rehearsal.position
-                problem, change = yield from self._allowing_for(problem, start)
+                problem, change = yield from self._allowing_for(problem, start, reach)
                 if change < 0.5:
                     break
             search = yield from replace(self, problem=problem)._search_from(start)
@@ -65,20 +65,26 @@ class Starts:
                 break
             # The search may have ended where it fits the rows more closely than was allowed for.
             start = replace(search.position, theta=search.best.theta, cut=search.best.cut)
-            problem, change = yield from self._allowing_for(problem, start)
+            problem, change = yield from self._allowing_for(problem, start, reach)
             if change > 2:
                 search.judge_again(problem)
             if search.succeeded:
                 break
         return search
 
-    def _allowing_for(self, problem: RatioProblem, position: Position) -> Steps[tuple[RatioProblem, float]]:
-        """With the optimism at `position`, and its largest change, in fifths of a rate's standard error."""
+    def _allowing_for(
+        self, problem: RatioProblem, position: Position, reach: float
+    ) -> Steps[tuple[RatioProblem, float]]:
+        """With the optimism moved by `reach` of the way to that at `position`, and the longest of those ways.
+
+        A way is measured in fifths of its rate's standard error.
+        """
         conditions, share = problem.conditions, problem.share_without_goal
-        optimism = yield from self.optimism(problem, position, conditions.membership)
-        errors = np.sqrt(share * (1 - share) / conditions.effective_rows[-len(optimism) :])
-        change = np.abs(optimism - conditions.optimism) / np.maximum(errors / 5, share / 200)
-        return replace(problem, conditions=replace(conditions, optimism=optimism)), float(change.max())
+        ways = (yield from self.optimism(problem, position, conditions.membership)) - conditions.optimism
+        errors = np.sqrt(share * (1 - share) / conditions.effective_rows[-len(ways) :])
+        change = np.abs(ways) / np.maximum(errors / 5, share / 200)
+        conditions = replace(conditions, optimism=conditions.optimism + reach * ways)
+        return replace(problem, conditions=conditions), float(change.max())
 
     def optimism(self, problem: RatioProblem, position: Position, membership: Membership) -> Steps[Array]:
         problem = self._on_driver(replace(problem, objective=self.problem.objective))
@@ -124,7 +130,7 @@ class Starts:
 
     def _near(self, theta: Array, cut: float, spread: float) -> Position:
         # A narrow τ fits the training rows better, and carries over to new rows worse.
-        width = min(self.spread / 2, 1.0) * min(spread / self.spread, 1.0)
+        width = min(self.spread / 2, 1.0) * min(spread / self.spread, 1.0) / self.problem.sharpness
         return Position(theta, cut, width, width / 2, np.zeros(len(self.problem.conditions.subgroups)))
 
     def _with_more_of_the_rarer_decision(self) -> Iterator[RatioProblem]:
