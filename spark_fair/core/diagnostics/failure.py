@@ -53,12 +53,16 @@ def find_failure(evidence: Evidence, collapse: str | None) -> UnmetGoalError | N
     holds = ratio.holds(evidence.rates)
     if holds and evidence.outlook.holds and not _misses_share(evidence):
         return None
-    rates, needs = evidence.outlook.compared_rates if holds else evidence.rates, evidence.needs()
+    expected, needs = evidence.outlook.compared_rates, evidence.needs()
+    blames_expected = evidence.is_for_population and (
+        holds or ratio.slack(expected).min() < ratio.slack(evidence.rates).min()
+    )
+    rates = expected if blames_expected else evidence.rates
     subgroups = list(needs) if holds and needs else ratio.in_the_way(rates)
     blocking = "; ".join(
         f"{evidence.subgroup_name(subgroup)}, favored at {evidence.rates[subgroup]:.1%} of "
         f"{ratio.sizes.rows[subgroup]:,.0f} rows"
-        + (f" and {rates[subgroup]:.1%} of new people" if holds and evidence.is_for_population else "")
+        + (f" and {rates[subgroup]:.1%} of new people" if blames_expected else "")
         for subgroup in subgroups[:5]
     )
     fixes = ["Lower the goal", "merge small groups or raise minGroupSize", "add features"]

@@ -6,6 +6,7 @@ from scipy import sparse
 from scipy.stats import norm
 
 from spark_fair.core.diagnostics import Diagnostics
+from spark_fair.core.ratio import scopes
 from spark_fair.core.settings import Learner
 from tests.problems import Problem, adult_96, biased
 
@@ -61,6 +62,29 @@ def test_the_population_scope_holds_on_the_true_rates(more):
     counted, expected, true = mean_ratios(6, **POPULATION, **more)
     assert min(counted, expected) >= 0.8
     assert true == pytest.approx(0.8, abs=0.05)
+
+
+def test_following_the_real_decisions_closely_gains_accuracy_on_adult(monkeypatch):
+    people = adult_96("race")
+
+    def accuracy(seed):
+        known, new = np.split(np.random.default_rng(seed).permutation(len(people.y)), [20_000])
+        problem = Problem(people.x[known], people.y[known], {"race": people.sensitive["race"][known]})
+        fit = problem.fit(**POPULATION, storage=sparse.csr_matrix)
+        return (people.favored_by(fit) == people.y)[new].mean()
+
+    sharp = np.mean([accuracy(seed) for seed in range(4)])
+    monkeypatch.setattr(scopes, "_SHARPEST", 1.0)
+    assert sharp > np.mean([accuracy(seed) for seed in range(4)]) + 0.0005
+
+
+@pytest.mark.parametrize(("seed", "white_rows"), [(428, 3000), (491, 8000)])
+def test_an_optimism_that_swings_between_two_models_does_not_leave_the_goal_unmet(seed, white_rows):
+    people, rng = adult_96("race"), np.random.default_rng(seed)
+    race, sizes = people.sensitive["race"], {"White": white_rows, "Black": 600, "Asian-Pac-Islander": 100}
+    rows = np.concatenate([rng.choice(np.flatnonzero(race == name), n, False) for name, n in sizes.items()])
+    problem = Problem(people.x[rows], people.y[rows], {"race": race[rows]})
+    assert Diagnostics(problem.fit(**POPULATION, storage=sparse.csr_matrix)).goal_met
 
 
 def test_a_goal_that_holds_on_the_training_rows_only_is_warned_of():
@@ -160,6 +184,7 @@ def test_auto_falls_back_to_the_training_scope_where_population_by_name_fails():
     named = Diagnostics(problem.fit(learner, ratio_scope="population", **goal))
     assert "with ratioScope='population'" in str(named.failure)
     assert named.failure.groups == [("group", "small")]
+    assert "% of new people" in str(named.failure)
     fit = problem.fit(learner, ratio_scope="auto", **goal)
     diagnostics = Diagnostics(fit)
     assert (diagnostics.goal_met, fit.ratio_scope) == (True, "training")

@@ -124,7 +124,14 @@ def test_a_random_search_finds_nothing_better_where_compliant_models_form_island
 
 
 @pytest.mark.parametrize(
-    "seed", [225, 372], ids=["better than the plain fit", "where the best model meets the ratio exactly"]
+    "seed",
+    [225, 372, 496, 707],
+    ids=[
+        "better than the plain fit",
+        "where the best model meets the ratio exactly",
+        "crowded",
+        "crowded too",
+    ],
 )
 def test_a_random_search_does_not_beat_the_fit(seed):
     problem, ratio = small_problem(seed)
