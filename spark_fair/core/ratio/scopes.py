@@ -159,7 +159,7 @@ class RatioFit:
         share, conditions = float(self.rates[-1]), Conditions.of(self.ratio, membership, margin)
         shortfall = -float(self.ratio.slack(self.rates).min()) / share
         goal, error_weight = self.new_people.goal, _ERROR_WEIGHT * float(np.clip(2 * shortfall, 0.0, 1.0))
-        sharpness = self._sharpness() if membership.targets and goal.selection_rate is None else 1.0
+        sharpness = self._sharpness(membership)
         if goal.selection_rate is not None:
             # A set share is cut from a ranking. With small groups, the charge spoils that for little.
             error_weight *= min(membership.trusts, default=1.0)
@@ -168,11 +168,18 @@ class RatioFit:
         )
         return (yield from self._starts(problem.keeping(_KEPT_SHARE)).search())
 
-    def _sharpness(self) -> float:
-        """Following the real decisions closely flatters no modelled rate, but overfits a few rows' labels."""
-        moments = self.new_people.moments
+    def _sharpness(self, membership: Membership) -> float:
+        """Following the real decisions closely wins back accuracy that small groups cost.
+
+        It flatters what is counted of a rate, which a confidence cannot afford. It also overfits a few rows'
+        labels, and spoils the ranking that a set share is cut from.
+        """
+        goal, moments = self.new_people.goal, self.new_people.moments
+        if goal.selection_rate is not None or goal.ratio_confidence is not None:
+            return 1.0
         rows = moments.counts.rows if moments.sample is None else sum(map(len, moments.sample.blocks))
-        return 1 + (_SHARPEST - 1) * rows / (rows + _HALF_SHARP * self.objective.coordinates.size)
+        modelled = 1 - min(membership.trusts, default=1.0)
+        return 1 + (_SHARPEST - 1) * modelled * rows / (rows + _HALF_SHARP * self.objective.coordinates.size)
 
     def _starts(self, problem: RatioProblem) -> Starts:
         start, problem = self.without_ratio, replace(problem, objective=self.objective)

@@ -226,6 +226,16 @@ def test_a_confidence_carries_the_ratio_over_to_the_population():
     assert np.mean([holds(seed, None) for seed in range(10)]) <= 0.5
 
 
+@pytest.mark.parametrize("confidence", [None, 0.95])
+def test_the_search_does_not_flatter_large_groups_whose_rates_are_mostly_counted(confidence):
+    def excess(seed):
+        problem = biased(seed, 20_000, 100)
+        fit = problem.fit(**POPULATION, ratio_confidence=confidence)
+        return Diagnostics(fit).outlook.ratio - true_ratio(problem, fit)
+
+    assert abs(np.mean([excess(seed) for seed in range(12)])) < 0.01
+
+
 def test_a_group_too_small_for_the_confidence_is_named_with_the_rows_it_needs():
     problem = biased(rows=3000, shares=(0.987, 0.013))
     fit = problem.fit(min_impact_ratio=0.9, ratio_confidence=0.95)
