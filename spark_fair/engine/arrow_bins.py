@@ -3,7 +3,7 @@
 Nothing here imports PySpark. Input i is the batches' column `x{i}`, of doubles or text.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from spark_fair.core.binning.labelled import LabelledSketch
 from spark_fair.core.binning.levels import MAX_LEVELS
 from spark_fair.core.data.blocks import Array, Matrix, csr
 from spark_fair.core.data.passes import Sums, add
+from spark_fair.engine.arrow_joining import joined
 
 CHAMPION = "champion"
 
@@ -35,7 +36,7 @@ class Profiler:
 
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Sums:
         sums = None
-        for table in _joined(batches):
+        for table in joined(batches, lambda waiting: waiting.rows >= _PROFILED_TOGETHER):
             sums = add(sums, self._profile(_usable(table)))
             for position, specials in enumerate(self.specials):
                 if specials is None and len(sums["inputs"][position]) > MAX_LEVELS:
@@ -59,18 +60,6 @@ class Profiler:
         if CHAMPION in table.column_names:
             sums[CHAMPION] = LabelledSketch.of(table[CHAMPION].to_numpy(), positive, weights)
         return sums
-
-
-def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    waiting, rows = [], 0
-    for batch in batches:
-        waiting.append(batch)
-        rows += batch.num_rows
-        if rows >= _PROFILED_TOGETHER:
-            yield pa.Table.from_batches(waiting)
-            waiting, rows = [], 0
-    if rows:
-        yield pa.Table.from_batches(waiting)
 
 
 def _usable(table: pa.Table) -> pa.Table:

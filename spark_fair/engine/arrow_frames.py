@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from spark_fair.core.data.passes import Sums
 from spark_fair.engine.arrow import DENSE_BLOCK_BYTES, SMALLEST_BLOCK_ROWS, PartitionTask, is_dense
+from spark_fair.engine.arrow_joining import Waiting, joined
 
 # A file is one batch. At either size, what each batch costs in Python no longer shows in a pass.
 _FILE_ROWS, _FILE_BYTES = 40_000, 24 << 20
@@ -48,7 +49,8 @@ class Storing:
 
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Sums:
         sizes: dict[str, int] = {}
-        stored = (self._store(batch, sizes) for batch in _joined(batches))
+        tables = (table.combine_chunks() for table in joined(batches, _fills_a_file))
+        stored = (self._store(batch, sizes) for table in tables for batch in table.to_batches())
         sums = self.task(stored)
         for _ in stored:  # the task may have stopped early
             pass
@@ -64,14 +66,8 @@ class Storing:
         return batch
 
 
-def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    waiting, rows, nbytes = [], 0, 0
-    for batch in batches:
-        waiting.append(batch)
-        rows, nbytes = rows + batch.num_rows, nbytes + batch.get_total_buffer_size()
-        enough_bytes = DENSE_BLOCK_BYTES if is_dense(batch) else _FILE_BYTES
-        if rows >= _FILE_ROWS or (nbytes >= enough_bytes and rows >= SMALLEST_BLOCK_ROWS):
-            yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
-            waiting, rows, nbytes = [], 0, 0
-    if rows:
-        yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
+def _fills_a_file(waiting: Waiting) -> bool:
+    enough_bytes = DENSE_BLOCK_BYTES if is_dense(waiting.last) else _FILE_BYTES
+    return waiting.rows >= _FILE_ROWS or (
+        waiting.nbytes >= enough_bytes and waiting.rows >= SMALLEST_BLOCK_ROWS
+    )

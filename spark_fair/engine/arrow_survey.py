@@ -6,7 +6,7 @@ Nothing here imports PySpark. Text is only counted here, so the driver reads eac
 import heapq
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.passes import Sums, add
+from spark_fair.engine.arrow_joining import Waiting, joined
 
 HELD_OUT, DRAW = "held_out", "draw"
 """The batches' columns that say which side a row is on, and give it a uniform random number."""
@@ -156,8 +157,8 @@ class Surveyor:
 
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Sums:
         sums = None
-        for table in _joined(batches):
-            sums = add(sums, self._survey(table))
+        for table in joined(batches, _is_worth_surveying):
+            sums = add(sums, self._survey(table.combine_chunks()))
             if not all(counted.is_complete for counted in sums["grouping"].values()):
                 break
         return sums
@@ -189,14 +190,6 @@ class Surveyor:
         return {"rows": len(table), "columns": summaries}
 
 
-def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def _is_worth_surveying(waiting: Waiting) -> bool:
     """Each column of a table costs a dozen calls, so a wide one must hold enough rows to be worth them."""
-    waiting, rows = [], 0
-    for batch in batches:
-        waiting.append(batch)
-        rows += batch.num_rows
-        if rows * batch.num_columns >= _CELLS_TOGETHER:
-            yield pa.Table.from_batches(waiting).combine_chunks()
-            waiting, rows = [], 0
-    if rows:
-        yield pa.Table.from_batches(waiting).combine_chunks()
+    return waiting.rows * waiting.last.num_columns >= _CELLS_TOGETHER
