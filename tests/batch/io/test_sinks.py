@@ -3,8 +3,10 @@
 import uuid
 
 import pytest
+from py4j.protocol import Py4JJavaError
 
 from spark_fair.batch.io.addresses import resolve
+from spark_fair.batch.io.locations import LocalLocation
 from spark_fair.batch.io.sinks import Sink
 from spark_fair.batch.io.sources import read_typed
 from spark_fair.errors import InvalidInputError
@@ -87,3 +89,35 @@ def test_deltas_options_do_not_make_another_kind_of_table_anew(spark, table, opt
     before = spark.sql(f"SHOW CREATE TABLE {table}").first()
     assert write(spark, table, "overwrite", "SELECT 1 AS n, 2 AS day", **{option: "true"}) == [(1, 2)]
     assert spark.sql(f"SHOW CREATE TABLE {table}").first() == before
+
+
+def test_truncating_keeps_the_table_of_a_database_that_spark_has_no_dialect_for(spark, table):
+    url = f"jdbc:derby:memory:{table};create=true"
+    statement = spark._jvm.java.sql.DriverManager.getConnection(url).createStatement()
+    statement.execute('CREATE TABLE scores ("id" BIGINT PRIMARY KEY)')
+    statement.execute("INSERT INTO scores VALUES (7)")
+    address = resolve(url, None, {"dbtable": "scores", "truncate": "true"}, "--output")
+    dialects = spark._jvm.org.apache.spark.sql.jdbc.JdbcDialects
+    derby = dialects.get(url)
+    dialects.unregisterDialect(derby)
+    try:
+        Sink(spark, address, "overwrite", []).write(spark.range(2))
+    finally:
+        dialects.registerDialect(derby)
+    assert sorted(read_typed(spark, address, "jdbc").collect()) == [(0,), (1,)]
+    with pytest.raises(Py4JJavaError, match="duplicate key"):
+        statement.execute("INSERT INTO scores VALUES (1)")
+
+
+def test_a_folder_is_replaced_though_the_earlier_rows_cannot_be_deleted(spark, tmp_path, monkeypatch):
+    address, delete = resolve(str(tmp_path / "out"), None, {}, "--output"), LocalLocation.delete
+
+    def delete_all_but_earlier_rows(location):
+        if str(location).endswith(".old"):
+            raise PermissionError(str(location))
+        delete(location)
+
+    Sink(spark, address, "overwrite", []).write(spark.range(1))
+    monkeypatch.setattr(LocalLocation, "delete", delete_all_but_earlier_rows)
+    Sink(spark, address, "overwrite", []).write(spark.range(5, 6))
+    assert read_typed(spark, address, "parquet").collect() == [(5,)] and list(tmp_path.glob(".*.old"))
