@@ -143,7 +143,7 @@ def _write_version(
         candidate=candidate,
         report=holdout.report,
         data=data,
-        metric=settings.gate_metric,
+        settings=settings,
     )
     serving = measure(store.in_service())
     manifest = build_manifest(

@@ -6,12 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 from spark_fair.batch.dataset.feature_columns import Category, Feature
+from spark_fair.batch.io.cell_sql import trimmed
 from spark_fair.batch.io.column_cells import Sizes
 from spark_fair.batch.io.missing_values import MissingValues
 from spark_fair.batch.io.numbers import PERCENT
 from spark_fair.batch.io.readings import Reading
+from spark_fair.engine.columns import quoted
 
 
 def completed_readings(
@@ -34,6 +38,19 @@ def is_read_otherwise(earlier: Reading, now: Reading, rows: int) -> bool:
         return False
     sizes = Sizes(rows, math.log(now.typical), now.spread)
     return not (earlier.typical and sizes.are_like(earlier.typical, earlier.spread))
+
+
+def find_placeholder(rows: DataFrame, placeholders: Mapping[str, MissingValues]) -> tuple[str, str] | None:
+    """A column that still holds one of its `placeholders` as a value, and that value."""
+    examples = {}
+    for name, missing in placeholders.items():
+        value, type = quoted(name), rows.schema[name].dataType
+        if isinstance(type, T.StringType) and missing.words:
+            examples[name] = f"max(IF({missing.is_missing_text(trimmed(value))}, {value}, NULL))"
+        elif isinstance(type, T.NumericType) and missing.codes:
+            examples[name] = f"string(max(IF({missing.is_code(value, type)}, {value}, NULL)))"
+    found = rows.selectExpr(*examples.values()).collect()[0] if examples else ()
+    return next(((name, text) for name, text in zip(examples, found, strict=True) if text), None)
 
 
 def _with_sizes(reading: Reading, sampled: pd.Series | None) -> Reading:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Self
 
+from pyspark.sql import types as T
+
 from spark_fair.batch.io.cell_sql import is_in, matches
 
 # 00 is a word, not zero; and so is 9,999, which is either of two numbers.
@@ -36,8 +38,9 @@ class MissingValues:
     def is_missing_text(self, trimmed: str) -> str:
         return f"({is_in(f'lower({trimmed})', self.words)} OR {self.is_written_code(trimmed)})"
 
-    def is_code(self, number: str, type: str = "DOUBLE") -> str:
+    def is_code(self, number: str, stored_as: T.DataType | None = None) -> str:
         """A code is compared in the column's own precision: in 32 bits, 99.9 is not the double 99.9."""
+        type = "FLOAT" if isinstance(stored_as, T.FloatType) else "DOUBLE"
         listed = ", ".join(f"CAST({code!r}D AS {type})" for code in self.codes)
         return f"CAST({number} AS {type}) IN ({listed})" if listed else "false"
 

@@ -18,7 +18,7 @@ from spark_fair.batch.io.table_parts import as_table, column_kinds, stacked
 from spark_fair.batch.io.text_numbers import convert_columns
 from spark_fair.batch.runtime import faults
 from spark_fair.batch.runtime.causes import refused_as_input
-from spark_fair.batch.settings.groups import MISSING_VALUES, CsvSettings, InputSettings
+from spark_fair.batch.settings.groups import CsvSettings, InputSettings, named_missing
 from spark_fair.engine.columns import quoted
 
 
@@ -63,7 +63,7 @@ def _like_the_first(request: ReadRequest, parts: list[tuple[str, Table]]) -> Rea
 
 def _typed_table(df: DataFrame, settings: CsvSettings, request: ReadRequest) -> Table:
     """A typed source has nulls of its own, so only what the user named, or training met, is missing."""
-    named = [] if settings.missing_value == MISSING_VALUES else settings.missing_value
+    named = named_missing(settings.missing_value)
     missing = request.missing_values(named)
     types = {field.name: field.dataType for field in df.schema.fields}
 
@@ -99,7 +99,7 @@ def _without_placeholders(name: str, type: T.DataType, reading: Reading, missing
             reading, f"IF({missing.is_missing_text(text)}, NULL, {value})", missing.written_code(text)
         )
     if isinstance(type, T.NumericType) and missing.codes:
-        is_code = missing.is_code(value, "FLOAT" if isinstance(type, T.FloatType) else "DOUBLE")
+        is_code = missing.is_code(value, type)
         return Converted(
             reading, f"IF({is_code}, NULL, {value})", f"IF({is_code}, CAST({value} AS STRING), NULL)"
         )

@@ -17,6 +17,13 @@ from spark_fair.stages.params import GroupParams
 QualityMetric = Literal["accuracy", "areaUnderROC", "logLoss", "precision"]
 
 MISSING_VALUES = ["?", "NA", "N/A", "#N/A", "NaN", "null"]
+
+
+def named_missing(missing_value: list[str]) -> list[str]:
+    """What a --missing-value list makes missing in every format. The default one is for CSV alone."""
+    return [] if missing_value == MISSING_VALUES else missing_value
+
+
 MIN_LEVEL_COUNT, MAX_LEVELS = 10, 100
 WINDOW = re.compile(r"([1-9]\d{0,4}) ?(d|w|m|y|days?|weeks?|months?|years?|)")
 

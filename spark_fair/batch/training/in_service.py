@@ -16,10 +16,12 @@ from spark_fair.audit.scored_rows import scored_rows
 from spark_fair.audit.settings import AuditRequest
 from spark_fair.audit.sums import cell_sums, sum_attributes
 from spark_fair.batch.dataset.splits import LABEL, Dataset
-from spark_fair.batch.dataset.trained_readings import is_read_otherwise
+from spark_fair.batch.dataset.trained_readings import find_placeholder, is_read_otherwise
+from spark_fair.batch.io.missing_values import MissingValues
 from spark_fair.batch.io.readings import saved_readings
 from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.runtime.data_errors import data_errors_explained
+from spark_fair.batch.settings.groups import named_missing
 from spark_fair.batch.settings.jobs import TrainSettings
 from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
 from spark_fair.batch.store.versions import ModelStore
@@ -35,6 +37,7 @@ log = logging.getLogger(__name__)
 
 _KEPT = "_fair_kept"
 _PROPOSED = "_fair_proposed"
+_OR_PROMOTE = "or review the new version and promote it with `spark-fair models promote`."
 
 
 @dataclass(frozen=True)
@@ -60,17 +63,24 @@ class InService:
 
 
 def measure_in_service(
-    store: ModelStore, version: str | None, *, candidate: Scorer, report: Audit, data: Dataset, metric: str
+    store: ModelStore,
+    version: str | None,
+    *,
+    candidate: Scorer,
+    report: Audit,
+    data: Dataset,
+    settings: TrainSettings,
 ) -> InService | None:
     """Judge `version` by the settings of `report`, which is the candidate's audit of the same rows."""
     if version is None:
         return None
+    metric = settings.gate_metric
     try:
         with data_errors_explained():
             serving = Scorer.from_store(store, version)
             if metric == "logLoss" and not serving.classifier.hasParam("probabilityCol"):
                 raise InvalidInputError("For logLoss, its score must be a probability, and it gives none.")
-            _check_readings(store.manifest(version), data)
+            _check_readings(store.manifest(version), data, settings)
             rows = _both_decisions(serving, candidate, data)
             return _measured(version, rows, data.counts["held_out"], report, metric)
     except InvalidInputError as error:
@@ -90,17 +100,28 @@ def comparisons(
     return checks
 
 
-def _check_readings(manifest: dict[str, Any], data: Dataset) -> None:
+def _check_readings(manifest: dict[str, Any], data: Dataset, settings: TrainSettings) -> None:
     """A model that misread tonight's rows would be too easy to beat."""
-    earlier = saved_readings(manifest)
-    for name in earlier.keys() & manifest["input"]["needed"]:
+    readings, dropped = saved_readings(manifest), {}
+    named_then, named_now = map(
+        named_missing, (manifest["settings"]["missing_value"], settings.missing_value)
+    )
+    for name in sorted(readings.keys() & manifest["input"]["needed"]):
         for match in matching_names(name, list(data.readings)):
-            if is_read_otherwise(earlier[name], data.readings[match], data.counts["train"]):
+            then, now = readings[name], data.readings[match]
+            if is_read_otherwise(then, now, data.counts["train"]):
                 raise InvalidInputError(
-                    f"It read '{name}' as {earlier[name].describe()}, and these rows have it as "
-                    f"{data.readings[match].describe()}. Write the column as before, or review the new "
-                    "version and promote it with `spark-fair models promote`."
+                    f"It read '{name}' as {then.describe()}, and these rows have it as {now.describe()}. "
+                    f"Write the column as before, {_OR_PROMOTE}"
                 )
+            if match in data.held_out.columns:
+                dropped[match] = MissingValues.of({*named_then, *then.missing} - {*named_now, *now.missing})
+    if found := find_placeholder(data.held_out, dropped):
+        name, value = found
+        raise InvalidInputError(
+            f"It read '{value}' in '{name}' as no value, and these rows have it as a value. "
+            f"Name it with --missing-value, {_OR_PROMOTE}"
+        )
 
 
 def _both_decisions(serving: Scorer, candidate: Scorer, data: Dataset) -> DataFrame:

@@ -20,7 +20,7 @@ def saved(table, path):
 @pytest.fixture
 def train(job, tmp_path):
     flags = (*LOAN_FLAGS, "--store", tmp_path / "store", "--promote", "--gate-ratio", 0.6)
-    return lambda source: job("train", "--input", source, *flags)
+    return lambda source, *more: job("train", "--input", source, *flags, *more)
 
 
 @pytest.mark.parametrize(("first", "then", "is_level"), [("parquet", "csv", True), ("csv", "parquet", False)])
@@ -46,6 +46,23 @@ def test_the_gate_does_not_compare_with_a_model_that_would_misread_the_rows(trai
     done = train(saved(percents, tmp_path / "percents.csv"))
     assert (done.status, done.json["promoted"]) == (3, False)
     assert "It read 'debt_to_income' as number, and these rows have it as number, in percent" in done.err
+
+
+@pytest.mark.parametrize(
+    ("name", "placeholder", "flags"),
+    [("debt_to_income", -999.0, ["--missing-value=-999"]), ("region", "?", [])],
+    ids=["a dropped flag", "a typed source"],
+)
+def test_the_gate_does_not_let_a_model_take_its_placeholders_for_values(
+    train, loans, tmp_path, name, placeholder, flags
+):
+    clean = loans.assign(region=np.where(loans.index % 3 == 0, "North", "South"))
+    marked = clean.assign(**{name: clean[name].mask(clean.index % 7 == 0, placeholder)})
+    assert train(saved(marked, tmp_path / "marked.csv"), *flags).status == 0
+    done = train(saved(marked, tmp_path / "marked.parquet"))
+    assert (done.status, done.json["promoted"]) == (3, False)
+    assert f"It read '{placeholder}' in '{name}' as no value" in done.err
+    assert "cannot be measured" not in train(saved(clean, tmp_path / "clean.parquet")).err
 
 
 def test_text_that_is_not_utf_8_is_a_level_all_the_same(train, loans, tmp_path):

@@ -18,13 +18,13 @@ def test_each_model_takes_one_job_on_the_held_out_rows_and_more_rows_give_the_sa
 ):
     store, version = ModelStore(LocalLocation(trained[0])), trained[1].json["version"]
     flags = ["--input", str(loans_csv), *LOAN_FLAGS, "--derive", "burden=amount / income", "--store", "none"]
-    _, settings = parse(["train", *flags, "--weight", "income"])
+    _, settings = parse(["train", *flags, "--weight", "income", "--gate-metric", "logLoss"])
     candidate = Scorer.load(store.folder(version), derivations={})
 
     def figures():
         holdout = evaluate_holdout(candidate, data, settings)
         serving = measure_in_service(
-            store, version, candidate=candidate, report=holdout.report, data=data, metric="logLoss"
+            store, version, candidate=candidate, report=holdout.report, data=data, settings=settings
         )
         assert serving.changed == 0
         assert {name: serving.metric(name) for name in holdout.metrics} == pytest.approx(holdout.metrics)
