@@ -7,37 +7,31 @@ from typing import Any
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from spark_fair.batch.commands.score_checks import check_rows
 from spark_fair.batch.dataset.as_trained import scoring_request
 from spark_fair.batch.dataset.expressions import add_derived
-from spark_fair.batch.dataset.feature_codes import Codes
-from spark_fair.batch.dataset.feature_columns import MISSING, Category
 from spark_fair.batch.dataset.keeping import kept
 from spark_fair.batch.dataset.selection import select_rows
-from spark_fair.batch.dataset.surprises import Surprises
 from spark_fair.batch.io import files
 from spark_fair.batch.io.addresses import format_of_name, resolve
 from spark_fair.batch.io.sinks import Sink
 from spark_fair.batch.io.sources import input_addresses
 from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.io.tables import read_input
-from spark_fair.batch.monitoring.profile import TrainingProfile, count_decision_codes
-from spark_fair.batch.monitoring.shifts import Observed, shift_alerts
-from spark_fair.batch.runtime import faults, secrets
+from spark_fair.batch.monitoring.profile import TrainingProfile
+from spark_fair.batch.runtime import secrets
 from spark_fair.batch.runtime.result import Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import ScoreSettings
-from spark_fair.batch.settings.monitoring import AlertSettings
 from spark_fair.batch.store import records
 from spark_fair.batch.store.choice import version_to_use
 from spark_fair.batch.store.scorer import DECISION, POINTS, REASONS, SCORE, Scorer
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.errors import InvalidInputError
-from spark_fair.report import formats
 
 log = logging.getLogger(__name__)
 
 _TIME = "scored_at"
-_FEWEST_MISFITS_REFUSED = 10  # or one new level would stop a batch of five applicants
 
 
 def run(settings: ScoreSettings) -> Result:
@@ -63,35 +57,17 @@ def run(settings: ScoreSettings) -> Result:
         profile = TrainingProfile.load(store.folder(version))
         with kept(df):
             # Every row is scored and checked before any is written. Scoring again is faster than caching.
-            checked = scorer.decide(df)
-            codes = count_decision_codes(checked, scorer, profile)[None]
-            surprises = scorer.preparation.surprises(checked, codes)
-            surprises.warn("rows")
-            shifts = _warn_of_shifts(codes, profile)
-            favorable, undecided = codes[DECISION][1], codes[DECISION][MISSING]
-            _refuse_misfits(surprises, undecided, scorer, settings)
+            counts = check_rows(df, scorer, profile, settings)
             sink.write(scorer.decide(df, settings.reasons).select(*map(F.expr, table.copied), *added))
-    log.info("Scored %s rows with version %s.", f"{surprises.rows:,}", version)
+    log.info("Scored %s rows with version %s.", f"{counts['rows']:,}", version)
     return Result(
         {
             "version": version,
             "scored_at": now.isoformat(),
             "output": secrets.masked(settings.output),
-            "rows": surprises.rows,
-            "favorable": favorable,
-            "undecided": undecided,
-            "unseen": surprises.unseen,
-            "missing": surprises.missing,
-            "shifted": shifts,
+            **counts,
         }
     )
-
-
-def _why_undecided(scorer: Scorer) -> str:
-    if not (scorer.card and (champion := scorer.card.champion)):
-        return "numbers too large to score"
-    wanted = "probability from 0 to 1" if champion.kind == "probability" else "number"
-    return f"no {wanted} as the champion's score, '{champion.column}'"
 
 
 def _adds_time(df: DataFrame, sink: Sink, settings: ScoreSettings) -> bool:
@@ -132,52 +108,3 @@ def _added_columns(
                 "Give --prefix, such as --prefix new_, to name the added columns otherwise."
             )
     return [value.alias(settings.prefix + name) for name, value in added.items()]
-
-
-def _refuse_misfits(surprises: Surprises, undecided: int, scorer: Scorer, settings: ScoreSettings) -> None:
-    rows, is_strict = surprises.rows, settings.handle_invalid == "error"
-
-    def is_too_many(count: int, expected_share: float = 0.0) -> bool:
-        return count >= _FEWEST_MISFITS_REFUSED and count > (settings.max_misfit + expected_share) * rows
-
-    past_limit = f"That is more than --max-misfit {settings.max_misfit:g} allows, so nothing was written."
-    with faults.gathered():
-        for name, count in surprises.unreadable.items():
-            fault = (
-                f"{count:,} of {rows:,} rows have no finite number in the feature '{name}'"
-                f"{surprises.such_as(name)}."
-            )
-            mend = "Mend the values, name them with --missing-value, or"
-            if is_strict:
-                skip = "give --handle-invalid skip to keep those rows with no decision"
-                faults.report(f"{fault} Nothing was written. {mend} {skip}.")
-            elif is_too_many(count):
-                faults.report(f"{fault} {past_limit} {mend} raise the limit.")
-            else:
-                log.warning("%s They are kept, with no decision.", fault)
-        for feature in scorer.preparation.features:
-            count = surprises.unseen.get(feature.name, 0)
-            if isinstance(feature, Category) and is_too_many(count, feature.unseen_share or 0.0):
-                faults.report(
-                    f"{count:,} of {rows:,} rows have a level of '{feature.name}' unseen in training"
-                    f"{surprises.such_as(feature.name)}. {past_limit} Write the levels as in training "
-                    f"({formats.listed(feature.levels)}), train again, or raise the limit."
-                )
-        if undecided and is_strict and not surprises.unreadable:
-            faults.report(
-                f"{undecided:,} rows have {_why_undecided(scorer)}, so nothing was written. Mend them, or "
-                "give --handle-invalid skip to keep them with no decision."
-            )
-    if not rows:
-        log.warning("There are no rows to score, so the output has none.")
-
-
-def _warn_of_shifts(codes: Codes, profile: TrainingProfile | None) -> list[str]:
-    """As `monitor` alerts by default. The rows are scored all the same, since the change may be real."""
-    if profile is None:
-        return []
-    limits = AlertSettings.model_validate({"min_period_rows": 1})  # ten rows in other units are proof enough
-    alerts = list(shift_alerts("", Observed.of(codes, profile), profile, limits, limits.false_alarm_rate))
-    for alert in alerts:
-        log.warning("The input is far from the training profile. %s", alert.detail)
-    return [alert.subject for alert in alerts]

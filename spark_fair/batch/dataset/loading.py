@@ -14,7 +14,8 @@ from spark_fair.batch.io.spelling import name_key
 from spark_fair.batch.io.table_parts import column_kinds
 from spark_fair.batch.io.tables import read_input
 from spark_fair.batch.io.text_numbers import read_numbers
-from spark_fair.batch.settings.groups import AttributeSettings, TrainingDataSettings
+from spark_fair.batch.settings.classifier import TrainingDataSettings
+from spark_fair.batch.settings.groups import AttributeSettings
 
 
 @dataclass(frozen=True)

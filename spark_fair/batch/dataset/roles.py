@@ -11,8 +11,7 @@ from spark_fair.batch.dataset.protected import protected_attribute
 from spark_fair.batch.io.readings import is_hidden
 from spark_fair.batch.io.spelling import find_column, name_key
 from spark_fair.batch.runtime import faults
-from spark_fair.batch.settings.classifier import ClassifierSettings
-from spark_fair.batch.settings.groups import TrainingDataSettings
+from spark_fair.batch.settings.classifier import ClassifierSettings, TrainingDataSettings
 from spark_fair.errors import InvalidInputError
 
 log = logging.getLogger(__name__)

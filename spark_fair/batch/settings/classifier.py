@@ -1,12 +1,12 @@
-"""The classifier's settings. Each of its Params is a flag, whether or not it is listed here."""
+"""The settings of a fit: its rows, its classifier and its goal. Each Param is a flag, listed here or not."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from spark_fair.batch.settings import fields as kinds
 from spark_fair.batch.settings.fields import field_name, like, setting, with_flags_for
-from spark_fair.batch.settings.groups import TrainingDataSettings, flag
+from spark_fair.batch.settings.groups import MAX_LEVELS, MIN_LEVEL_COUNT, AttributeSettings, flag
 from spark_fair.stages.declaration import NamedParams
 from spark_fair.stages.params import (
     DecisionParams,
@@ -30,6 +30,39 @@ _DECLARED = {name: each for params in PARAMS_OF.values() for name, each in param
 # The flag takes any margin. Each classifier's own check of it follows, once the classifier is known.
 _DECLARED["threshold"] = ScoringParams.threshold
 _GOAL = GoalParams.declarations()
+
+
+class TrainingDataSettings(AttributeSettings):
+    """Label, features and held-out rows"""
+
+    label: kinds.Name = setting(..., "COL", "the outcome to predict")
+    favorable_label: kinds.Texts = setting(..., "VALUE", "a label that people want, such as repaid")
+    unfavorable_label: kinds.Texts = setting([], "VALUE", "needed if the label has more than two values")
+    feature: kinds.Names = setting([], "COL", "use only these, not every other column")
+    exclude: kinds.Names = setting([], "COL", "a column that is no feature")
+    keep: kinds.Names = setting(
+        [], "COL", "a feature, though it is named like a protected attribute or looks like an identifier"
+    )
+    categorical: kinds.Names = setting([], "COL", "a feature whose numbers are codes, not amounts")
+    min_level_count: kinds.Count = setting(MIN_LEVEL_COUNT, "ROWS", "rarer levels of a category are pooled")
+    max_levels: Annotated[int, Field(ge=1, le=10_000)] = setting(
+        MAX_LEVELS, "N", "levels of a category beyond the most frequent N are pooled"
+    )
+    handle_invalid: Literal["error", "skip"] = setting(
+        "error", "", "refuse, or skip and count, rows with no label, a bad weight or an infinite feature"
+    )
+    validation: kinds.Names = setting([], "SRC", "held-out rows, read like --input")
+    validation_where: kinds.Name | None = setting(None, "SQL", "hold out the selected rows that meet this")
+    validation_fraction: kinds.Share = setting(
+        0.2, "SHARE", "otherwise hold out this share, by a hash of --id or else of the row"
+    )
+
+    @model_validator(mode="after")
+    def _one_hold_out(self) -> Self:
+        if not self.favorable_label:
+            raise ValueError("--favorable-label is required.")
+        self._at_most_one("validation", "validation_where")
+        return self
 
 
 @with_flags_for(each for name, each in _DECLARED.items() if name not in _GOAL)
