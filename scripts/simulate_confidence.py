@@ -15,7 +15,7 @@ from spark_fair.core.settings import Goal
 ROWS, GOAL = 20_000, 0.8
 SHARES = ((0.6, 0.4), (0.45, 0.25, 0.15, 0.1, 0.05))
 GOALS = {
-    "training": Goal(min_impact_ratio=GOAL),
+    "training": Goal(min_impact_ratio=GOAL, ratio_scope="training"),
     "population": Goal(min_impact_ratio=GOAL, ratio_scope="population"),
     "confidence": Goal(min_impact_ratio=GOAL, ratio_confidence=0.95),
 }

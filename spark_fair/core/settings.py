@@ -106,8 +106,7 @@ class Goal:
     max_loss_increase: float | None = None
     min_impact_ratio: float | None = None
     reference_groups: Mapping[str, str] = field(default_factory=dict)
-    ratio_scope: Literal["training", "population", "auto"] = "training"
-    """Under "auto" it is the population scope where that can be met, and else the training scope."""
+    ratio_scope: Literal["training", "population"] = "population"
     ratio_confidence: float | None = None
     selection_rate: float | None = None
     cut: float = 0.0
@@ -126,7 +125,7 @@ class Goal:
     @property
     def is_for_population(self) -> bool:
         """Whether a ratio is to hold on new people too."""
-        is_asked = self.ratio_scope != "training" or self.ratio_confidence is not None
+        is_asked = self.ratio_scope == "population" or self.ratio_confidence is not None
         return is_asked and self.min_impact_ratio is not None
 
     @property

@@ -195,5 +195,10 @@ def _stage_from(metadata: dict[str, Any], stage_class: Any, path: str) -> Any:
     stage._resetUid(metadata["uid"])
     # Saved defaults win, so that a later change of default leaves old stages as they were.
     stage._setDefault(**metadata["defaultParamMap"])
-    stage._set(**metadata["paramMap"])
+    stage._set(**_migrated(metadata["paramMap"]))
     return stage
+
+
+def _migrated(params: dict[str, Any]) -> dict[str, Any]:
+    """Release 1.1.0 had a scope, "auto", that asked for the population scope first."""
+    return params | {"ratioScope": "population"} if params.get("ratioScope") == "auto" else params

@@ -78,9 +78,9 @@ class DecisionParams(NamedParams):
         "the share of rows to be favored; the fit finds the threshold",
     )
     ratioScope, getRatioScope, setRatioScope = param(
-        check.choice("training", "population", "auto"),
-        "where minImpactRatio holds: on the training rows, or also on the rates to expect among new people; "
-        "auto, the jobs' default, is population where that can be met, and else training with a warning",
+        check.choice("population", "training"),
+        "where minImpactRatio holds: on the training rows and the rates to expect among new people "
+        "(population), or on the training rows alone",
         default=Goal.ratio_scope,
     )
     ratioConfidence, getRatioConfidence, setRatioConfidence = param(

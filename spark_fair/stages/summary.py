@@ -21,7 +21,6 @@ from spark_fair.stages.coefficient_table import COEFFICIENT_COLUMNS, coefficient
 _TABLES = ("constraints", "groups", "parityGroups", "coefficientTable")
 _ADDED_SINCE_1_0 = {
     "ratioScope": "training",
-    "ratioScopeFallback": None,
     "expectedImpactRatio": None,
     "expectedImpactRatioReason": "The model was fitted by release 1.0.0, which made no such estimate.",
     "confidenceReached": None,
@@ -50,8 +49,6 @@ class FairTrainingSummary:
     """The lowest over the attributes, among the rows and groups that the goal compares."""
     ratioScope: str
     """As in force: "population" if the ratio was to hold on new people too."""
-    ratioScopeFallback: str | None
-    """The warning that `ratioScope="auto"` had to give up the population scope, if so."""
     expectedImpactRatio: float | None
     """The same ratio, of the rates to expect on new people."""
     expectedImpactRatioReason: str | None
@@ -191,8 +188,7 @@ def summarize(
                 *diagnostics.warnings(),
             ],
             "impactRatio": diagnostics.ratio,
-            "ratioScope": fit.ratio_scope,
-            "ratioScopeFallback": diagnostics.outlook.fallback,
+            "ratioScope": "population" if fit.goal.is_for_population else "training",
             "expectedImpactRatio": diagnostics.outlook.ratio,
             "expectedImpactRatioReason": diagnostics.outlook.reason,
             "confidenceReached": diagnostics.outlook.confidence,

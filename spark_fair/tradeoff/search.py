@@ -50,7 +50,6 @@ class Search:
                 "goal_met": [summary.goalMet for summary in summaries],
                 "degenerate": [summary.degenerate for summary in summaries],
                 "converged": [summary.converged for summary in summaries],
-                "fell_back": [summary.ratioScopeFallback is not None for summary in summaries],
                 "threshold": [summary.threshold for summary in summaries],
                 "expected_impact_ratio": np.array([each.expectedImpactRatio for each in summaries], float),
             }
@@ -60,13 +59,7 @@ class Search:
         )
         rows = pd.concat([rows, self.measures[-1].overall, differences], axis=1)
         if self.champion:
-            marks = {
-                "left_out": None,
-                "goal_met": True,
-                "degenerate": False,
-                "converged": True,
-                "fell_back": False,
-            }
+            marks = {"left_out": None, "goal_met": True, "degenerate": False, "converged": True}
             champion = {"candidate": CHAMPION, "kind": CHAMPION, **marks, **self.champion.figures}
             rows = pd.DataFrame([*rows.to_dict("records"), champion], [*rows.index, -1])
         rows.loc[rows.kind == self.baseline, _DIFFERENCES] = np.nan
@@ -107,7 +100,6 @@ class Search:
             "The model is degenerate": rows.degenerate,
             "The goal is not met": ~rows.goal_met & ~rows.degenerate,
             "The fit has not converged": ~rows.converged,
-            "The ratio could not be held on new people, only on the training rows,": rows.fell_back,
         }
         for fault, is_faulty in faults.items():
             values = ", ".join(f"{value:g}" for value in rows[self.setting][is_faulty].dropna())

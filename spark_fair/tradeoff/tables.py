@@ -53,7 +53,6 @@ def _note(row: Any, is_chosen: bool) -> str:
         "degenerate": row.degenerate,
         "goal not met": not row.goal_met and not row.degenerate,
         "not converged": not row.converged,
-        "training rows only": row.fell_back,
     }
     return ", ".join(note for note, applies in notes.items() if applies)
 

@@ -18,7 +18,7 @@ EXAMPLES = {
     "onUnmetGoal": "warn",
     "handleInvalid": "skip",
     "solver": "l-bfgs",
-    "ratioScope": "population",
+    "ratioScope": "training",
     "keepSigns": True,
     "lowerBoundsOnCoefficients": {"income": 0},
     "upperBoundsOnCoefficients": {"debt": 0},

@@ -15,7 +15,6 @@ from spark_fair.errors import InvalidInputError, SparkFairWarning
 from spark_fair.scorecard import FairScorecard
 from spark_fair.tradeoff import tradeoff
 from tests.browser import check_page
-from tests.core.ratio.test_population import only_noise_can_help
 from tests.problems import Problem
 
 HOSTILE = "<img src=x onerror=alert(1)> 'proxy'"
@@ -137,11 +136,3 @@ def test_a_champion_that_runs_the_wrong_way_is_warned_of_and_an_absent_one_refus
         tradeoff(estimator, frame, frame.drop("old"), champion="old")
     with pytest.raises(InvalidInputError, match=r"gives 'b' the features \[3\]"):
         tradeoff(estimator, frame, without_each_column={"a": [0], "b": [3]})
-
-
-def test_a_point_that_holds_on_the_training_rows_only_is_marked(spark):
-    estimator = FairLogisticRegression(sensitiveCols=["group"], selectionRate=0.5, ratioScope="auto")
-    with pytest.warns(SparkFairWarning, match="could not be held on new people.*min_impact_ratio 0.9"):
-        path = tradeoff(estimator, only_noise_can_help().frame(spark, 1), ratios=[0.9])
-    assert path.table.expected_impact_ratio[0] == path.models[0].summary.expectedImpactRatio < 0.9
-    assert "training rows only" in path.to_html()

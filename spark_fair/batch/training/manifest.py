@@ -74,11 +74,6 @@ def build_manifest(
             },
             "groups": groups,
             "goal_ratio": candidate.classifier.getMinImpactRatio(),
-            "ratio_scope": {
-                "asked": settings.params.get("ratioScope", "default"),
-                "used": candidate.classifier.summary.ratioScope,
-                "fallback": candidate.classifier.summary.ratioScopeFallback,
-            },
             "training": candidate.classifier.summary.to_dict(),
             "card": candidate.card and candidate.card.to_json(),
             "warnings": warnings,

@@ -39,7 +39,6 @@ def make_classifier(data: Dataset, settings: ClassifierSettings, goal: dict[str,
     attributes = data.attributes
     params = {
         # A night that cannot meet the population scope still gets a model, unless the scope was named.
-        "ratioScope": "auto",
         **settings.params,
         **(
             _scorecard_params(data, settings)

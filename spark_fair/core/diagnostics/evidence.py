@@ -50,7 +50,6 @@ class Evidence:
         self.is_bounded = bool(np.isfinite(fit.covariance_limits).any())
         self.judged = judge_sections(fit, fit.goal.compared_labels)
         self.ratio = lowest_ratio(self.judged.values())
-        self.is_for_population = fit.ratio_scope == "population"
         self.outlook = Outlook(fit, self.judged)
 
     def held_features(self) -> str:

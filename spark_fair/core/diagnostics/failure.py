@@ -54,7 +54,7 @@ def find_failure(evidence: Evidence, collapse: str | None) -> UnmetGoalError | N
     if holds and evidence.outlook.holds and not _misses_share(evidence):
         return None
     expected, needs = evidence.outlook.compared_rates, evidence.needs()
-    blames_expected = evidence.is_for_population and (
+    blames_expected = goal.is_for_population and (
         holds or ratio.slack(expected).min() < ratio.slack(evidence.rates).min()
     )
     rates = expected if blames_expected else evidence.rates
@@ -70,9 +70,9 @@ def find_failure(evidence: Evidence, collapse: str | None) -> UnmetGoalError | N
     if goal.ratio_confidence:
         opening += f" with ratioConfidence={goal.ratio_confidence:g}"
         fixes += ["add rows", "lower the confidence"]
-    elif evidence.is_for_population:
-        opening += " with ratioScope='population'"
-        fixes += ["add rows", "set ratioScope='training'"]
+    elif goal.is_for_population:
+        opening += " on new people"
+        fixes += ["add rows"]
     share = f", with {evidence.share:.1%} of rows favored" * _misses_share(evidence)
     return UnmetGoalError(
         f"{opening}. The best ratio reached is {rounded_down(evidence.ratio)}{evidence.outlook.reached()}"

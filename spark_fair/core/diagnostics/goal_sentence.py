@@ -14,7 +14,7 @@ def goal_sentence(evidence: Evidence) -> str:
         parts.append(f"impact ratio of at least {goal.min_impact_ratio:g} by {categorical}")
         if goal.ratio_confidence:
             parts[-1] += f", with {100 * goal.ratio_confidence:g}% confidence"
-        elif evidence.is_for_population:
+        elif goal.is_for_population:
             parts[-1] += ", on new people too"
     if isinstance(goal.covariance_bound, Mapping):
         parts += [f"covariance with {name} of at most {c:g}" for name, c in goal.covariance_bound.items()]

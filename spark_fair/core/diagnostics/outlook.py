@@ -54,14 +54,14 @@ class Outlook:
     @property
     def holds(self) -> bool:
         """Whether the goal's scope and confidence are met. The training scope asks for nothing here."""
-        if self._fit.ratio_scope == "training":
+        if not self._goal.is_for_population:
             return True
         is_sure = self.confidence is None or self.confidence >= (self._goal.ratio_confidence or 0.0)
         return is_sure and self._fit.ratio.holds(self.compared_rates)
 
     def reached(self) -> str:
         """The end of a sentence on the ratio that an unmet goal's nearest model has."""
-        if self._fit.ratio_scope == "training":
+        if not self._goal.is_for_population:
             return ""
         sure = (
             ""
@@ -70,24 +70,10 @@ class Outlook:
         )
         return f" on the training rows, and {rounded_down(self.ratio)} on new people{sure}"
 
-    @property
-    def fallback(self) -> str | None:
-        """The warning that the population scope was given up, if so."""
-        if not self._fit.fell_back:
-            return None
-        return (
-            f"No useful model was found with a ratio of {self._goal.min_impact_ratio:g} on new people (the "
-            "population scope), so this one was fitted for the training rows only (the training scope). The "
-            f"ratio to expect on new people is {rounded_down(self.ratio)}. Add rows, merge small groups or "
-            "lower the goal."
-        )
-
     def warnings(self) -> Iterator[str]:
         fit, wanted = self._fit, self._goal.min_impact_ratio or FOUR_FIFTHS
-        fix = "Set ratioScope='population'" + (" and minImpactRatio" * (self._goal.min_impact_ratio is None))
-        if self.fallback:
-            yield self.fallback
-        elif self.ratio is not None and self._counted is not None and self.ratio < wanted <= self._counted:
+        fix = "Set minImpactRatio" if self._goal.min_impact_ratio is None else "Unset ratioScope"
+        if self.ratio is not None and self._counted is not None and self.ratio < wanted <= self._counted:
             yield (
                 f"The ratio to expect on new people is {rounded_down(self.ratio)}, under {wanted:g}: the "
                 f"goal may hold on the training rows only. {fix}."

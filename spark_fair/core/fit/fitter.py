@@ -200,7 +200,6 @@ class Fitter:
             bounds_contradict_goal=bounds.is_contradictory,
             share_without_ratio=decided.share_without_ratio,
             search_ending=decided.ending,
-            fell_back=decided.fell_back,
             expectation=expectation,
             is_constant=is_constant,
         )

@@ -40,17 +40,10 @@ class Fit:
     """Of favorable decisions, if a ratio was searched for."""
     search_ending: Ending | None
     """None if there was no search for a ratio."""
-    fell_back: bool
-    """From the population scope to the training scope."""
     expectation: Expectation
     is_constant: bool
     """The hinge's optimum gives every row the same margin, so there is nothing to rank rows by."""
     passes: int = 0
-
-    @property
-    def ratio_scope(self) -> str:
-        """The scope in force."""
-        return "population" if self.goal.is_for_population and not self.fell_back else "training"
 
     @property
     def directions(self) -> tuple[int, ...]:

@@ -43,8 +43,6 @@ class Decided:
     """Of favorable decisions, once a ratio has been searched for."""
     ending: Ending | None = None
     """None if there was no search."""
-    fell_back: bool = False
-    """From the population scope, which could not be met, to the training scope."""
     optimism: Array | None = None
     """What the search added to each modelled rate of the labels that it compared."""
 
@@ -81,28 +79,12 @@ class RatioFit:
             search = yield from self._with_confidence(membership)
         if search is None:
             search = yield from self._with_cushion(membership)
-        fell_back = False
-        if goal.ratio_scope == "auto" and goal.ratio_confidence is None and membership.targets:
-            if complies and not self._holds(search):
-                return replace(unchanged, fell_back=True)
-            if on_training := (yield from self._fallback(search)):
-                search, fell_back = on_training, True
         best, solution = search.best, self.without_ratio.solution
         history = (*solution.history, *search.history)
         converged = solution.converged and search.ending.is_converged
         found = Solution(best.theta, value=best.objective, converged=converged, history=history)
         optimism = yield from self._optimism(search)
-        return Decided(found, best.cut, None, share, search.ending, fell_back, optimism)
-
-    def _fallback(self, search: RatioSearch) -> Steps[RatioSearch | None]:
-        """The training scope's search, if `search` failed, or if only that one's model is of any use."""
-        holds = self._holds(search)
-        if holds and not (yield from self._is_useless(search)):
-            return None
-        on_training = yield from self._search(Membership(), Margin())
-        if not holds or (on_training.succeeded and not (yield from self._is_useless(on_training))):
-            return on_training
-        return None
+        return Decided(found, best.cut, None, share, search.ending, optimism)
 
     def _optimism(self, search: RatioSearch) -> Steps[Array | None]:
         """A search for new people has allowed for its own. Any other's is measured for the summary."""

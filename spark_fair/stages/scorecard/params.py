@@ -77,9 +77,6 @@ class ScorecardParams(ProbabilityParams, SharedParams):
         "free); other numbers keep any direction that the data shows without the goal",
         default={},
     )
-    ratioScope, getRatioScope, setRatioScope = param(
-        SharedParams.ratioScope.check, SharedParams.ratioScope.doc, default="population"
-    )
     regParam, getRegParam, setRegParam = param(
         check.number(0), "the strength of the penalty, which for a scorecard is 1 / the rows unless set"
     )

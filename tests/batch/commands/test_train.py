@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from spark_fair.batch.commands import train as train_command
 from spark_fair.batch.dataset.holdout import hashed_hold_out
 from spark_fair.batch.io.files import LocalLocation
 from spark_fair.batch.store.versions import ModelStore
-from spark_fair.core.ratio.scopes import RatioFit
 from tests.batch.conftest import LOAN_FLAGS
 from tests.shared_data import ROOT, missing, shared_file
 
@@ -29,7 +27,7 @@ def test_a_first_run_aims_above_the_gate_passes_and_goes_into_service(trained):
     assert "aims at an impact ratio of 0.85" in done.err
     assert manifest["training"]["unconstrainedImpactRatio"] < 0.85 <= manifest["training"]["impactRatio"]
     assert manifest["training"]["expectedImpactRatio"] >= 0.85
-    assert manifest["ratio_scope"] == {"asked": "default", "used": "population", "fallback": None}
+    assert manifest["training"]["ratioScope"] == "population"
     assert manifest["features"] == [
         *("income", "employment", "housing", "credit_history_years", "debt_to_income", "late_payments"),
         *("amount", "purpose", "burden"),
@@ -166,19 +164,6 @@ def test_an_unmet_goal_exits_3_with_no_version_or_with_one_that_fails_the_gate(
     kept = job("train", *flags, "--on-unmet-goal", "warn", "--gate-max-drop", 1)
     assert (kept.status, kept.json["verdict"], kept.json["in_service"]) == (3, "fail", first)
     assert "Gate, decisions: fail. Degenerate" in kept.err
-
-
-def test_a_night_that_cannot_meet_the_population_scope_falls_back_and_says_so(
-    job, loans_csv, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(RatioFit, "_holds", lambda *_: False)
-    flags = ("--store", tmp_path / "store", "--selection-rate", 0.6)
-    done = job("train", "--input", loans_csv, *LOAN_FLAGS, *flags)
-    manifest = record(tmp_path / "store", done.json["version"])
-    warning = manifest["ratio_scope"]["fallback"]
-    assert (manifest["ratio_scope"]["used"], manifest["training"]["goalMet"]) == ("training", True)
-    assert warning in done.err and warning in manifest["warnings"]
-    assert "fitted for the training rows only" in Path(done.json["report"]).read_text()
 
 
 def test_a_failure_after_saving_leaves_no_version(job, store, loans_csv, monkeypatch):

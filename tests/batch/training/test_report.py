@@ -102,7 +102,6 @@ def manifest():
     return manifest | {
         "dates": {"first": "2026-01-01", "last": "2026-03-31"},
         "goal_ratio": 0.9,
-        "ratio_scope": {"asked": "default", "used": "training", "fallback": "It fell back."},
         "warnings": [SCRIPT],
         "in_service": {"version": "old", "reason": None, **rival("rate_in_service")},
     }
@@ -150,15 +149,14 @@ def test_a_finding_that_the_gate_did_not_judge_is_in_the_brief(manifest):
         assert page.locator(link.get_attribute("href")).locator("h2").inner_text() == "Findings"
 
 
-def test_an_expected_ratio_just_under_the_goal_and_a_fallback_are_both_said(manifest):
+def test_an_expected_ratio_just_under_the_goal_is_said(manifest):
     section = sections(manifest)["The ratio on new people"]
     assert "Expect 0.899 on new people, which is under the goal of 0.9." in section.summary
-    assert section.tone == "inconclusive" and "It fell back." in section.notes
+    assert section.tone == "inconclusive"
     assert [row.value for row in section.parts[0].rows[1:]] == [0.91, 0.8996, 0.9]
 
 
 def test_a_held_out_interval_under_the_goal_is_said_though_more_was_expected(manifest):
-    manifest["ratio_scope"] = {"used": "population", "fallback": None}
     manifest["training"]["expectedImpactRatio"] = 0.995
     tones = [
         sections(manifest | {"goal_ratio": goal})["The ratio on new people"].tone for goal in (0.9, 0.99)

@@ -91,7 +91,7 @@ def test_a_goal_that_holds_on_the_training_rows_only_is_warned_of():
     problem = flattered(0)
     (warning,) = Diagnostics(problem.fit(min_impact_ratio=0.8)).warnings()
     assert "expect on new people is 0." in warning
-    assert "ratioScope='population'" in warning
+    assert "ratioScope" in warning
     assert not Diagnostics(problem.fit(**POPULATION)).warnings()
 
 
@@ -177,28 +177,15 @@ def only_noise_can_help():
     return Problem(x, y, {"group": np.where(is_small, "small", "large").astype(object)})
 
 
-def test_auto_falls_back_to_the_training_scope_where_population_by_name_fails():
+def test_a_ratio_that_holds_on_the_training_rows_alone_is_unmet():
     # The bounds rule out a model that ignores the first feature, which would comply.
     learner = Learner(lower_bounds=(0.4, *[-0.25] * 59), upper_bounds=(np.inf, *[0.25] * 59))
     problem, goal = only_noise_can_help(), {"min_impact_ratio": 0.9, "selection_rate": 0.5}
     named = Diagnostics(problem.fit(learner, ratio_scope="population", **goal))
-    assert "with ratioScope='population'" in str(named.failure)
+    assert "0.9 on new people" in str(named.failure)
     assert named.failure.groups == [("group", "small")]
     assert "% of new people" in str(named.failure)
-    fit = problem.fit(learner, ratio_scope="auto", **goal)
-    diagnostics = Diagnostics(fit)
-    assert (diagnostics.goal_met, fit.ratio_scope) == (True, "training")
-    assert diagnostics.outlook.fallback in diagnostics.warnings()
-    assert flattered(0).fit(min_impact_ratio=0.8, ratio_scope="auto").ratio_scope == "population"
-
-
-def test_auto_falls_back_where_only_a_useless_model_holds_on_new_people():
-    problem, goal = only_noise_can_help(), {"min_impact_ratio": 0.9, "selection_rate": 0.5}
-    named, auto = (problem.fit(ratio_scope=scope, **goal) for scope in ("population", "auto"))
-    assert auto.fell_back
-    assert (problem.favored_by(auto) == problem.y).mean() > (
-        problem.favored_by(named) == problem.y
-    ).mean() + 0.05
+    assert Diagnostics(problem.fit(learner, ratio_scope="training", **goal)).goal_met
 
 
 @pytest.mark.parametrize(
@@ -212,9 +199,10 @@ def test_a_small_group_that_a_feature_gives_away_is_warned_of(rows, features, ap
     x[is_small, 0] -= apart
     y = 1.0 * (x[:, :3].sum(axis=1) + rng.logistic(size=len(x)) > 0)
     problem = Problem(x, y, {"group": np.where(is_small, "small", "large").astype(object)})
-    for scope in ("training", "auto"):
-        warnings = Diagnostics(problem.fit(min_impact_ratio=0.8, ratio_scope=scope)).warnings()
-        assert any("few rows resemble group 'small'" in warning for warning in warnings) == is_warned
+    for scope in ("training", "population"):
+        diagnostics = Diagnostics(problem.fit(min_impact_ratio=0.8, ratio_scope=scope))
+        warns = any("few rows resemble group 'small'" in warning for warning in diagnostics.warnings())
+        assert (warns or not diagnostics.goal_met) == is_warned
 
 
 def test_a_confidence_carries_the_ratio_over_to_the_population():

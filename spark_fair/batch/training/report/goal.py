@@ -26,7 +26,7 @@ def new_people_section(audit: Audit, manifest: Manifest) -> ReportSection:
     """Each ratio against the goal's, or against the gate's if the goal sets none."""
     training, aim = manifest["training"], manifest.get("goal_ratio")
     required = aim or manifest["settings"]["gate_ratio"]
-    expected, scope = training.get("expectedImpactRatio"), manifest.get("ratio_scope") or {}
+    expected = training.get("expectedImpactRatio")
     figures = {
         "Training rows, without the goal": training["unconstrainedImpactRatio"],
         "Training rows": training["impactRatio"],
@@ -45,14 +45,11 @@ def new_people_section(audit: Audit, manifest: Manifest) -> ReportSection:
     falls_short = any((ratios.tests[1, ratios.deciding] < required).any() for ratios in judged)
     if falls_short:
         summary += f" A group's whole held-out interval is under {required:g}."
-    if scope.get("fallback"):
-        summary += " The goal could be met on the training rows only."
     notes = [
         f"Goal: {training['goal']}.",
         "The ratio was required on the training rows only."
-        if aim and scope.get("used") == "training"
+        if aim and training.get("ratioScope") == "training"
         else None,
-        scope.get("fallback"),
         training.get("expectedImpactRatioReason"),
     ]
     rows = [
@@ -75,9 +72,7 @@ def new_people_section(audit: Audit, manifest: Manifest) -> ReportSection:
         pd.DataFrame({"rows": figures.keys(), "impact_ratio": figures.values()}),
         [chart],
         summary=summary,
-        tone="inconclusive"
-        if is_short or falls_short or expected is None or scope.get("fallback")
-        else "none",
+        tone="inconclusive" if is_short or falls_short or expected is None else "none",
     )
 
 
