@@ -25,7 +25,7 @@ from spark_fair.engine.columns import column, column_type, require_spark_frame
 from spark_fair.engine.persistence import Savable
 from spark_fair.engine.shipping import Portable
 from spark_fair.engine.spark_data import SparkData
-from spark_fair.engine.training_rows import Source, vector_metadata
+from spark_fair.engine.training_rows import KERNEL_FEATURE, Source, vector_metadata
 from spark_fair.errors import InvalidInputError
 from spark_fair.stages import param_checks as check
 from spark_fair.stages.declaration import NamedParams, param
@@ -156,7 +156,8 @@ class KernelFeaturesModel(Model, _KernelParams, Savable):
             .when(is_valid, array_to_vector(features))
             .otherwise(None if self.getHandleInvalid() == "skip" else invalid)
         )
-        metadata = {"ml_attr": {"num_attrs": self._landmarks.shape[0]}}
+        slots = [{"idx": i, "name": f"{KERNEL_FEATURE}{i}"} for i in range(self._landmarks.shape[0])]
+        metadata = {"ml_attr": {"num_attrs": len(slots), "attrs": {"numeric": slots}}}
         return dataset.select("*", output.alias(self.getOutputCol(), metadata=metadata))
 
 

@@ -58,7 +58,7 @@ class Problem:
 
     def fit(self, learner=None, *, sample_rows=60_000, blocks=1, storage=np.asarray, **goal):
         """By `core` alone, with no JVM. Unless asked, the goal is the bare one that references solve too."""
-        requests = [(learner or Learner(), Goal(**{"ratio_scope": "training"} | goal))]
+        requests = [(learner or Learner(), Goal(**{"ratio_scope": "training", "keep_signs": False} | goal))]
         return train(self.data(blocks, storage), self.attributes, requests, SampleLimits(sample_rows))[0]
 
     def objective_of(self, fit):

@@ -40,10 +40,14 @@ class Ticks:
         exact = model.coefficients / grid.margin_per_tick
         bins = np.zeros(len(exact))
         for start, stop in pairwise(grid.starts):
-            centred = exact[start:stop] - exact[start:stop] @ means[start:stop]
-            # Nothing is known of a bin without rows, so it gets the average.
-            bins[start:stop] = np.where(means[start:stop] > 0, centred, 0.0)
-        base = grid.ticks_at(model.intercept + model.coefficients @ means)
+            column, shares = exact[start:stop], means[start:stop]
+            # A blank never helps, unless enough training rows were blank to show that it should.
+            if shares[-1] <= grid.least_learned:
+                column[-1] = column[shares > 0].min()
+            # Nothing is known of another bin without rows, so it gets the average.
+            is_known = np.append(shares[:-1] > 0, True)
+            bins[start:stop] = np.where(is_known, column - column @ shares, 0.0)
+        base = grid.ticks_at(model.intercept) + exact @ means
         champion = (exact[-1], means[-1]) if len(exact) > grid.starts[-1] else (0.0, 0.0)
         return Ticks(bins, np.asarray(base), *map(float, champion))
 
@@ -109,6 +113,7 @@ class Rounding:
         by_column[:, 0] = 0.0
         dithers = np.zeros((len(self.means), _DRAWN))
         dithers[: sizes.sum()] = np.repeat(by_column, sizes, axis=0)
+        dithers[list(self.goal.fixed)] = 0.0
         drawn = exact.rounded(dithers, self.means)
         rows = self.covariances.by_feature
         in_ticks = rows @ drawn.bins + rows[:, -1:] * exact.champion_slope

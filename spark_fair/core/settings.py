@@ -59,6 +59,8 @@ class Grid:
     ticks_at_zero: float
     starts: tuple[int, ...]
     """Each column's first bin, and then the end of the last. A feature after them is the champion's score."""
+    least_learned: float = 0.0
+    """The share of the rows under which a column's last bin, of missing values, is too rare to judge."""
 
     def margin_at(self, ticks: Any) -> Any:
         return (ticks - self.ticks_at_zero) * self.margin_per_tick
@@ -90,9 +92,9 @@ class Learner:
     upper_bounds: tuple[float, ...] = ()
     penalty_factors: tuple[float, ...] = ()
     """Multiply `reg_param`. In a run, a feature's bounds and factor are those of the step up to its bin."""
-    keep_signs: bool = False
-    """A goal may not reverse a sign of the unconstrained fit."""
     runs: tuple[Run, ...] = ()
+    categories: tuple[tuple[int, ...], ...] = ()
+    """The one-hot features of each category, whose order a goal may have to keep."""
     left_out: tuple[int, ...] = ()
     """Features whose coefficients are held at 0."""
     grid: Grid | None = None
@@ -114,6 +116,20 @@ class Goal:
     parity: Literal["selection", "opportunity", "odds"] = "selection"
     favorable_label: int = 1
     min_group_size: int = 30
+    keep_signs: bool | None = None
+    """None keeps them under a ratio, and leaves a covariance goal alone as the paper has it."""
+    max_growth: float = 2.0
+    fixed: tuple[int, ...] = ()
+    """Features that stay as they are without the goal."""
+
+    @property
+    def keeps_signs(self) -> bool:
+        return self.min_impact_ratio is not None if self.keep_signs is None else self.keep_signs
+
+    @property
+    def is_restrained(self) -> bool:
+        """Whether the fit without the goal limits what the goal may change."""
+        return self.keeps_signs or bool(self.fixed)
 
     @property
     def compared_labels(self) -> tuple[int | None, ...]:

@@ -22,6 +22,9 @@ from spark_fair.engine.columns import (
 )
 from spark_fair.errors import InvalidInputError
 
+KERNEL_FEATURE = "kernel_landmark_"
+"""Begins the name of each, which a `VectorAssembler` keeps after its own prefix."""
+
 
 class RawInputs(Protocol):
     def columns(self, df: DataFrame) -> dict[str, Column]:

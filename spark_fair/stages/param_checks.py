@@ -40,12 +40,17 @@ def is_number(value: Any) -> bool:
 
 
 def number(
-    low: float = -math.inf, high: float = math.inf, *, open_below: bool = False, open_above: bool = False
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    open_below: bool = False,
+    open_above: bool = False,
+    may_be_infinite: bool = False,
 ) -> ValueCheck[float]:
     limits = [f"{'above' if open_below else 'at least'} {low:g}"] if math.isfinite(low) else []
     limits += [f"{'below' if open_above else 'at most'} {high:g}"] if math.isfinite(high) else []
-    refused = (-math.inf, math.inf, *[low] * open_below, *[high] * open_above)
-    wanted = f"a finite number{', ' if limits else ''}{' and '.join(limits)}"
+    refused = (-math.inf, *[math.inf] * (not may_be_infinite), *[low] * open_below, *[high] * open_above)
+    wanted = f"a finite number{', ' if limits else ''}{' and '.join(limits)}{', or inf' * may_be_infinite}"
     return ValueCheck(partial(_number, low, high, refused), wanted, float, "X")
 
 

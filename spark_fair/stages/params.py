@@ -86,6 +86,16 @@ class DecisionParams(NamedParams):
     ratioConfidence, getRatioConfidence, setRatioConfidence = param(
         check.number(0.5, 1, open_above=True), "the confidence with which the ratio is to hold on new people"
     )
+    keepSigns, getKeepSigns, setKeepSigns = param(
+        check.flag,
+        "the goal may not reverse a coefficient, a step between bins or the order of levels; unless set, "
+        "true under minImpactRatio and false under a covariance goal alone",
+    )
+    maxGrowth, getMaxGrowth, setMaxGrowth = param(
+        check.number(1, may_be_infinite=True),
+        "with keepSigns, each of those may shrink to 0, but grow to at most this multiple",
+        default=Goal.max_growth,
+    )
 
 
 class LabelParams(NamedParams):
@@ -213,11 +223,6 @@ class FitParams(SharedParams):
     )
     upperBoundsOnCoefficients, getUpperBoundsOnCoefficients, setUpperBoundsOnCoefficients = param(
         bounds_check(math.inf), "the most that each coefficient may be, by feature name or position"
-    )
-    keepSigns, getKeepSigns, setKeepSigns = param(
-        check.flag,
-        "the goal may shrink a coefficient to 0, but not reverse its sign in the fit without the goal",
-        default=Learner.keep_signs,
     )
 
 

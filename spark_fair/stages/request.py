@@ -1,7 +1,7 @@
 """From an estimator's Params to what `core` is asked for, refusing combinations that make no sense."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self, TypeVar
@@ -11,12 +11,13 @@ from pyspark.sql import DataFrame
 from scipy import special
 
 from spark_fair.core.data.counts import too_many_groups
+from spark_fair.core.diagnostics.evidence import column_of
 from spark_fair.core.fairness.ratios import FOUR_FIFTHS
 from spark_fair.core.fit import Fit, train
 from spark_fair.core.settings import MAX_GROUPS, Goal, Learner
 from spark_fair.engine.columns import crossed_name
 from spark_fair.engine.spark_data import SparkData
-from spark_fair.engine.training_rows import RawInputs, Source, vector_metadata
+from spark_fair.engine.training_rows import KERNEL_FEATURE, RawInputs, Source, vector_metadata
 from spark_fair.errors import InvalidInputError
 from spark_fair.stages.params import SharedParams
 
@@ -53,10 +54,24 @@ class FitRequest:
         """The fits of requests with one source, whose rows `data` holds."""
         source = requests[0].source
         assert isinstance(source.features, str)
-        problems = [(request.learner, request.goal) for request in requests]
-        fits = train(data, source.attributes_of(df), problems, data.sample_limits)
         _, names = vector_metadata(df, source.features)
+        problems = [request._problem(names or []) for request in requests]
+        fits = train(data, source.attributes_of(df), problems, data.sample_limits)
         return [Fitted(fit, source, data.skipped_rows, names, cautions=[]) for fit in fits]
+
+    def _problem(self, names: list[str]) -> tuple[Learner, Goal]:
+        # A kernel feature is no column that anyone has, so its sign means nothing.
+        is_kernel = any(KERNEL_FEATURE in name for name in names)
+        goal = replace(self.goal, keep_signs=False) if is_kernel else self.goal
+        return replace(self.learner, categories=_categories(names)), goal
+
+
+def _categories(names: list[str]) -> tuple[tuple[int, ...], ...]:
+    levels = defaultdict(list)
+    for feature, name in enumerate(names):
+        if column_of(name) != name:
+            levels[column_of(name)].append(feature)
+    return tuple(map(tuple, levels.values()))
 
 
 def _filled(kind: type[Settings], params: SharedParams, **others: Any) -> Settings:

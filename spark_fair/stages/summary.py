@@ -16,9 +16,10 @@ from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
 from spark_fair.core.fit import Fit
 from spark_fair.report.formats import json_safe, listed
 from spark_fair.report.tables import printable
+from spark_fair.stages import reaching
 from spark_fair.stages.coefficient_table import COEFFICIENT_COLUMNS, coefficient_table
 
-_TABLES = ("constraints", "groups", "parityGroups", "coefficientTable")
+_TABLES = ("constraints", "groups", "parityGroups", "coefficientTable", "gapTable", "swaps", "bindingGroups")
 _ADDED_SINCE_1_0 = {
     "ratioScope": "training",
     "expectedImpactRatio": None,
@@ -29,6 +30,9 @@ _ADDED_SINCE_1_0 = {
     "unconstrainedAreaUnderROC": None,
     "coefficientTable": {"columns": COEFFICIENT_COLUMNS, "rows": []},
     "numReversed": None,
+    "gapTable": {"columns": reaching.GAP_COLUMNS, "rows": []},
+    "swaps": {"columns": reaching.SWAP_COLUMNS, "rows": []},
+    "bindingGroups": {"columns": reaching.BINDING_COLUMNS, "rows": []},
 }
 _RATES = ["count", "rate", "expected_rate", "impact_ratio", "finding", "unconstrained_rate"]
 _SHOWN = {
@@ -70,6 +74,12 @@ class FairTrainingSummary:
     """Each feature's coefficient, with and without the goal. Empty for a scorecard."""
     numReversed: int | None
     """Coefficients whose sign the goal reverses."""
+    gapTable: pd.DataFrame
+    """Each column's part of each group's gap in mean score from the reference, without and with the goal."""
+    swaps: pd.DataFrame
+    """The rows that the goal swaps in and out, and how many of them have the favorable label."""
+    bindingGroups: pd.DataFrame
+    """The groups whose rates the ratio had to hold up."""
     covarianceFactor: float | None
     """As set, or as found by `maxLossIncrease`."""
     converged: bool
@@ -207,6 +217,9 @@ def summarize(
             "unconstrainedAreaUnderROC": fit.decisions.aucs[1],
             "coefficientTable": _to_record(coefficients),
             "numReversed": reversed_signs,
+            "gapTable": _to_record(reaching.gap_table(fit, feature_names)),
+            "swaps": _to_record(reaching.swaps(fit)),
+            "bindingGroups": _to_record(reaching.binding_groups(fit)),
             "covarianceFactor": fit.covariance_factor,
             "converged": bool(fit.converged),
             "searchEnd": fit.search_ending and fit.search_ending.value,
@@ -287,7 +300,9 @@ def _to_record(table: pd.DataFrame) -> dict[str, Any]:
 def _from_record(record: dict[str, Any]) -> pd.DataFrame:
     table = pd.DataFrame(record["rows"], columns=record["columns"])
     undefined = [
-        name for name in table if table[name].isna().all() and name not in ("group", "label", "reason")
+        name
+        for name in table
+        if len(table) and table[name].isna().all() and name not in ("group", "label", "reason")
     ]
     table = table.astype(dict.fromkeys(undefined, float))
     return table.fillna({"bound": math.inf}) if "bound" in table else table

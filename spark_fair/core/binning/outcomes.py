@@ -8,10 +8,10 @@ from spark_fair.core.data.passes import Request, Steps
 from spark_fair.core.data.subgroups import divide
 
 
-def label_shares(counts: Counts, is_weighted: bool) -> Steps[Array]:
+def label_shares(counts: Counts) -> Steps[Array]:
     """(d, 2), and 0 for a bin without rows. It takes a pass only if the rows have weights."""
     totals = counts.present
-    if is_weighted:
+    if not counts.rows == counts.weight == counts.squared_weight:
         totals = yield Request(_weights_by_label, "weighing each bin", totals.size, reads_attributes=False)
     return divide(totals, totals.sum(axis=1, keepdims=True))
 

@@ -53,17 +53,25 @@ class Evidence:
         self.outlook = Outlook(fit, self.judged)
 
     def held_features(self) -> str:
-        """A sentence on the features whose bounds may be what stands in the way."""
-        fit = self.fit
-        owners = np.arange(fit.moments.counts.width)
-        for run in fit.learner.runs:
-            owners[run.features] = run.start
-        held = np.unique(owners[fit.held_features])
-        return f" Held by a bound or a direction: {self.feature_names(held)}." if len(held) else ""
+        """Sentences on the columns whose limits may be what stands in the way, and on how to lift them."""
+        fit, goal = self.fit, self.goal
+        if not len(fit.held_features):
+            return ""
+        # Those that part the groups most come first.
+        weights = np.abs(fit.covariances.by_feature).max(axis=0, initial=0.0) / np.maximum(
+            fit.moments.deviations, 1e-300
+        )
+        held = fit.held_features[np.argsort(-weights[fit.held_features], kind="stable")]
+        lifts = ["Raise maxGrowth"] * bool(goal.keeps_signs and np.isfinite(goal.max_growth))
+        lifts += ["set keepSigns=False, which lets the goal reward what goes with a group"] * goal.keeps_signs
+        lifts += ["take columns out of fixedCols"] * bool(goal.fixed)
+        advice = ", or ".join(lifts)
+        advice = f" {advice[0].upper()}{advice[1:]}." if lifts else ""
+        return f" Held by a bound, a direction or a limit on the goal: {self.feature_names(held)}.{advice}"
 
     def feature_names(self, features: Sequence[int] | Array) -> str:
-        more = f" and {len(features) - 8:,} more" if len(features) > 8 else ""
-        return ", ".join(self.names[i] if self.names else f"feature {i}" for i in features[:8]) + more
+        names = list(dict.fromkeys(self.names[i] if self.names else f"feature {i}" for i in features))
+        return ", ".join(names[:8]) + f" and {len(names) - 8:,} more" * (len(names) > 8)
 
     def groups(self, subgroups: Iterable[int]) -> list[tuple[str, str]]:
         places = (self.fit.ratio.places[subgroup] for subgroup in subgroups)
@@ -92,6 +100,11 @@ class Evidence:
     def subgroup_names(self, subgroups: list[int]) -> str:
         more = f" and {len(subgroups) - 8} more" if len(subgroups) > 8 else ""
         return ", ".join(self.subgroup_name(subgroup) for subgroup in subgroups[:8]) + more
+
+
+def column_of(feature_name: str) -> str:
+    """A one-hot feature is named COLUMN=LEVEL."""
+    return feature_name.partition("=")[0]
 
 
 def among(section: Section) -> str:

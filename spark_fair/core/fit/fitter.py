@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from spark_fair.core.binning.outcomes import label_shares
 from spark_fair.core.convex.covariance import Bounds, Covariances
 from spark_fair.core.convex.max_loss_increase import factor_limits, smallest_factor
 from spark_fair.core.convex.solver import Solution, minimize
@@ -15,7 +16,10 @@ from spark_fair.core.data.score_bins import ScoreBins
 from spark_fair.core.data.subgroups import Subgroups
 from spark_fair.core.decisions import Decisions, DecisionTask, Rule
 from spark_fair.core.fit.result import Fit
+from spark_fair.core.problem.coordinates import Linear
+from spark_fair.core.problem.leeway import Leeway
 from spark_fair.core.problem.objective import Objective
+from spark_fair.core.problem.repair import feature_products, has_champion, in_whole_effects
 from spark_fair.core.problem.trends import with_shown_directions
 from spark_fair.core.ratio.cutoff import Cuts, find_cut, find_cut_and_rates, rates_of, spread_of
 from spark_fair.core.ratio.goal import RatioGoal
@@ -35,6 +39,28 @@ _HINGE_DRAFT = 1000.0
 _NEARLY = 0.03
 
 
+def fit_goals(learner: Learner, moments: Moments, goals: list[Goal]) -> Steps[list[Fit]]:
+    """The fits share the directions that the data shows, and the unconstrained solution."""
+    objective, width = Objective.of(learner, moments), moments.counts.width
+    if not has_champion(learner, width):
+        return (yield from Fitter((yield from _directed(objective, moments)), moments).fit(goals))
+    directed, products = yield from together([_directed(objective, moments), feature_products(objective)])
+    objective, part = in_whole_effects(directed, products, learner)
+    fits = yield from Fitter(objective, moments).fit(goals)
+    return [replace(fit, champion_part=part) for fit in fits]
+
+
+def _directed(objective: Objective, moments: Moments) -> Steps[Objective]:
+    """A champion is left out: it holds the columns' effects already, and would hide their directions."""
+    learner, counts = objective.learner, moments.counts
+    if all(run.direction is not None for run in learner.runs):
+        return objective
+    champion = [counts.width - 1] * has_champion(learner, counts.width)
+    alone = Fitter(Objective.of(replace(learner, left_out=(*learner.left_out, *champion)), moments), moments)
+    free, rates = yield from together([alone.draft(), label_shares(counts)])
+    return Objective.of(with_shown_directions(learner, moments, free.coefficients, rates[:, 1]), moments)
+
+
 class Fitter:
     """Fits one learner to several goals, which share the unconstrained solution."""
 
@@ -49,41 +75,35 @@ class Fitter:
         self._memberships: dict[Hashable, Membership] = {}
         self._draft_slack = _DRAFT if self._is_remote else 1.0
 
+    def draft(self) -> Steps[Linear]:
+        solution = yield from self._solve(self._bounds(Goal(), None), self._draft_slack)
+        return self.coordinates.linear(solution.theta)
+
     def fit(self, goals: list[Goal]) -> Steps[list[Fit]]:
-        no_bounds = self._bounds(goals[0], None)
-        if any(run.direction is None for run in self.learner.runs):
-            directed = yield from self._directed(goals[0])
-            return (yield from Fitter(Objective.of(directed, self.moments), self.moments).fit(goals))
         given = {
             index: self._bounds(goal, self.covariances[goal.compared_labels].given_limits(goal))
             for index, goal in enumerate(goals)
-            if not self._waits_for_unconstrained(goal)
+            if not goal.needs_unconstrained_fit
         }
         binding = {index: bounds for index, bounds in given.items() if not bounds.is_empty}
-        if len(given) < len(goals):
-            # Bounds that are a factor of the unconstrained covariances magnify that fit's error.
+        early = {index: bounds for index, bounds in binding.items() if not goals[index].is_restrained}
+        if len(given) < len(goals) or len(early) < len(binding):
+            # Bounds that are a multiple of the unconstrained fit's figures magnify that fit's error.
             slack = 0.1 if self.objective.is_rough else 0.01
         else:
             slack = min(self._slack(goal, is_returned=i not in binding) for i, goal in enumerate(goals))
-        unconstrained, *early = yield from together(
-            [self._solve(no_bounds, slack)]
-            + [self._solve(bounds, self._slack(goals[i])) for i, bounds in binding.items()]
+        unconstrained, *solutions = yield from together(
+            [self._solve(self._bounds(goals[0], None), slack)]
+            + [self._solve(bounds, self._slack(goals[i])) for i, bounds in early.items()]
         )
-        solved = dict.fromkeys(given, unconstrained) | dict(zip(binding, early, strict=True))
-        finishes = [
-            self._finish(goal, unconstrained, given.get(i), solved.get(i)) for i, goal in enumerate(goals)
-        ]
-        return (yield from together(finishes))
-
-    def _directed(self, goal: Goal) -> Steps[Learner]:
-        """A champion is left out: it holds the columns' effects already, and would hide their directions."""
-        width, grid = self.moments.counts.width, self.learner.grid
-        champion = range(width if grid is None else grid.starts[-1], width)
-        alone = replace(self.learner, left_out=(*self.learner.left_out, *champion))
-        fitter = Fitter(Objective.of(alone, self.moments), self.moments)
-        free = yield from fitter._solve(fitter._bounds(goal, None), self._draft_slack)
-        coefficients = fitter.coordinates.linear(free.theta).coefficients
-        return with_shown_directions(self.learner, self.moments, coefficients)
+        solved = dict.fromkeys(given.keys() - binding, unconstrained) | dict(
+            zip(early, solutions, strict=True)
+        )
+        return (
+            yield from together(
+                [self._fit(goal, unconstrained, solved.get(i)) for i, goal in enumerate(goals)]
+            )
+        )
 
     def _slack(self, goal: Goal, is_returned: bool = True) -> float:
         if goal.min_impact_ratio is not None and self._is_remote and self.objective.uses_hessian:
@@ -91,18 +111,10 @@ class Fitter:
         is_draft = not is_returned or goal.min_impact_ratio is not None
         return self._draft_slack if is_draft else 1.0
 
-    def _waits_for_unconstrained(self, goal: Goal) -> bool:
-        return goal.needs_unconstrained_fit or self.learner.keep_signs
-
-    def _bounds(self, goal: Goal, limits: Array | None, unconstrained: Solution | None = None) -> Bounds:
-        covariances, box = self.covariances[goal.compared_labels], self.objective.box
-        if unconstrained is not None and self.learner.keep_signs:
-            box = box.with_signs(
-                self.coordinates.padded(unconstrained.theta[: len(self.coordinates.varying)])
-            )
-        return Bounds(
-            covariances, np.full(len(covariances.places), np.inf) if limits is None else limits, box
-        )
+    def _bounds(self, goal: Goal, limits: Array | None) -> Bounds:
+        covariances = self.covariances[goal.compared_labels]
+        limits = np.full(len(covariances.places), np.inf) if limits is None else limits
+        return Bounds(covariances, limits, self.objective.box)
 
     def _solve(self, bounds: Bounds, slack: float, near: Solution | None = None) -> Steps[Solution]:
         objective = replace(self.objective, learner=replace(self.learner, tol=self.learner.tol * slack))
@@ -121,44 +133,53 @@ class Fitter:
                 objective = replace(objective, curvature_from=sample)
         return (yield from minimize(objective, bounds, start))
 
+    def _fit(self, goal: Goal, unconstrained: Solution, solution: Solution | None) -> Steps[Fit]:
+        """`solution` is the optimum under the goal's covariance bounds, if that is known."""
+        before = yield from self._decide(goal, unconstrained)
+        if solution is unconstrained and goal.min_impact_ratio is not None:
+            before = yield from self._without_ratio(goal, self._bounds(goal, None), before)
+        new_people = NewPeople(
+            self.moments, self.objective, goal, before.solution.theta, before.cut, self._memberships
+        )
+        fitter, is_unbounded = self, solution is unconstrained
+        if goal.is_restrained:
+            leeway = Leeway.of(self.objective, goal, before.solution.theta, self.moments.means)
+            fitter, before = Fitter(leeway.objective, self.moments), _inside(leeway, before)
+        return (
+            yield from fitter._finish(goal, before, before.solution if is_unbounded else solution, new_people)
+        )
+
     def _finish(
-        self, goal: Goal, unconstrained: Solution, bounds: Bounds | None, solution: Solution | None
+        self, goal: Goal, before: Decided, solution: Solution | None, new_people: NewPeople
     ) -> Steps[Fit]:
         covariances, factor = self.covariances[goal.compared_labels], goal.covariance_factor
+        unconstrained = before.solution
         if goal.max_loss_increase is not None:
             factor, solution = yield from smallest_factor(
-                self.objective, self._bounds(goal, None, unconstrained), unconstrained, goal.max_loss_increase
+                self.objective, self._bounds(goal, None), unconstrained, goal.max_loss_increase
             )
-        if bounds is None:
-            limits = (
-                covariances.given_limits(goal)
-                if factor is None
-                else factor_limits(covariances, unconstrained, factor)
-            )
-            bounds = self._bounds(goal, limits, unconstrained)
+        bounds = self._bounds(
+            goal,
+            covariances.given_limits(goal)
+            if factor is None
+            else factor_limits(covariances, unconstrained, factor),
+        )
         if solution is None:
             solution = unconstrained
             if not bounds.allow(unconstrained.theta):
                 solution = yield from self._solve(bounds, self._slack(goal), unconstrained.restarted())
-
-        before, decided = yield from together(
-            [self._decide(goal, unconstrained), self._decide(goal, solution)]
-        )
+        decided = before if solution is unconstrained else (yield from self._decide(goal, solution))
         spread = (yield from self._spread(solution))[1] if self._needs_spread(goal) else 1.0
         is_constant = not self.coordinates.varying.size or spread < (
             _CONSTANT_HINGE_SPREAD if self.learner.loss == "hinge" else 1e-9
         )
         ratio = RatioGoal(goal, self.moments.subgroup_moments[goal.compared_labels])
-        new_people = NewPeople(
-            self.moments, self.objective, goal, unconstrained.theta, before.cut, self._memberships
-        )
         if goal.min_impact_ratio is not None and not is_constant:
-            decided, rates = yield from self._without_ratio(goal, bounds, ratio, decided)
+            if decided is not before or before.rates is None:
+                decided = yield from self._without_ratio(goal, bounds, decided)
             if solution is unconstrained:
                 before, unconstrained = decided, decided.solution
-            search = RatioFit(
-                self.objective, bounds, ratio, new_people, decided, rates, spread, decided is before
-            )
+            search = RatioFit(self.objective, bounds, ratio, new_people, decided, spread, decided is before)
             decided = yield from search.run()
         is_moved = decided.solution is not unconstrained
         theta = bounds.box.clipped(decided.solution.theta)
@@ -183,7 +204,7 @@ class Fitter:
             objective=decisions.loss + self.objective.penalty_at(theta),
             history=decided.solution.history,
             converged=decided.solution.converged
-            and (unconstrained.converged or not self._waits_for_unconstrained(goal)),
+            and (unconstrained.converged or not (goal.needs_unconstrained_fit or goal.is_restrained)),
             solver="newton" if self.objective.uses_hessian else "l-bfgs",
             decisions=decisions,
             ratio=ratio,
@@ -200,14 +221,14 @@ class Fitter:
             bounds_contradict_goal=bounds.is_contradictory,
             share_without_ratio=decided.share_without_ratio,
             search_ending=decided.ending,
+            binding=decided.binding,
             expectation=expectation,
             is_constant=is_constant,
         )
 
-    def _without_ratio(
-        self, goal: Goal, bounds: Bounds, ratio: RatioGoal, decided: Decided
-    ) -> Steps[tuple[Decided, Array]]:
-        """The fit without the ratio and its rates. A draft is sharpened if it could be the answer."""
+    def _without_ratio(self, goal: Goal, bounds: Bounds, decided: Decided) -> Steps[Decided]:
+        """The fit without the ratio, with its rates. A draft is sharpened if it could be the answer."""
+        ratio = RatioGoal(goal, self.moments.subgroup_moments[goal.compared_labels])
 
         def count(decided: Decided) -> Steps[Array]:
             if decided.rates is not None:
@@ -220,14 +241,13 @@ class Fitter:
             sharpened = yield from minimize(self.objective, bounds, decided.solution)
             decided = yield from self._decide(goal, sharpened)
             rates = yield from count(decided)
-        return decided, rates
+        return replace(decided, rates=rates)
 
     def _needs_spread(self, goal: Goal) -> bool:
         return (
             self.learner.loss == "hinge"
             or goal.min_impact_ratio is not None
             or goal.selection_rate is not None
-            or self.learner.keep_signs
             or not self.objective.box.is_open
         )
 
@@ -278,3 +298,12 @@ class Fitter:
             task = replace(task, rule=replace(task.rule, model=moved))
             decisions = yield from task.run()
         return task.rule, decisions
+
+
+def _inside(leeway: Leeway, decided: Decided) -> Decided:
+    solution = decided.solution
+    if leeway.change is None:
+        return decided
+    last_move = None if solution.last_move is None else leeway.inside(solution.last_move)
+    theta = leeway.inside(solution.theta)
+    return replace(decided, solution=replace(solution, theta=theta, curvature=None, last_move=last_move))

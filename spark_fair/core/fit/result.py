@@ -40,9 +40,13 @@ class Fit:
     """Of favorable decisions, if a ratio was searched for."""
     search_ending: Ending | None
     """None if there was no search for a ratio."""
+    binding: tuple[int, ...]
+    """The compared subgroups whose low rates the search had to hold up."""
     expectation: Expectation
     is_constant: bool
     """The hinge's optimum gives every row the same margin, so there is nothing to rank rows by."""
+    champion_part: Array | None = None
+    """In a repair, what each feature adds to the champion's score, by least squares."""
     passes: int = 0
 
     @property

@@ -8,7 +8,7 @@ from spark_fair.core.data.moments import Moments, measure_moments
 from spark_fair.core.data.passes import CountedData, Data, run, together
 from spark_fair.core.data.sample import SampleLimits
 from spark_fair.core.feasibility import check_attributes, check_coefficient_bounds, check_goal
-from spark_fair.core.fit.fitter import Fitter
+from spark_fair.core.fit.fitter import fit_goals
 from spark_fair.core.fit.result import Fit
 from spark_fair.core.fit.tails import with_tails
 from spark_fair.core.problem.objective import Objective
@@ -42,7 +42,7 @@ def train(
         for index in batch:
             by_learner.setdefault(requests[index][0], []).append(index)
         solvers = [
-            Fitter(Objective.of(learner, moments), moments).fit([requests[index][1] for index in indices])
+            fit_goals(learner, moments, [requests[index][1] for index in indices])
             for learner, indices in by_learner.items()
         ]
         for indices, results in zip(by_learner.values(), run(data, together(solvers)), strict=True):

@@ -4,9 +4,11 @@ In a run of ordered bins, the coordinates are the steps from each bin's coeffici
 Centring, scaling and steps are applied to the coefficients and the sums, so sparse blocks stay sparse.
 """
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from spark_fair.core.data.blocks import Array, Block
 from spark_fair.core.data.moments import Moments
@@ -54,12 +56,24 @@ class Coordinates:
         is_far = (np.abs(pivot) > _LARGEST_ALGEBRAIC_OFFSET * moments.deviations) & (moments.deviations > 0)
         shift = np.where(is_far & self.fit_intercept, pivot, 0.0)
         self.shift = shift if shift.any() else None
-        self._centres = self._of_features((pivot - shift) + moments.mean_less_pivot) * self.fit_intercept
+        self._units = self.scales
+        self._change: sparse.csr_array | None = None
+        self._means = ((pivot - shift) + moments.mean_less_pivot) * self.fit_intercept
+        self._centres = self._of_features(self._means)
+
+    def changed(self, change: sparse.csr_array, scales: Array, rarities: Array) -> "Coordinates":
+        """Other coordinates φ of the same models, with θ = change·φ."""
+        changed, slopes = copy(self), slice(len(self.varying))
+        change = change[slopes, slopes]
+        changed._change = change if self._change is None else self._change @ change
+        changed.scales, changed.rarities = scales, rarities
+        changed._centres = changed._of_features(self._means)
+        return changed
 
     def linear(self, theta: Array) -> Linear:
         slopes = theta[: len(self.varying)]
         coefficients = np.zeros(self.width)
-        coefficients[self.varying] = slopes / self.scales
+        coefficients[self.varying] = (slopes if self._change is None else self._change @ slopes) / self._units
         for bins, shares in self._runs:
             # Centred, so that the ridge draws a bin outside the run towards the run's mean.
             heights = np.cumsum(coefficients[bins])
@@ -114,7 +128,8 @@ class Coordinates:
         for bins, shares in self._runs:
             centred = sums[..., bins] - shares * sums[..., bins].sum(axis=-1, keepdims=True)
             sums[..., bins] = np.cumsum(centred[..., ::-1], axis=-1)[..., ::-1]
-        return sums.take(self.varying, axis=-1) / self.scales
+        sums = sums.take(self.varying, axis=-1) / self._units
+        return sums if self._change is None else sums @ self._change
 
 
 def _below_and_above(amounts: Array) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from spark_fair.core.data.blocks import Array, Block, Matrix, gram, transposed_times
 from spark_fair.core.data.moments import Moments
@@ -33,7 +34,7 @@ class Derivatives:
     gradient: Array
     """Without the lasso, which the step takes with its kinks."""
     hessian: Array | None
-    """Without the penalty. None if it was not asked for."""
+    """Without the penalty's diagonal. None if it was not asked for."""
     mean_curvature: float
 
 
@@ -49,6 +50,8 @@ class Objective:
     """The best model that gives every row one margin. It meets every covariance bound."""
     curvature_from: Sample | None = None
     """A sample that stands in for the common rows in the Hessian, sparing the passes their main cost."""
+    coupling: sparse.csr_array | None = None
+    """The part of the penalty that is off its diagonal, once the coordinates have been changed."""
 
     @staticmethod
     def of(learner: Learner, moments: Moments) -> "Objective":
@@ -70,6 +73,27 @@ class Objective:
             learner.solver != "l-bfgs" and coordinates.width <= MAX_NEWTON_FEATURES,
             origin,
         )
+
+    def in_steps(
+        self, steps: sparse.csr_array, scales: Array, rarities: Array
+    ) -> tuple["Objective", sparse.csr_array]:
+        """The same objective of other coordinates φ, and the matrix of θ = matrix·φ.
+
+        Unscaled, each old coordinate is the sum of the new that its row of `steps` gives. The box stays with
+        the new, and a lasso is right only while the steps of one sum have one sign.
+        """
+        old, new = (self.coordinates.padded(each, 1.0) for each in (self.coordinates.scales, scales))
+        change = sparse.csr_array(sparse.diags(old) @ steps @ sparse.diags(1 / new))
+        penalty = sparse.diags(self.penalty) + (0 if self.coupling is None else self.coupling)
+        penalty = change.T @ penalty @ change
+        changed = replace(
+            self,
+            coordinates=self.coordinates.changed(change, scales, rarities),
+            penalty=penalty.diagonal(),
+            coupling=sparse.csr_array(penalty - sparse.diags(penalty.diagonal())),
+            box=replace(self.box, lasso=self.box.lasso @ change),
+        )
+        return changed, change
 
     @property
     def is_rough(self) -> bool:
@@ -97,7 +121,10 @@ class Objective:
         return Logistic() if self.learner.loss == "logistic" else Hinge(smoothing)
 
     def penalty_at(self, theta: Array) -> float:
-        return float(self.penalty @ theta**2) / 2 + self.box.penalty_at(theta)
+        return float(theta @ self._ridge_slopes(theta)) / 2 + self.box.penalty_at(theta)
+
+    def _ridge_slopes(self, theta: Array) -> Array:
+        return self.penalty * theta + (0.0 if self.coupling is None else self.coupling @ theta)
 
     def floats(self, with_hessian: bool) -> int:
         return self.coordinates.width ** (2 if with_hessian else 1)
@@ -107,10 +134,11 @@ class Objective:
         hessian = None
         if "hessian" in sums:
             hessian = self.coordinates.hessian(**sums["hessian"])
+            hessian += 0.0 if self.coupling is None else self.coupling.toarray()
         return Derivatives(
             theta,
             float(sums["loss"]) + self.penalty_at(theta),
-            self.coordinates.gradient(sums["sloped_features"], sums["slope"]) + self.penalty * theta,
+            self.coordinates.gradient(sums["sloped_features"], sums["slope"]) + self._ridge_slopes(theta),
             hessian,
             float(sums["mean_curvature"]),
         )

@@ -1,6 +1,7 @@
 """Whether the coefficients of a run of bins show a direction."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,29 +13,40 @@ from spark_fair.core.settings import Learner, Run
 _MOST_FLATTENED = 0.05
 
 
-def with_shown_directions(learner: Learner, moments: Moments, coefficients: Array) -> Learner:
-    """`learner` with a direction for each run that has none, from the `coefficients` of a free fit."""
+def with_shown_directions(learner: Learner, moments: Moments, coefficients: Array, rates: Array) -> Learner:
+    """`learner` with a direction for each run that has none.
+
+    `coefficients` are those of a free fit, and `rates` are each bin's own rate of label 1. Beside a column
+    that is much like it, a column's points can run against its own trend, which no applicant could be told.
+    So that trend decides, and the fit then leaves such a column flat.
+    """
     counts = moments.counts
     label_variance = counts.label_weights.prod() / counts.weight**2
     information = moments.means * label_variance * counts.weight**2 / counts.squared_weight
 
     def directed(run: Run) -> Run:
-        return replace(run, direction=shown_direction(coefficients[run.features], information[run.features]))
+        fitted = shape_of(coefficients[run.features], information[run.features])
+        own = shape_of(rates[run.features] / label_variance, information[run.features])
+        return replace(run, direction=0 if fitted.turns else own.trend or fitted.trend)
 
     return replace(
         learner, runs=tuple(directed(run) if run.direction is None else run for run in learner.runs)
     )
 
 
-def shown_direction(heights: Array, information: Array) -> int:
-    """1 if `heights` rise, −1 if they fall, and 0 if they do both, or neither by more than chance.
+class Shape(NamedTuple):
+    trend: int
+    """1 if the heights mostly rise, −1 if they mostly fall, and 0 if neither by more than chance."""
+    turns: bool
+    """Whether they both rise and fall, by more than chance."""
 
-    `information` is the inverse of each height's variance, so that sums of squares are χ² statistics.
-    """
+
+def shape_of(heights: Array, information: Array) -> Shape:
+    """`information` is the inverse of each height's variance, so that sums of squares are χ² statistics."""
     heights, information = heights[information > 0], information[information > 0]
     steps = len(heights) - 1
     if steps < 1:
-        return 0
+        return Shape(0, False)
     variation = information @ (heights - np.average(heights, weights=information)) ** 2
     flattened, direction = min(
         (information @ (sign * heights - _isotonic(sign * heights, information)) ** 2, sign)
@@ -43,7 +55,7 @@ def shown_direction(heights: Array, information: Array) -> int:
     # About the 99th percentiles, on pure noise, of what the best monotone curve explains and leaves.
     trend_by_chance, wobble_by_chance = 6.6 + 2 * np.log(steps), steps + 3 * np.sqrt(2 * steps)
     has_trend = variation - flattened > max(trend_by_chance, flattened)
-    return direction if has_trend and flattened - wobble_by_chance <= _MOST_FLATTENED * variation else 0
+    return Shape(direction * int(has_trend), flattened - wobble_by_chance > _MOST_FLATTENED * variation)
 
 
 def _isotonic(values: Array, weights: Array) -> Array:

@@ -9,6 +9,7 @@ from spark_fair.core.convex.covariance import Bounds
 from spark_fair.core.convex.solver import Solution
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.passes import Steps
+from spark_fair.core.data.subgroups import divide
 from spark_fair.core.problem.objective import Objective
 from spark_fair.core.ratio.conditions import Conditions, Margin
 from spark_fair.core.ratio.goal import RatioGoal
@@ -29,6 +30,8 @@ _KEPT_SHARE = 0.4
 _CUSHION, _MOST_CUSHION = 0.55, 0.28
 # The highest sharpness, and the rows for each coordinate with which it is half way there from 1.
 _SHARPEST, _HALF_SHARP = 3.0, 200
+# A pair binds if its ratio is this near to that of the tightest pair.
+_BINDING = 0.01
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Decided:
     """None if there was no search."""
     optimism: Array | None = None
     """What the search added to each modelled rate of the labels that it compared."""
+    binding: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,11 +58,15 @@ class RatioFit:
     ratio: RatioGoal
     new_people: NewPeople
     without_ratio: Decided
-    rates: Array
     spread: float
-    """With `rates`, of the fit without the ratio: its margins' standard deviation."""
+    """Of the fit without the ratio: its margins' standard deviation."""
     is_unconstrained: bool
     """Whether that fit never saw the groups, so that its counted rates flatter none."""
+
+    @property
+    def rates(self) -> Array:
+        assert self.without_ratio.rates is not None
+        return self.without_ratio.rates
 
     def run(self) -> Steps[Decided]:
         """The best model found, which may not comply."""
@@ -84,7 +92,7 @@ class RatioFit:
         converged = solution.converged and search.ending.is_converged
         found = Solution(best.theta, value=best.objective, converged=converged, history=history)
         optimism = yield from self._optimism(search)
-        return Decided(found, best.cut, None, share, search.ending, optimism)
+        return Decided(found, best.cut, None, share, search.ending, optimism, _binding(search))
 
     def _optimism(self, search: RatioSearch) -> Steps[Array | None]:
         """A search for new people has allowed for its own. Any other's is measured for the summary."""
@@ -166,3 +174,10 @@ class RatioFit:
     def _starts(self, problem: RatioProblem) -> Starts:
         start, problem = self.without_ratio, replace(problem, objective=self.objective)
         return Starts(problem, self.new_people.moments.sample, start.solution.theta, start.cut, self.spread)
+
+
+def _binding(search: RatioSearch) -> tuple[int, ...]:
+    conditions, rates = search.problem.conditions, search.best.rates
+    room = divide(conditions.slack(rates), rates[conditions.high])
+    lows = conditions.low[room <= max(room.min(initial=np.inf), 0.0) + _BINDING]
+    return tuple(np.unique(conditions.subgroups[lows]).tolist())

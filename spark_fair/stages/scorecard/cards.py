@@ -13,7 +13,14 @@ from spark_fair.core.rounding import RoundedModel, Ticks
 from spark_fair.stages.scorecard.inputs import Bins
 
 
-def card_of(fit: Fit, bins: Bins, favorable_rates: Array, scale: Scale, reasons: Mapping[str, str]) -> Card:
+def card_of(
+    fit: Fit,
+    bins: Bins,
+    favorable_rates: Array,
+    scale: Scale,
+    reasons: Mapping[str, str],
+    monotone: Mapping[str, int],
+) -> Card:
     model, moments = fit.rule.model, fit.moments
     assert isinstance(model, RoundedModel)
     ticks = model.ticks
@@ -34,7 +41,10 @@ def card_of(fit: Fit, bins: Bins, favorable_rates: Array, scale: Scale, reasons:
     characteristics = [
         replace(
             _characteristic(binning, figures[:, start : start + len(binning.labels)]),
-            direction=int(directions.get(start, 0)) * towards_favor,
+            # In a repair, a direction that the data shows is of the whole effect, and not of the points.
+            direction=int(directions.get(start, 0))
+            * towards_favor
+            * (not bins.champion or binning.column in monotone),
             reason=reasons.get(binning.column),
         )
         for binning, start in zip(bins.binnings, model.grid.starts, strict=False)

@@ -56,12 +56,12 @@ def _of_column(part: Characteristic, flat: float, is_correction: bool) -> Iterat
     elif part.direction and len(part.ordered_points) == 1:
         yield (
             f"Within its direction ({'up' if part.direction > 0 else 'down'}), no value of '{name}' gets "
-            "more points than another, even without the goal. Check the direction, or drop the column."
+            "more points than another, even without the goal. Set its direction in monotone, or drop it."
         )
     elif _is_reversed(part, flat):
         yield (
             f"The goal reverses the points of '{name}': values that gain without it lose with it. "
-            "Give the column a direction in monotone to prevent that."
+            "Set keepSigns=True to prevent that."
         )
 
 

@@ -1,5 +1,6 @@
 """A scorecard's input columns: what each is, what may be asked of it, and its bins."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
@@ -48,6 +49,9 @@ class Bins:
         """The column behind each feature."""
         names = [binning.column for binning in self.binnings for _ in binning.labels]
         return [*names, self.champion_col] if self.champion_col else names
+
+    def features_of(self, columns: Collection[str]) -> tuple[int, ...]:
+        return tuple(feature for feature, name in enumerate(self.feature_columns) if name in columns)
 
 
 @dataclass(frozen=True)

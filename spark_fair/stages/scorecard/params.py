@@ -77,6 +77,9 @@ class ScorecardParams(ProbabilityParams, SharedParams):
         "free); other numbers keep any direction that the data shows without the goal",
         default={},
     )
+    fixedCols, getFixedCols, setFixedCols = param(
+        check.names, "columns whose points the goal leaves as they are", default=[]
+    )
     regParam, getRegParam, setRegParam = param(
         check.number(0), "the strength of the penalty, which for a scorecard is 1 / the rows unless set"
     )

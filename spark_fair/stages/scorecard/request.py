@@ -11,7 +11,7 @@ from spark_fair.card.definition import TICKS_PER_POINT, Card, Scale
 from spark_fair.core.binning.outcomes import label_shares
 from spark_fair.core.data.passes import run
 from spark_fair.core.fit import train
-from spark_fair.core.settings import Grid, Learner, Run
+from spark_fair.core.settings import Goal, Grid, Learner, Run
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.errors import InvalidInputError
 from spark_fair.stages.request import FitRequest, Fitted
@@ -19,6 +19,9 @@ from spark_fair.stages.scorecard.cards import card_of
 from spark_fair.stages.scorecard.cautions import cautions
 from spark_fair.stages.scorecard.inputs import Bins, Inputs
 from spark_fair.stages.scorecard.params import ScorecardParams
+
+# The training rows that it takes to learn the points of a blank.
+_FEWEST_BLANKS = 10
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class ScorecardRequest(FitRequest):
 
     inputs: Inputs
     monotone: dict[str, int]
+    fixed: tuple[str, ...]
     reasons: dict[str, str]
     scale: Scale
     penalty_is_given: bool
@@ -51,6 +55,7 @@ class ScorecardRequest(FitRequest):
             **vars(FitRequest.of(params, "logistic", inputs)),
             inputs=inputs,
             monotone=params.getMonotone(),
+            fixed=tuple(params.getFixedCols()),
             reasons=params.getReasonText(),
             scale=Scale(params.getAnchorPoints(), params.getAnchorOdds(), params.getPointsToDoubleOdds()),
             penalty_is_given=params.getRegParam() is not None,
@@ -63,11 +68,18 @@ class ScorecardRequest(FitRequest):
         bins = requests[0].inputs.find_bins(df, data)
         source = replace(requests[0].source, coding=bins.coding)
         data.code_by(bins.coding)
-        problems = [(request._learner(bins), request.goal) for request in requests]
+        problems = [(request._learner(bins), request._goal(bins)) for request in requests]
         fits = train(data, source.attributes_of(df), problems, data.sample_limits)
-        rates = run(data, label_shares(fits[0].moments.counts, is_weighted=bool(source.weight)))
+        rates = run(data, label_shares(fits[0].moments.counts))
         cards = [
-            card_of(fit, bins, rates[:, fit.goal.favorable_label], request.scale, request.reasons)
+            card_of(
+                fit,
+                bins,
+                rates[:, fit.goal.favorable_label],
+                request.scale,
+                request.reasons,
+                request.monotone,
+            )
             for request, fit in zip(requests, fits, strict=True)
         ]
         return [
@@ -90,6 +102,9 @@ class ScorecardRequest(FitRequest):
                     "order. Take it out of monotone, or code the column as a number."
                 )
 
+    def _goal(self, bins: Bins) -> Goal:
+        return replace(self.goal, fixed=bins.features_of(self.fixed))
+
     def _learner(self, bins: Bins) -> Learner:
         towards_favor, starts = 1 if self.goal.favorable_label else -1, bins.coding.starts
         named = {name: direction * towards_favor for name, direction in self.monotone.items()}
@@ -98,14 +113,18 @@ class ScorecardRequest(FitRequest):
             for binning, start in zip(bins.binnings, starts, strict=False)
             if isinstance(binning, Intervals) and (binning.edges or named.get(binning.column))
         ]
+        grid = grid_of(self.scale, self.goal.favorable_label, starts)
         learner = replace(
             self.learner,
             reg_param=self.learner.reg_param if self.penalty_is_given else 1 / max(bins.rows, 1),
             standardization=False,
             runs=tuple(runs),
+            categories=tuple(
+                bins.features_of([each.column]) for each in bins.binnings if not isinstance(each, Intervals)
+            ),
             penalty_factors=bins.penalties,
-            left_out=tuple(i for i, name in enumerate(bins.feature_columns) if name in self.left_out),
-            grid=grid_of(self.scale, self.goal.favorable_label, starts),
+            left_out=bins.features_of(self.left_out),
+            grid=replace(grid, least_learned=(_FEWEST_BLANKS - 0.5) / max(bins.rows, 1)),
         )
         if not bins.champion:
             return learner

@@ -37,6 +37,7 @@ def check_roles(params: ScorecardParams) -> None:
     _check_among("categoricalCols", params.getCategoricalCols(), names)
     _check_among("specialValues", params.getSpecialValues(), names)
     _check_among("monotone", params.getMonotone(), with_champion)
+    _check_among("fixedCols", params.getFixedCols(), with_champion)
     _check_among("reasonText", params.getReasonText(), with_champion)
 
 

@@ -65,7 +65,7 @@ def test_every_goal_is_met_with_signs_kept_and_would_otherwise_reverse_one(probl
     free = problem.fit(Learner(solver=solver), **goal)
     assert free.unconstrained.coefficients[1] > 0 > free.rule.model.coefficients[1]
 
-    fit = problem.fit(Learner(solver=solver, keep_signs=True), **goal)
+    fit = problem.fit(Learner(solver=solver), keep_signs=True, max_growth=np.inf, **goal)
     assert (fit.rule.model.coefficients * fit.unconstrained.coefficients >= 0).all()
     assert Diagnostics(fit).goal_met
     if "min_impact_ratio" in goal:
@@ -121,12 +121,12 @@ def test_a_loss_budget_stops_at_the_smallest_factor_that_the_bounds_allow(proble
 
 def test_a_ratio_that_the_signs_put_out_of_reach_names_the_features_held(problem):
     problem = replace(problem, x=problem.x[:, :2])
-    fit = problem.fit(Learner(keep_signs=True), min_impact_ratio=0.95, selection_rate=0.5)
+    fit = problem.fit(keep_signs=True, min_impact_ratio=0.95, selection_rate=0.5)
     assert "Held by a bound or a direction: assets" in str(Diagnostics(fit, ["income", "assets"]).failure)
 
 
 def test_signs_that_leave_only_a_constant_model_are_named(problem):
-    fit = replace(problem, x=problem.x[:, :2]).fit(Learner(keep_signs=True), covariance_bound=0.0)
+    fit = replace(problem, x=problem.x[:, :2]).fit(keep_signs=True, covariance_bound=0.0)
     diagnostics = Diagnostics(fit, ["income", "assets"])
     assert fit.is_constant and not diagnostics.goal_met
     assert "Held by a bound or a direction: " in diagnostics.warnings()[0]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_matrix
 
-from spark_fair.core.problem.trends import shown_direction
+from spark_fair.core.problem.trends import shape_of
 from spark_fair.core.settings import Learner, Run
 from tests.problems import Problem
 
@@ -73,6 +73,6 @@ def test_leaving_a_column_out_gives_the_fit_without_it(binned):
 @pytest.mark.parametrize("bins", [2, 8, 60])
 def test_noise_seldom_shows_a_direction_and_seldom_hides_one(bins):
     noise, information = np.random.default_rng(0).normal(size=(300, bins)), np.ones(bins)
-    assert np.mean([shown_direction(heights, information) != 0 for heights in noise]) < 0.03
+    assert np.mean([shape_of(heights, information).trend != 0 for heights in noise]) < 0.03
     falling = noise - np.linspace(0, 10, bins)
-    assert np.mean([shown_direction(heights, information) == -1 for heights in falling]) > 0.97
+    assert np.mean([shape_of(heights, information).trend == -1 for heights in falling]) > 0.97
