@@ -158,13 +158,12 @@ def test_the_routes_that_need_no_spark_agree_on_many_draws():
             gated = audited(
                 people, parity=case.parity, reference_groups=case.references, held_in_training=held
             )
-            checks = gate.check_ratios(gated.compared())
-            assert same(min(check.value for check in checks if check.value is not None), expected), seed
-            assert gate.verdict_of(checks) == {"none": "pass", "adverse": "fail"}.get(
-                report.verdict, "inconclusive"
-            )
+            estimates = gate.RatioEvidence(gated.compared(), {}).estimates()
+            names = set(case.references.items())
+            judged = [e for e in estimates if e["judged"] and (e["attribute"], e["group"]) not in names]
+            assert min(each["ratio"] for each in judged) == pytest.approx(expected), seed
         else:
-            assert gate.verdict_of(gate.check_ratios(report.compared())) == "fail", seed
+            assert gate.verdict_of(gate.RatioEvidence(report.compared(), {}).checks()) == "fail", seed
         seen.add(report.verdict)
         seen |= {"exempt attribute"} if report.attributes.exempt.any() else set()
         seen |= {"tie" if expected == 1 else "above 1"} if (expected or 0) >= 1 else set()

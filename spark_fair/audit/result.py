@@ -119,7 +119,7 @@ class Audit:
         return replace(self, facts={**self.facts, **facts})
 
     def with_top(self, top: PageTop) -> Self:
-        """A copy whose page opens with this verdict and chart, then its sections, and then the findings."""
+        """A copy whose page has this verdict on held-out rows, and so states no findings of its own."""
         return replace(self, top=top)
 
     def to_dict(self) -> dict[str, Any]:
@@ -172,7 +172,7 @@ class Audit:
                     )
                     if chart.title not in drawn
                 ],
-                "tables": attribute_tables(groups, attribute, self.settings),
+                "tables": attribute_tables(groups, attribute, self.settings, findings=not self.top),
             }
             for attribute, groups in self._by_attribute()
         ]

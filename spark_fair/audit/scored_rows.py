@@ -19,6 +19,8 @@ from spark_fair.audit.settings import AuditRequest
 from spark_fair.engine import collecting
 from spark_fair.engine.columns import group_column
 
+RANK = "decision_rank"
+
 _BYTES_PER_VALUE = 16
 
 
@@ -32,6 +34,13 @@ class RowsInSpark:
 
     def cells(self, median: float | None) -> pd.DataFrame:
         return counting.count_cells(self._rows, self._settings, median)
+
+    def cells_by_rank(self, quantiles: list[float]) -> pd.DataFrame:
+        """Cells with a RANK in place of the decision: how many of these quantiles their scores are above."""
+        cuts = self._rows.approxQuantile("score", quantiles, 1e-4)
+        rank = sum((F.col("score") > cut).cast("int") for cut in cuts)
+        rows = self._rows.drop("decision").withColumn(RANK, F.lit(rank))
+        return counting.count_cells(rows, self._settings, None)
 
 
 class RowsOnDriver:
@@ -47,10 +56,19 @@ class RowsOnDriver:
         buckets = pd.DataFrame({"low": score, "high": score, "weight": weight})
         return ranking.median_of(buckets[ranking.has_place_in_median(score, weight)])
 
+    def cells_by_rank(self, quantiles: list[float]) -> pd.DataFrame:
+        score = self._table.score
+        cuts = score.quantile(quantiles, interpolation="lower").sort_values()
+        rank = pd.Series(cuts.searchsorted(score)).where(score.notna())
+        return self._cells(self._table.drop(columns="decision").assign(**{RANK: rank}), None)
+
     def cells(self, median: float | None) -> pd.DataFrame:
+        return self._cells(self._table, median)
+
+    def _cells(self, table: pd.DataFrame, median: float | None) -> pd.DataFrame:
         # In a nullable type, what is compared with a missing score is missing too, as it is in Spark.
-        score = self._table.score.astype("Float64")
-        columns = {**self._table, "score": score, "median": pd.NA if median is None else median}
+        score = table.score.astype("Float64")
+        columns = {**table, "score": score, "median": pd.NA if median is None else median}
         keys = counting.cell_keys(columns, self._settings)
         terms = counting.cell_terms(columns, self._settings)
         parts = pd.DataFrame(keys | terms, copy=False).assign(count=1)

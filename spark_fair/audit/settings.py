@@ -44,6 +44,8 @@ class AuditRequest:
     judged: list[str]
     held_in_training: list[tuple[str, str, int | None]]
     period: str | None = None
+    uncrossed: Sequence[str] = ()
+    """Those of `sensitive` that are no part of the crossing."""
 
     def __post_init__(self) -> None:
         self.sensitive, self.judged = as_list(self.sensitive), as_list(self.judged)
@@ -65,14 +67,18 @@ class AuditRequest:
             _check_number("exclude_below", self.exclude_below, 0, 0.5, "from 0 to 0.5, such as 0.02 for 2%")
 
     @property
+    def crossed(self) -> list[str]:
+        return [name for name in self.sensitive if name not in self.uncrossed]
+
+    @property
     def crossing(self) -> str | None:
         """The name of the crossing of the sensitive columns, if there is one."""
-        return crossed_name(self.sensitive) if self.intersectional and len(self.sensitive) > 1 else None
+        return crossed_name(self.crossed) if self.intersectional and len(self.crossed) > 1 else None
 
     @property
     def categories(self) -> dict[str, list[str]]:
         """Each sensitive column and the crossing, with the cells' columns that hold its parts."""
-        parts = crossings(self.sensitive, False) | crossings(self.sensitive, self.intersectional)
+        parts = crossings(self.sensitive, False) | crossings(self.crossed, self.intersectional)
         return {name: [f"group{self.sensitive.index(part)}" for part in parts[name]] for name in parts}
 
     @property

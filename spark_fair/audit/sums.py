@@ -93,12 +93,8 @@ def sum_attributes(cells: pd.DataFrame, settings: AuditRequest) -> Iterator[Attr
             table = pd.DataFrame([cell_sums(cells, share_name(i, j)).sum() for j in range(len(names))], names)
         else:
             table = _by_category(attribute, sums, cells[settings.categories[attribute]].dropna(), settings)
-        if (
-            attribute == settings.crossing
-            and reference is None
-            and references.keys() >= {*settings.sensitive}
-        ):
-            crossed = crossed_name(references[name] for name in settings.sensitive)
+        if attribute == settings.crossing and reference is None and references.keys() >= {*settings.crossed}:
+            crossed = crossed_name(references[name] for name in settings.crossed)
             reference = crossed if crossed in table.index else None
         yield AttributeSums(attribute, table, reference)
 

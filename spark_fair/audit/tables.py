@@ -9,9 +9,11 @@ from spark_fair.report import formats
 from spark_fair.report.tables import UNKNOWN_GROUP, TextTable
 
 
-def attribute_tables(groups: pd.DataFrame, attribute: Any, settings: Mapping[str, Any]) -> list[TextTable]:
+def attribute_tables(
+    groups: pd.DataFrame, attribute: Any, settings: Mapping[str, Any], findings: bool = True
+) -> list[TextTable]:
     """Every table of one row of `Audit.attributes`."""
-    tables = [_selection_table(groups, attribute, settings)]
+    tables = [_selection_table(groups, attribute, settings, findings)]
     if settings["label"] is not None:
         tables.append(_label_table(groups, attribute))
     if settings["score"] is not None:
@@ -19,7 +21,9 @@ def attribute_tables(groups: pd.DataFrame, attribute: Any, settings: Mapping[str
     return tables
 
 
-def _selection_table(groups: pd.DataFrame, attribute: Any, settings: Mapping[str, Any]) -> TextTable:
+def _selection_table(
+    groups: pd.DataFrame, attribute: Any, settings: Mapping[str, Any], findings: bool
+) -> TextTable:
     """Counts, ratios and findings, with a last row for the unknown."""
     cells = {
         "Group": lambda row: row.group,
@@ -36,9 +40,13 @@ def _selection_table(groups: pd.DataFrame, attribute: Any, settings: Mapping[str
             row.finding, reference=row.reference, small=row.small and row.count, excluded=row.excluded
         ),
     }
+    if not findings:
+        del cells["Finding"]
     table = TextTable.of(groups.itertuples(), cells, f"Selection by {attribute.attribute}", ["Finding"])
     counts = [formats.count(attribute.unknown), formats.count(attribute.unknown_selected)]
-    table.rows.append([UNKNOWN_GROUP, *counts, formats.percent(attribute.unknown_rate), "", "", "", "", ""])
+    table.rows.append(
+        [UNKNOWN_GROUP, *counts, formats.percent(attribute.unknown_rate), *[""] * (len(cells) - 4)]
+    )
     return table
 
 

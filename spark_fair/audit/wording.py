@@ -152,14 +152,14 @@ def _unknown_cautions(attribute: Any, groups: pd.DataFrame, settings: AuditReque
     return [
         f"Rows whose '{attribute.attribute}' is unknown are in no ratio, but only "
         f"{formats.percent(attribute.unknown_rate)} of them are selected, against the reference's "
-        f"{formats.percent(reference.iloc[0])}. If they are a group, the finding on it is adverse."
+        f"{formats.percent(reference.iloc[0])}. If they are a group, its ratio is too low."
     ]
 
 
 def _group_cautions(attribute: str, groups: pd.DataFrame, settings: AuditRequest) -> list[str]:
     present = groups["count"] > 0
     small = groups.small & present & ~groups.excluded
-    named = set(settings.sensitive if attribute == settings.crossing else [attribute])
+    named = set(settings.crossed if attribute == settings.crossing else [attribute])
     is_named = attribute in settings.reference_groups or named <= set(settings.reference_groups)
     rough = f"estimates are rough for {{}}, with fewer than {settings.min_group_size:g} rows"
     outranks = groups.exempt & (groups.impact_ratio > 1) & (not is_named)

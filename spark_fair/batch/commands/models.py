@@ -61,6 +61,7 @@ def _list(store: ModelStore, settings: ModelsSettings) -> Result:
     events = [_recorded(event) for event in history]
     facts = {
         "in_service": in_service,
+        "approved": store.approved(),
         "hold": hold and _recorded(hold),
         "versions": versions,
         "history": events,
@@ -165,8 +166,7 @@ def _not_promoted(store: ModelStore) -> Result:
 def _roll_back(store: ModelStore, settings: ModelsSettings) -> Result:
     reason = settings.reason or "No reason was given."
     event = store.roll_back(settings.by, reason, check=lambda version: _check_loads(store, version, settings))
-    if not event.held_by:
-        log.warning("The next `train --promote` may replace %s. `models hold` keeps it.", event.version)
+    log.info("The store is held, so %s stays in service until `spark-fair models release`.", event.version)
     return _changed(store, event, {})
 
 

@@ -1,12 +1,15 @@
 """`train`: fit, save, load back, examine on held-out rows, commit, and perhaps promote."""
 
 import logging
-from functools import partial
+from contextlib import ExitStack
 from typing import Any
+
+from pyspark.sql import DataFrame
 
 from spark_fair.batch.dataset.provenance import provenance
 from spark_fair.batch.dataset.splits import Dataset, open_dataset
 from spark_fair.batch.dataset.understood import ColumnNote, notes_table
+from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.io import files, tracking
 from spark_fair.batch.io.reports import write_report
 from spark_fair.batch.io.spelling import matching_names
@@ -14,34 +17,36 @@ from spark_fair.batch.monitoring.profile import TrainingProfile
 from spark_fair.batch.runtime import faults, logs, secrets
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
-from spark_fair.batch.settings.jobs import TrainSettings
+from spark_fair.batch.settings.jobs import TrainSettings, default_goal
 from spark_fair.batch.store.scorer import Scorer
 from spark_fair.batch.store.versions import ModelStore
-from spark_fair.batch.training import gate, promotion
+from spark_fair.batch.training import promotion
 from spark_fair.batch.training.holdout_evaluation import evaluate_holdout
-from spark_fair.batch.training.in_service import comparisons, measure_in_service
+from spark_fair.batch.training.in_service import Baselines
 from spark_fair.batch.training.manifest import build_manifest
 from spark_fair.batch.training.pipeline import make_classifier, preparation_of
 from spark_fair.batch.training.report import version_report
 from spark_fair.errors import InvalidInputError, SparkFairError, UnmetGoalError
+from spark_fair.stages.estimator import fit_together
 
 log = logging.getLogger(__name__)
 
 
 def run(settings: TrainSettings) -> Result:
-    if settings.dry_run:
-        return _dry_run(settings)
     if settings.mlflow_experiment:
         tracking.require_mlflow()
+    if settings.dry_run:
+        return _dry_run(settings)
     with job_session("train", settings) as spark, logs.collected_warnings() as warnings:
         store = ModelStore.open_or_create(files.writable_folder(spark, settings.store, "--store"))
         if settings.run_id and (earlier := store.version_of_run(settings.run_id)):
             return promotion.repeat(store, earlier, settings)
         baseline = store.in_service()
-        # The model in service is scored on tonight's held-out rows, so its columns must be kept too. So are
-        # those of the newest version, which is the likeliest to be promoted while this run lasts.
-        rivals = filter(None, map(store.readable_manifest, dict.fromkeys([baseline, store.newest()])))
-        needed = [name for rival in rivals for name in rival["input"]["needed"]]
+        # Other versions are scored on tonight's held-out rows, so their columns must be kept too. The newest
+        # is the likeliest to be promoted while this run lasts.
+        versions = dict.fromkeys([baseline, store.approved(), store.newest()])
+        manifests = filter(None, map(store.readable_manifest, versions))
+        needed = [name for manifest in manifests for name in manifest["input"]["needed"]]
         with open_dataset(spark, settings, also_keep=needed) as data:
             try:
                 fitted = _fit(data, settings)
@@ -74,14 +79,17 @@ def run(settings: TrainSettings) -> Result:
 
 
 def _dry_run(settings: TrainSettings) -> Result:
-    """Every check that comes before the fit. The store is neither read nor made."""
+    """Every check of the input that a real run makes. The store is neither read nor made."""
     columns: list[ColumnNote] = []
     refusal = None
-    with job_session("train", settings) as spark, logs.collected_warnings() as warnings:
+    with job_session("train", settings) as spark, logs.collected_warnings() as warnings, ExitStack() as rows:
         try:
-            with faults.gathered(), open_dataset(spark, settings) as data:
+            with faults.gathered():
+                data = rows.enter_context(open_dataset(spark, settings))
                 columns = data.columns
-                make_classifier(data, settings, _goal(data, settings))
+                estimator = make_classifier(data, settings, _goal(data, settings))
+            # Some faults show only to the classifier, so it is given the rows, but takes no step.
+            fit_together([estimator.setMaxIter(0)], _for_fit(data, preparation_of(data, settings)))
         except InvalidInputError as error:
             refusal = secrets.scrub(str(error))
     parts = [
@@ -99,11 +107,11 @@ def _sizes(data: Dataset) -> str:
 def _goal(data: Dataset, settings: TrainSettings) -> dict[str, Any]:
     goal = settings.goal
     if not settings.has_goal:
-        ratio = goal["minImpactRatio"] = gate.default_goal(settings.gate_ratio)
+        ratio = goal["minImpactRatio"] = default_goal(settings.required_ratio)
         log.info(
             "No goal was given, so the fit aims at an impact ratio of %g, above the gate's %g.",
             ratio,
-            settings.gate_ratio,
+            settings.required_ratio,
         )
     if isinstance(bound := goal["covarianceBound"], dict):
         goal["covarianceBound"] = {
@@ -112,11 +120,15 @@ def _goal(data: Dataset, settings: TrainSettings) -> dict[str, Any]:
     return goal
 
 
+def _for_fit(data: Dataset, preparation: FeaturePreparationModel) -> DataFrame:
+    return data.with_groups(preparation.for_fit(data.train))
+
+
 def _fit(data: Dataset, settings: TrainSettings) -> Scorer:
     estimator = make_classifier(data, settings, _goal(data, settings))
     preparation = preparation_of(data, settings)
     log.info("%s", _sizes(data))
-    classifier = estimator.fit(data.with_groups(preparation.for_fit(data.train)))
+    classifier = estimator.fit(_for_fit(data, preparation))
     log.info("The fit, on the training rows:\n%s", classifier.summary)
     return Scorer.of_fit(preparation, classifier, data.derivations)
 
@@ -137,19 +149,19 @@ def _write_version(
         raise SparkFairError(f"The pipeline saved in {folder} loads back changed, so it was not committed.")
     TrainingProfile.of_training_rows(data.train.sparkSession, candidate, data.sample).save(folder)
     holdout = evaluate_holdout(candidate, data, settings)
-    measure = partial(
-        measure_in_service,
-        store,
-        candidate=candidate,
-        report=holdout.report,
-        data=data,
-        settings=settings,
-    )
-    serving = measure(store.in_service())
+    baselines = Baselines(store, candidate, holdout, data, settings)
+    serving, checks = baselines.compare(store.in_service())
     manifest = build_manifest(
-        version, settings, data, candidate=candidate, holdout=holdout, serving=serving, warnings=warnings
+        version,
+        settings,
+        data,
+        candidate=candidate,
+        holdout=holdout,
+        serving=serving,
+        comparisons=checks,
+        warnings=warnings,
     )
     previous = store.readable_manifest(serving.version if serving else None)
     report = version_report(holdout.report, manifest, previous)
     write_report(report.with_provenance(provenance(settings)), folder)
-    return manifest, lambda other: comparisons(measure(other), holdout.metrics, settings)
+    return manifest, lambda other: baselines.compare(other)[1]

@@ -1,8 +1,8 @@
 """The sensitive attributes of a job: which columns hold them, and their groups with one spelling each."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -29,6 +29,8 @@ class Attributes:
     continuous: list[str]
     missing_words: dict[str, Counter[str]] = field(default_factory=dict)
     """Of each attribute of groups: the words that were read as no value by default, with their rows."""
+    watched: list[str] = field(default_factory=list)
+    """Those of `categorical` and `probabilities` that no fit sees."""
 
     @classmethod
     def find(
@@ -37,9 +39,15 @@ class Attributes:
         settings: AttributeSettings,
         continuous: list[str],
         readings: Mapping[str, Reading],
+        watch: Sequence[str] = (),
     ) -> "Attributes":
         bands = {find_column(df, name, "--band"): edges for name, edges in settings.band.items()}
         named = [find_column(df, name, "--sensitive") for name in settings.sensitive]
+        watched = [name for name in settings.group_probability if matching_names(name, watch)]
+        columns = [find_column(df, name, "--watch") for name in watch if not matching_names(name, watched)]
+        if twice := set(named) & set(columns):
+            raise InvalidInputError(f"'{min(twice)}' is both --sensitive and --watch. Keep one.")
+        named += columns
         attributes = cls(
             categorical=list(dict.fromkeys([*named, *bands])),
             bands=bands,
@@ -51,6 +59,7 @@ class Attributes:
             missing_words={
                 name: _missing_words(name, df, settings, readings) for name in named if name not in bands
             },
+            watched=list(dict.fromkeys([*columns, *watched])),
         )
         if twice := set(attributes.categorical) & set(attributes.continuous):
             raise InvalidInputError(f"'{min(twice)}' is named both as groups and as continuous. Keep one.")
@@ -89,8 +98,15 @@ class Attributes:
         return {name: each for name, each in values.items() if name not in far}
 
     def compared(self, intersectional: bool) -> list[str]:
-        """The tables of an audit that a model is held to."""
-        return [*crossings(self.categorical, intersectional), *self.probabilities]
+        """The tables of an audit that the gate judges."""
+        fitted = self.fitted
+        return [*crossings(fitted.categorical, intersectional), *fitted.probabilities, *self.watched]
+
+    @property
+    def fitted(self) -> "Attributes":
+        categorical = [name for name in self.categorical if name not in self.watched]
+        shares = {name: each for name, each in self.probabilities.items() if name not in self.watched}
+        return replace(self, categorical=categorical, probabilities=shares, watched=[])
 
     def tidied(self, df: DataFrame, values: dict[str, Values]) -> dict[str, Column]:
         """What replaces each of `columns`: bands, groups with one spelling, and numbers."""

@@ -45,7 +45,8 @@ def choose_columns(
     _report_absent(df, settings)
     label = find_column(df, settings.label, "--label")
     weight = settings.weight and find_column(df, settings.weight, "--weight")
-    attributes = Attributes.find(df, settings, settings.continuous_sensitive, loaded.all_readings)
+    watch = getattr(settings, "watch", ())
+    attributes = Attributes.find(df, settings, settings.continuous_sensitive, loaded.all_readings, watch)
     restricted = loaded.restricted.columns if loaded.restricted else []
     roles = assign_roles(df, settings, label, attributes.columns, restricted)
     used = list(dict.fromkeys([*roles.features, *attributes.columns, label, *([weight] if weight else [])]))

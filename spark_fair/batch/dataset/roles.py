@@ -17,6 +17,7 @@ from spark_fair.errors import InvalidInputError
 log = logging.getLogger(__name__)
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
+_SCORE_OUTPUTS = ("decision", "score", "points", "reasons", "model_version", "scored_at")
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,7 @@ def assign_roles(
         faults.report(f"{named[name]} '{name}' cannot be a feature: it {barred[name]}. Drop the flag.")
     columns = [name for name in df.columns if not is_hidden(name)]
     others = {name: "is not a --feature" for name in columns if only and name not in named}
-    # `score` adds the time of its run beside the version, and its output may come back as training rows.
-    times = {
-        name.removesuffix("model_version") + "scored_at" for name in columns if name.endswith("model_version")
-    }
-    others |= dict.fromkeys(times, "is the time that score added")
+    others |= dict.fromkeys(_added_by_score(columns) - set(named), "is what score added")
     # A score derived from one column, such as a risk that it reverses, is that column over again.
     if len(behind := sources_of(champion, settings.derive, df) - set(champion)) == 1:
         others |= dict.fromkeys(behind - set(named), "is what the champion's score is derived from")
@@ -72,6 +69,18 @@ def _found(df: DataFrame, names: list[str], flag: str) -> list[str]:
         with faults.noted():
             found.append(find_column(df, name, flag))
     return found
+
+
+def _added_by_score(columns: list[str]) -> set[str]:
+    """Its output comes back as training rows. One column called "score" may well be a bureau's, though."""
+    keys = {name_key(name): name for name in columns}
+    prefixes = {
+        key.removesuffix(first)
+        for first, *rest in (["model_version"], ["points", "decision", "score"])
+        for key in keys
+        if key.endswith(first) and all(key.removesuffix(first) + other in keys for other in rest)
+    }
+    return {keys[prefix + name] for prefix in prefixes for name in _SCORE_OUTPUTS if prefix + name in keys}
 
 
 def _unasked(name: str, columns: list[str]) -> str | None:

@@ -15,9 +15,9 @@ from spark_fair.batch.dataset.chosen import ChosenColumns, choose_columns
 from spark_fair.batch.dataset.feature_columns import Category, Feature
 from spark_fair.batch.dataset.feature_learning import learn_features
 from spark_fair.batch.dataset.feature_sql import FeatureReader
-from spark_fair.batch.dataset.giveaways import warn_of_giveaways
 from spark_fair.batch.dataset.holdout import HELD_OUT
 from spark_fair.batch.dataset.keeping import kept
+from spark_fair.batch.dataset.leakage import find_leaks
 from spark_fair.batch.dataset.outcomes import Outcomes, split_outcomes
 from spark_fair.batch.dataset.restricted import count_unmatched
 from spark_fair.batch.dataset.selection import no_rows
@@ -48,6 +48,8 @@ class Dataset:
     learnt: list[Feature]
     champion: str | None
     """The last of the features, if it is another model's score."""
+    leaks: dict[str, str]
+    """The features that all but reveal the label or an attribute, and what, unless `--keep` names them."""
     attributes: Attributes
     groups: dict[str, Column]
     reference_groups: dict[str, str]
@@ -146,8 +148,14 @@ def _dataset(found: _Surveyed, settings: ClassifierSettings) -> Dataset:
     learnt, dates = _features(found, settings)
     champion = chosen.roles.features[-1] if settings.champion else None
     labels = survey.sample[chosen.label].isin(outcomes.favorable_spellings).to_numpy(float)
-    if set(attributes.columns) <= set(survey.sample.columns):
-        warn_of_giveaways(survey.sample, learnt, attributes, labels, champion)
+    is_sampled = set(attributes.columns) <= set(survey.sample.columns)
+    leaks = {}
+    for name, what in find_leaks(survey.sample, learnt, attributes, labels, champion) if is_sampled else ():
+        fix = ""
+        if not matching_names(name, settings.keep):
+            fix = f" The gate fails it. Give --exclude {name}, or --keep {name} if the model may use it."
+            leaks[name] = what
+        log.warning("The feature '%s' all but reveals %s.%s", name, what, fix)
     valid = valid.withColumn(LABEL, outcomes.coded(rows))
     valid = valid if found.weight is None else valid.withColumn(WEIGHT, found.weight)
     needed = chosen.sources([feature.name for feature in learnt], settings)
@@ -161,6 +169,7 @@ def _dataset(found: _Surveyed, settings: ClassifierSettings) -> Dataset:
         held_out=valid.where(F.col(HELD_OUT)),
         learnt=learnt,
         champion=champion,
+        leaks=leaks,
         attributes=attributes,
         groups=groups,
         reference_groups=references,

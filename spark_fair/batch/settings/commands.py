@@ -68,6 +68,6 @@ spark-fair models list --store models
 spark-fair models export --store models --format sql --dialect postgres --table lending.applications
 spark-fair models promote --store models --version 20260301T020000Z-3fa9c1 --reason "reviewed"
 spark-fair models rollback --store models --reason "scores look wrong"
-spark-fair models hold --store models --reason "until the income feed is mended\"""",
+spark-fair models release --store models --reason "the income feed is mended\"""",
     ),
 }

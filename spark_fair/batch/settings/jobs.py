@@ -3,7 +3,7 @@
 import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from spark_fair.batch.settings import fields as kinds
 from spark_fair.batch.settings.classifier import ClassifierSettings, GoalSettings
@@ -17,8 +17,29 @@ from spark_fair.batch.settings.groups import (
     TrackingSettings,
 )
 from spark_fair.core.differences import DEFAULT_TOLERANCE
+from spark_fair.core.fairness.ratios import FOUR_FIFTHS
 
 _Prefix = Annotated[str, Field(pattern=r"^\w*$")]
+_GOAL_ABOVE_GATE = 0.05
+_HIGHEST_GOAL = 0.99  # counted rates are hardly ever exactly equal
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("give a value, or drop the flag. A scheduler's variable may be unset")
+    return text
+
+
+_Identifier = Annotated[kinds.Text, AfterValidator(_not_blank)]
+
+
+def default_gate(goal: float | None) -> float:
+    """A model that is fitted to exactly the gate's ratio is under it every other night."""
+    return max(round(goal - _GOAL_ABOVE_GATE, 12), min(goal, FOUR_FIFTHS)) if goal else FOUR_FIFTHS
+
+
+def default_goal(gate: float) -> float:
+    return max(gate, min(round(gate + _GOAL_ABOVE_GATE, 12), _HIGHEST_GOAL))
 
 
 class TrainSettings(TrackingSettings, GoalSettings):
@@ -26,16 +47,30 @@ class TrainSettings(TrackingSettings, GoalSettings):
 
     store: kinds.Name = setting(..., "DIR", "the model store; made if it does not exist")
     promote: bool = setting(False, "", "put the new version in service if it passes the gate")
-    run_id: kinds.Text | None = setting(None, "ID", "a run repeated with this id makes no second version")
-    gate_ratio: kinds.Ratio = setting(0.8, "RATIO", "the impact ratio that held-out rows must show")
-    gate_metric: QualityMetric = setting("areaUnderROC", "", "compared with the model in service")
+    run_id: _Identifier | None = setting(None, "ID", "a run repeated with this id makes no second version")
+    watch: kinds.Names = setting(
+        [], "COL", "an attribute that is reported, gated and monitored, but not fitted to"
+    )
+    gate_ratio: kinds.Ratio | None = setting(
+        None, "RATIO", "the impact ratio to pass (default: 0.05 under the goal, or 0.8 if that lies between)"
+    )
+    gate_metric: QualityMetric = setting(
+        "areaUnderROC", "", "compared with the versions in service and approved"
+    )
     gate_max_drop: kinds.NonNegative = setting(0.02, "X", "how much worse that metric may be")
-    gate_max_change: Annotated[float, Field(ge=0, le=1)] | None = setting(
-        None, "SHARE", "the share of held-out decisions that may differ from those of the model in service"
+    gate_max_change: Annotated[float, Field(ge=0, le=1)] = setting(
+        0.25, "SHARE", "the share of held-out decisions that may differ from those of the model in service"
     )
     by: kinds.Name | None = setting(None, "NAME", "who is recorded as promoting (default: the login name)")
+    model_name: kinds.Name | None = setting(None, "TEXT", "the model's name, for its report")
+    model_owner: kinds.Name | None = setting(None, "TEXT", "who answers for the model, for its report")
+    model_purpose: kinds.Name | None = setting(None, "TEXT", "what the model decides, for its report")
 
-    dry_run: bool = setting(False, "", "list the columns, with every fault and warning, and fit nothing")
+    dry_run: bool = setting(False, "", "list the columns, with every fault and warning, and store nothing")
+
+    @property
+    def required_ratio(self) -> float:
+        return self.gate_ratio or default_gate(self.goal["minImpactRatio"])
 
     @model_validator(mode="before")
     @classmethod
@@ -93,7 +128,7 @@ class ScoreSettings(InputSettings):
 
     store: kinds.Name = setting(..., "DIR", "the model store")
     output: kinds.Name = setting(..., "DEST", "a folder, table:NAME, or a jdbc: URL")
-    version: kinds.Text | None = setting(None, "V", "score with this version (default: the one in service)")
+    version: _Identifier | None = setting(None, "V", "score with this version (default: the one in service)")
     output_format: kinds.Name | None = setting(
         None, "FORMAT", "as --input-format (default: from the name, else parquet)"
     )
@@ -159,7 +194,7 @@ class ModelsSettings(Settings):
         ..., "", "what to do"
     )
     store: kinds.Name = setting(..., "DIR", "the model store")
-    version: kinds.Text | None = setting(
+    version: _Identifier | None = setting(
         None, "V", "the version to promote, show or export (default: the one in service, else the newest)"
     )
     at: datetime.datetime | None = setting(

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
-from typing import Literal
+from typing import Any, Literal
 
 from py4j.protocol import Py4JJavaError
 
@@ -29,12 +29,15 @@ class ServiceChangedError(SparkFairError):
 
 @dataclass(frozen=True)
 class ServiceEvent:
-    """`version` and `held_by` are the state that the event leaves. `held_by` is the number of a hold."""
+    """`version`, `held_by` and `approved` are the state that the event leaves."""
 
     number: int
     action: Action
     version: str | None
     held_by: int | None
+    """The number of the hold or rollback that stops unattended promotions."""
+    approved: str | None
+    """The last version that a person put in service, or else the first. Recorded from release 1.2.0."""
     by: str
     at: str
     reason: str
@@ -46,7 +49,7 @@ class History:
         self._folder = folder
 
     def event(self, number: int) -> ServiceEvent:
-        record = read_record(self._file(number))
+        record: dict[str, Any] = {"approved": None, **read_record(self._file(number))}
         if record["format_version"] == 1:
             record["held_by"] = None
         try:
@@ -88,6 +91,14 @@ class History:
             to_undo += {"promote": -1, "rollback": 1}.get(event.action, 0)
         return None
 
+    def approved(self, last: ServiceEvent | None) -> str | None:
+        """Earlier releases did not record it, so there it is told from each event's reason."""
+        if last is None or last.version is None or last.approved:
+            return last.approved if last else None
+        changes = [event for event in self.events() if event.action in ("promote", "rollback")]
+        by_person = [event for event in changes if not event.reason.startswith("Passed the gate")]
+        return (by_person[-1:] or changes or [last])[0].version
+
     def append(
         self,
         last: ServiceEvent | None,
@@ -97,15 +108,19 @@ class History:
         by: str | None,
         reason: str,
         override: bool = False,
+        by_person: bool = False,
     ) -> ServiceEvent:
         """Add the event that follows `last`, unless another run has."""
         number = last.number + 1 if last else 1
-        held_by = {"hold": number, "release": None}.get(action, last.held_by if last else None)
+        held_by = {"hold": number, "rollback": number, "release": None}.get(
+            action, last.held_by if last else None
+        )
         event = ServiceEvent(
             number,
             action,
             version,
             held_by,
+            approved=version if by_person else self.approved(last) or version,
             by=by or _login_name(),
             at=now(),
             reason=reason,

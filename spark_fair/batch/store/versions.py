@@ -37,7 +37,10 @@ class StoreHeldError(SparkFairError):
     """A person has asked that the version in service stay there."""
 
     def __init__(self, hold: ServiceEvent) -> None:
-        super().__init__(f"The store is held, by {hold.by} since {hold.at}: {hold.reason.rstrip('.')}.")
+        cause = "a rollback at " * (hold.action == "rollback")
+        super().__init__(
+            f"The store is held, by {hold.by} since {cause}{hold.at}: {hold.reason.rstrip('.')}."
+        )
 
 
 class ModelStore:
@@ -118,6 +121,10 @@ class ModelStore:
         last = self.service.last()
         return last.version if last else None
 
+    def approved(self) -> str | None:
+        """The last version that a person put in service, or else the first."""
+        return self.service.approved(self.service.last())
+
     def hold_in_force(self) -> ServiceEvent | None:
         last = self.service.last()
         return self.service.event(last.held_by) if last and last.held_by else None
@@ -137,13 +144,20 @@ class ModelStore:
         return False
 
     def promote(self, version: str, by: str | None, reason: str, *, override: bool = False) -> ServiceEvent:
-        """Put a version in service, whatever is there now."""
+        """A person's choice: put a version in service, whatever is there now."""
         while True:
             with suppress(ServiceChangedError):
-                return self.replace(self.in_service(), version, by, reason, override=override)
+                return self.replace(self.in_service(), version, by, reason, override=override, by_person=True)
 
     def replace(
-        self, expected: str | None, version: str, by: str | None, reason: str, *, override: bool = False
+        self,
+        expected: str | None,
+        version: str,
+        by: str | None,
+        reason: str,
+        *,
+        override: bool = False,
+        by_person: bool = False,
     ) -> ServiceEvent:
         """Put a version in service only if `expected` is still there. Only an override passes a hold."""
         self.manifest(version)
@@ -154,12 +168,14 @@ class ModelStore:
             raise StoreHeldError(self.service.event(last.held_by))
         if (last and last.version) != expected:
             raise ServiceChangedError(f"Version {expected} is no longer in service.")
-        return self.service.append(last, "promote", version, by=by, reason=reason, override=override)
+        return self.service.append(
+            last, "promote", version, by=by, reason=reason, override=override, by_person=by_person
+        )
 
     def roll_back(
         self, by: str | None, reason: str, check: Callable[[str], object] | None = None
     ) -> ServiceEvent:
-        """Undo the latest promotion that has not been undone. `check` may refuse the version, by raising."""
+        """Undo the latest promotion that has not been undone, and hold the store. `check` may raise."""
         last = self.service.last()
         version = self.service.before_promotion(last)
         if version is None:
@@ -167,7 +183,7 @@ class ModelStore:
             state = f"{first} was the first in service" if first else "nothing is in service"
             raise InvalidInputError(f"There is no version to roll back to: {state}. Promote one instead.")
         (check or self.manifest)(version)
-        return self.service.append(last, "rollback", version, by=by, reason=reason)
+        return self.service.append(last, "rollback", version, by=by, reason=reason, by_person=True)
 
     def set_hold(self, is_held: bool, by: str | None, reason: str) -> ServiceEvent | None:
         """Hold or release the store. None if there was no hold to release."""

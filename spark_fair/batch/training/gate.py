@@ -1,27 +1,26 @@
 """Whether a new model may go into service unattended. Works on counts, with no Spark session."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from fractions import Fraction
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
-from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio, verdict
+from spark_fair.batch.io.spelling import name_key
+from spark_fair.core.fairness import gate as statistics
+from spark_fair.core.fairness.gate import Expected, RatioDecision, Verdict
+from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
+from spark_fair.engine.columns import value_key
 from spark_fair.evaluation import is_larger_better
 from spark_fair.report import formats
 
-Verdict = Literal["pass", "inconclusive", "fail"]
+Comparison = tuple[str, int | None]
+"""An attribute, and the label within which its groups are compared. None stands for all rows."""
+JudgedGroup = tuple[str, str, int | None]
+"""An attribute, a group and such a label."""
 
 _GRAVEST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 _AMONG = {None: "", 1: ", among favorable labels", 0: ", among unfavorable labels"}
-_STANDINGS: dict[str, tuple[Verdict, str]] = {
-    "none": ("pass", "meets {:g}"),
-    "inconclusive": ("inconclusive", "is under {:g}, but the gap may be chance"),
-    "adverse": ("fail", "is under {:g}, and the gap is significant"),
-}
-_AIM_ABOVE_GATE = Fraction(5, 100)
-_HIGHEST_AIM = 0.99  # counted rates are hardly ever exactly equal
 
 
 @dataclass(frozen=True)
@@ -34,45 +33,87 @@ class Check:
     detail: str
 
 
-def default_goal(gate_ratio: float) -> float:
-    """A model trained to exactly the gate's ratio would miss it every other night."""
-    return max(gate_ratio, min(float(Fraction(str(gate_ratio)) + _AIM_ABOVE_GATE), _HIGHEST_AIM))
-
-
 def verdict_of(checks: Iterable[Check]) -> Verdict:
     return min((check.verdict for check in checks), key=_GRAVEST_FIRST.index)
 
 
-def check_ratios(compared: Mapping[tuple[str, int | None], GroupRatios]) -> list[Check]:
-    """A check for each attribute and label, as `Audit.compared` gives them."""
-    is_any_held = not all(ratios.is_exempt for ratios in compared.values())
-    return [
-        _check_ratio(f"ratio by {attribute}{_AMONG[label]}", ratios, is_any_held)
-        for (attribute, label), ratios in compared.items()
-    ]
+def ratio_name(attribute: str, label: int | None) -> str:
+    return f"ratio by {attribute}{_AMONG[label]}"
 
 
-def _check_ratio(name: str, ratios: GroupRatios, is_any_held: bool) -> Check:
-    exempt = ", ".join(ratios.names(ratios.exempt))
-    note = f" Too small to be held to it, and exempt: {exempt}." if exempt else ""
-    if ratios.is_exempt or not ratios.deciding.any():
-        is_waived = is_any_held and ratios.is_exempt
-        detail = (
-            f"{'Not judged' if is_waived else 'Undefined'}: fewer than two groups reach --min-group-size."
+@dataclass(frozen=True)
+class RatioEvidence:
+    """`held_out` is as `Audit.compared` gives it. `goal` is the ratio that the model was fitted to."""
+
+    held_out: Mapping[Comparison, GroupRatios]
+    expected: Mapping[Comparison, Mapping[str, Expected]]
+    goal: float | None = None
+
+    def checks(self) -> list[Check]:
+        return [self._check(comparison) for comparison in self.held_out]
+
+    def estimates(self) -> Iterator[dict[str, Any]]:
+        """Each group's ratio as the gate takes it, with its interval."""
+        for (attribute, label), held_out in self.held_out.items():
+            known = self._known((attribute, label))
+            for place, group in enumerate(known.counts.names):
+                yield {
+                    "attribute": attribute,
+                    "label": label,
+                    "group": group,
+                    "rows": known.counts.rows[place],
+                    "judged": bool(known.held[place]) and not known.is_exempt,
+                    "reference": place == known.reference,
+                    "ratio": known.ratios[place],
+                    "low": known.tests[0, place],
+                    "high": known.tests[1, place],
+                    "held_out_ratio": held_out.ratios[place],
+                }
+
+    def _known(self, comparison: Comparison) -> GroupRatios:
+        return statistics.pooled(self.held_out[comparison], self.expected.get(comparison, {}))
+
+    def _check(self, comparison: Comparison) -> Check:
+        name, held_out, known = ratio_name(*comparison), self.held_out[comparison], self._known(comparison)
+        names, required = known.counts.names, known.min_ratio
+        exempt = formats.listed(
+            f"{names[i]} ({formats.ratio(known.ratios[i], required)})"
+            for i in np.flatnonzero(held_out.exempt).tolist()
         )
-        return Check(name, "pass" if is_waived else "fail", None, detail + note)
-    figure = lowest_ratio([ratios])
-    if figure is None:
-        undefined = np.flatnonzero(ratios.deciding & np.isnan(ratios.ratios))
-        group = int(undefined[ratios.has_rate[undefined].argmin()])
-        return Check(
-            name, "fail", None, f"Undefined for '{ratios.counts.names[group]}': {ratios.reason(group)}."
+        note = f" Under --min-group-size, so not judged: {exempt}." if exempt else ""
+        if held_out.is_exempt or not held_out.deciding.any():
+            is_waived = held_out.is_exempt and not all(each.is_exempt for each in self.held_out.values())
+            detail = (
+                f"{'Not judged' if is_waived else 'Undefined'}: fewer than two groups reach --min-group-size."
+            )
+            return Check(name, "pass" if is_waived else "fail", None, detail + note)
+        if lowest_ratio([held_out]) is None:
+            undefined = np.flatnonzero(held_out.deciding & np.isnan(held_out.ratios))
+            group = int(undefined[held_out.has_rate[undefined].argmin()])
+            detail = f"Undefined for '{names[group]}' on the held-out rows: {held_out.reason(group)}."
+            return Check(name, "fail", None, detail)
+        comparisons = statistics.count_comparisons(list(self.held_out.values()))
+        found = statistics.decide(held_out, known, self.goal or required, comparisons)
+        return Check(name, found.verdict, found.ratio, _explained(found, known) + note)
+
+
+def _explained(found: RatioDecision, known: GroupRatios) -> str:
+    names, required = known.counts.names, known.min_ratio
+    ratio = f"The ratio of '{names[found.group]}' to '{names[found.divisor]}' is "
+    figure = formats.ratio(found.ratio, required)
+    ratio += f"{figure} on the held-out rows" if found.by_held_out_alone else f"estimated at {figure}"
+    if found.rows_needed:
+        group, rows = found.rows_needed
+        return (
+            f"{ratio}, but there are too few rows to rule out {required - statistics.MARGIN:.3g}. "
+            f"'{names[group]}' has {known.counts.rows[group]:,.0f} in all, and it would take about "
+            f"{float(f'{rows:.2g}'):,.0f}. Add rows, merge groups or raise --min-group-size."
         )
-    finding = verdict([ratios])
-    worst = int(np.where(ratios.deciding & (ratios.findings == finding), ratios.ratios, np.inf).argmin())
-    (outcome, standing), required = _STANDINGS[finding], ratios.min_ratio
-    detail = f"The ratio of '{ratios.counts.names[worst]}', {formats.ratio(ratios.ratios[worst], required)}"
-    return Check(name, outcome, figure, f"{detail}, {standing.format(required)}.{note}")
+    if found.verdict == "fail":
+        return f"{ratio}: under {required:g}, and too low to be chance."
+    if found.ratio < required:
+        return f"{ratio}: under {required:g}, but within chance of the goal, and too high to be far under."
+    return f"{ratio}, which meets {required:g}."
 
 
 def check_model(selection_rate: float, is_degenerate: bool, goal_met: bool) -> Check:
@@ -83,15 +124,53 @@ def check_model(selection_rate: float, is_degenerate: bool, goal_met: bool) -> C
     elif is_degenerate:
         fault = "Degenerate: the goal has all but removed one of the two decisions."
     elif not goal_met:
-        fault = "The fairness goal was not met on the training rows."
+        fault = "The fit did not meet its goal."
     detail = fault or f"{formats.percent(selection_rate)} of the held-out rows get the favorable decision."
     return Check("decisions", "fail" if fault else "pass", selection_rate, detail)
+
+
+def check_skill(auc: float | None, favorable: float, unfavorable: float) -> Check:
+    """So does deciding at random. The counts are of the held-out rows of each label."""
+    name = "better than chance"
+    if auc is None:
+        return Check(name, "fail", None, "Undefined: the held-out rows lack one of the labels.")
+    lucky = statistics.auc_by_chance(favorable, unfavorable)
+    detail = f"The AUC is {formats.decimal(auc)}, and chance can give {formats.decimal(min(lucky, 1))}."
+    advice = "" if auc > lucky else " Check the label and the features, or hold out more rows."
+    return Check(name, "fail" if advice else "pass", auc, detail + advice)
+
+
+def check_leakage(leaks: Mapping[str, str]) -> Check:
+    """`leaks` has what each such feature reveals."""
+    found = " ".join(f"'{name}' all but reveals {what}." for name, what in leaks.items())
+    if found:
+        return Check("leakage", "fail", len(leaks), f"{found} Give --exclude, or --keep if it may be used.")
+    return Check(
+        "leakage", "pass", 0, "No feature reveals the label or an attribute, unless --keep names it."
+    )
+
+
+def check_groups(judged: Iterable[JudgedGroup], before: Iterable[JudgedGroup], baseline: str) -> Check:
+    """A group that has left the training rows has not left the applicants."""
+    present = {(name_key(attribute), value_key(group)) for attribute, group, _ in judged}
+    lost = dict.fromkeys(
+        f"{attribute} '{group}'"
+        for attribute, group, _ in before
+        if (name_key(attribute), value_key(group)) not in present
+    )
+    if not lost:
+        return Check("groups", "pass", 0, f"Every group that {baseline} was judged on is judged again.")
+    detail = (
+        f"Missing, too small or no longer named: {formats.listed(lost)}, on which {baseline} was judged. "
+        "Check the input and its filters."
+    )
+    return Check("groups", "fail", len(lost), detail)
 
 
 def check_quality(
     metric: str, value: float | None, baseline: str | None, baseline_value: float | None, max_drop: float
 ) -> Check:
-    """Compare with `baseline`, the version in service, on the same rows."""
+    """Compare with `baseline`, which describes another version, on the same rows."""
     if value is None:
         return Check(
             metric, "fail", None, "Undefined on the held-out rows, which may lack one of the labels."
@@ -100,24 +179,21 @@ def check_quality(
     if baseline is None:
         return Check(metric, "pass", value, f"{written(value)}. No model is in service to compare with.")
     if baseline_value is None:
-        detail = f"{written(value)}, but undefined for {baseline}, the model in service, on the same rows."
-        return Check(metric, "fail", value, detail)
+        return Check(metric, "fail", value, f"{written(value)}, but it cannot be measured for {baseline}.")
     drop = baseline_value - value if is_larger_better(metric) else value - baseline_value
     has_fallen = round(drop, 12) > max_drop
-    detail = f"{written(value)}, against {written(baseline_value)} for {baseline}, the model in service"
+    detail = f"{written(value)}, against {written(baseline_value)} for {baseline}"
     detail += f": worse by more than {max_drop:g}." if has_fallen else f"; a fall of {max_drop:g} is allowed."
     return Check(metric, "fail" if has_fallen else "pass", value, detail)
 
 
-def check_changes(changed: float | None, baseline: str | None, max_change: float) -> Check:
+def check_changes(changed: float | None, baseline: str, max_change: float) -> Check:
     """`changed` is the share of the held-out decisions that differ from those of `baseline`."""
     name = "changed decisions"
-    if baseline is None:
-        return Check(name, "pass", None, "No model is in service to compare with.")
     if changed is None:
-        return Check(name, "fail", None, f"Undefined: {baseline}, the model in service, cannot be measured.")
+        return Check(name, "fail", None, f"Undefined: those of {baseline} cannot be measured.")
     is_over = round(changed, 12) > max_change
-    detail = f"{formats.percent(changed)} differ from those of {baseline}, the model in service"
+    detail = f"{formats.percent(changed)} differ from those of {baseline}"
     detail += (
         f": more than the {100 * max_change:g}% allowed." if is_over else f"; {100 * max_change:g}% may."
     )

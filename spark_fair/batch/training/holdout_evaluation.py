@@ -2,25 +2,28 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
-from pyspark.sql import Column
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.audit import Audit
-from spark_fair.audit.counting import select_rows
-from spark_fair.audit.run import audit_scored
-from spark_fair.audit.scored_rows import scored_rows
+from spark_fair.audit.counting import count_cells, select_rows
+from spark_fair.audit.outcomes import code_outcomes
+from spark_fair.audit.run import audit_cells, audit_scored
+from spark_fair.audit.scored_rows import RANK, ScoredRows, scored_rows
 from spark_fair.audit.settings import CONFIDENCE, AuditRequest
-from spark_fair.audit.sums import cell_sums
+from spark_fair.audit.sums import LABELS, cell_sums, sum_attributes
 from spark_fair.batch.dataset.splits import LABEL, Dataset
 from spark_fair.batch.settings.jobs import TrainSettings
 from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
 from spark_fair.batch.training import gate
 from spark_fair.batch.training.pipeline import prepared
+from spark_fair.core.fairness.gate import Expected
 from spark_fair.core.fairness.quality import share
+from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
 from spark_fair.evaluation import row_log_loss
@@ -30,44 +33,100 @@ from spark_fair.stages.summary import FairTrainingSummary
 log = logging.getLogger(__name__)
 
 _MOST_CELLS_SHOWN = 200
-_LOSS = "_fair_loss"
+_SHARES = [step / 20 for step in range(1, 20)]
 
 
 @dataclass(frozen=True)
 class HoldoutEvaluation:
-    """`checks` lacks the comparison with the model in service, which may have to be redone."""
+    """`checks` lacks the comparisons with other versions, which may have to be redone."""
 
     report: Audit
     metrics: dict[str, float | None]
     checks: list[gate.Check]
+    ratios: gate.RatioEvidence
+    judged_groups: list[gate.JudgedGroup]
+    shares: dict[str, Any]
     champion: dict[str, Any] | None
 
 
 def evaluate_holdout(candidate: Scorer, data: Dataset, settings: TrainSettings) -> HoldoutEvaluation:
-    attributes = data.attributes
     summary = candidate.classifier.summary
-    request = _request(data, settings, summary)
-    decided = candidate.decide(data.held_out)
-    columns = {name: column(name) for name in filter(None, [*attributes.columns, data.weight])}
-    columns |= attributes.for_audit(data.groups) | _in_words(data)
-    if settings.has_probability:
-        columns[_LOSS] = row_log_loss(F.col(LABEL), F.col(SCORE))
-    decided = decided.select(*(value.alias(name) for name, value in columns.items()))
-    rows = select_rows(decided, request, also={"loss": F.col(_LOSS)} if _LOSS in columns else {})
+    request, expected = _request(data, settings, summary), _expected_by_fit(summary)
+    if data.attributes.watched:
+        # No fit saw these attributes, so their counted rates are not optimistic.
+        counted = _watched_in_training(_decided(candidate, data.train, data), data, request)
+        for (attribute, label), ratios in counted.items():
+            counts = ratios.counts
+            known = map(Expected, counts.rates, counts.rows, counts.sample[1])
+            expected[attribute, label] = dict(zip(counts.names, known, strict=True))
+            request.held_in_training += [(attribute, name, label) for name in ratios.names(ratios.held)]
+    also = {"loss": row_log_loss(F.col(LABEL), F.col(SCORE))} if settings.has_probability else {}
+    rows = select_rows(_decided(candidate, data.held_out, data), request, also)
     with scored_rows(rows, request, data.counts["held_out"]) as scored:
         report, cells = audit_scored(scored, request)
+        total = cell_sums(cells).sum()
+        shares = _at_other_shares(scored, report, total.positive_weight / total.all_weight)
     report = report.with_provenance(spark_version=rows.sparkSession.version)
-    checks = [gate.check_model(report.overall["rate"], summary.degenerate, summary.goalMet)]
-    checks += gate.check_ratios(report.compared())
     _warn_of_ungated_findings(report)
     warn_of_undecided(report, "The new model")
-    known = {"accuracy": "accuracy", "areaUnderROC": "auc", "precision": "precision"}
-    metrics = {metric: json_safe(report.overall[name]) for metric, name in known.items()}
+    names = {"accuracy": "accuracy", "areaUnderROC": "auc", "precision": "precision"}
+    metrics = {metric: json_safe(report.overall[name]) for metric, name in names.items()}
     if settings.has_probability:
         metrics["logLoss"] = log_loss(cells)
-    return HoldoutEvaluation(
-        report, metrics, checks, _champion_alone(candidate, data) if data.champion else None
+    evidence = gate.RatioEvidence(report.compared(), expected, candidate.classifier.getMinImpactRatio())
+    effective = (
+        float(share(total[f"{label}_weight"] ** 2, total[f"{label}_squares"]))
+        for label in ("positive", "negative")
     )
+    checks = [
+        gate.check_model(report.overall["rate"], summary.degenerate, summary.goalMet),
+        *evidence.checks(),
+        gate.check_skill(metrics["areaUnderROC"], *effective),
+        gate.check_leakage(data.leaks),
+    ]
+    champion = _champion_alone(candidate, data) if data.champion else None
+    return HoldoutEvaluation(report, metrics, checks, evidence, request.held_in_training, shares, champion)
+
+
+def _decided(candidate: Scorer, rows: DataFrame, data: Dataset) -> DataFrame:
+    attributes = data.attributes
+    columns = {name: column(name) for name in filter(None, [*attributes.columns, data.weight, LABEL, SCORE])}
+    columns |= attributes.for_audit(data.groups) | _in_words(data)
+    return candidate.decide(rows).select(*(value.alias(name) for name, value in columns.items()))
+
+
+def _expected_by_fit(summary: FairTrainingSummary) -> dict[gate.Comparison, dict[str, Expected]]:
+    expected: dict[gate.Comparison, dict[str, Expected]] = {}
+    for row in [*summary.groups.to_dict("records"), *summary.parityGroups.to_dict("records")]:
+        known = Expected(row["expected_rate"], row["count"], row["effective_count"])
+        expected.setdefault((row["attribute"], row.get("label")), {})[row["group"]] = known
+    return expected
+
+
+def _watched_in_training(
+    rows: DataFrame, data: Dataset, request: AuditRequest
+) -> dict[gate.Comparison, GroupRatios]:
+    request = replace(request, score=None, favorable_score=None)
+    cells = count_cells(select_rows(rows, request), request, None)
+    for name in ("decision", "label"):
+        code_outcomes(cells, name, name, data.outcomes.favorable[0])
+    return audit_cells(cells, request, "", None, {}).compared(attributes=data.attributes.watched)
+
+
+def _at_other_shares(scored: ScoredRows, report: Audit, of_labels: float) -> dict[str, Any]:
+    """The lowest ratio at other cut-offs, of which one selects the share of the labels that are favorable."""
+    request = AuditRequest(**report.settings)
+    cells = scored.cells_by_rank([1 - each for each in sorted({*_SHARES, of_labels}, reverse=True)])
+    code_outcomes(cells, "label", request.label, request.favorable_label)
+    cells = cells.dropna(subset=RANK).astype({RANK: float})
+    among = {label: name for name, label in LABELS.items()}
+    points = [{"share": report.overall["rate"], "impact_ratio": report.impact_ratio}]
+    for rank in sorted(set(cells[RANK]))[1:]:
+        moved = cells.assign(decision=(cells[RANK] >= rank).astype(float))
+        sums, total = {each.name: each for each in sum_attributes(moved, request)}, cell_sums(moved).sum()
+        ratio = lowest_ratio(sums[name].judge(request, among[label]) for name, label in report.compared())
+        points.append({"share": total.all_selected / total.all_weight, "impact_ratio": ratio})
+    return {"of_labels": of_labels, "points": sorted(points, key=lambda point: point["share"])}
 
 
 def log_loss(cells: pd.DataFrame) -> float | None:
@@ -94,11 +153,13 @@ def _champion_alone(candidate: Scorer, data: Dataset) -> dict[str, Any] | None:
 
 
 def _warn_of_ungated_findings(report: Audit) -> None:
-    findings = report.attributes
-    gated = findings.attribute.isin(report.settings["judged"])
-    for name in findings.attribute[(findings.finding == "adverse") & ~gated]:
+    table = report.attributes
+    is_ungated = (table.finding == "adverse") & ~table.attribute.isin(report.settings["judged"])
+    for row in table[is_ungated].itertuples():
         log.warning(
-            "The finding by %s is adverse, but the gate does not judge it. See --intersectional.", name
+            "The gate does not judge %s, whose lowest ratio on the held-out rows is %.3f. See "
+            "--intersectional.",
+            *(row.attribute, row.impact_ratio),
         )
 
 
@@ -132,7 +193,7 @@ def _request(data: Dataset, settings: TrainSettings, summary: FairTrainingSummar
         decision=decision,
         favorable_decision=favorable,
         weight=data.weight,
-        min_impact_ratio=settings.gate_ratio,
+        min_impact_ratio=settings.required_ratio,
         reference_groups=data.reference_groups,
         # So that a hold-out without the reference group is an undefined ratio, not a bad setting.
         expected_groups={name: [group] for name, group in data.reference_groups.items()},
@@ -147,4 +208,5 @@ def _request(data: Dataset, settings: TrainSettings, summary: FairTrainingSummar
         parity=settings.parity,
         judged=data.attributes.compared(settings.intersectional),
         held_in_training=summary.heldGroups,
+        uncrossed=data.attributes.watched,
     )

@@ -26,12 +26,13 @@ from spark_fair.batch.settings.jobs import TrainSettings
 from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.batch.training import gate
-from spark_fair.batch.training.holdout_evaluation import log_loss, warn_of_undecided
+from spark_fair.batch.training.holdout_evaluation import HoldoutEvaluation, log_loss, warn_of_undecided
 from spark_fair.core.fairness.quality import share
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
 from spark_fair.evaluation import row_log_loss
-from spark_fair.report.formats import json_safe, percent
+from spark_fair.report.formats import json_safe
+from spark_fair.stages.summary import FairTrainingSummary
 
 log = logging.getLogger(__name__)
 
@@ -62,42 +63,51 @@ class InService:
         return getattr(self, {"areaUnderROC": "auc", "logLoss": "log_loss"}.get(name, name))
 
 
-def measure_in_service(
-    store: ModelStore,
-    version: str | None,
-    *,
-    candidate: Scorer,
-    report: Audit,
-    data: Dataset,
-    settings: TrainSettings,
-) -> InService | None:
-    """Judge `version` by the settings of `report`, which is the candidate's audit of the same rows."""
-    if version is None:
-        return None
-    metric = settings.gate_metric
-    try:
-        with data_errors_explained():
-            serving = Scorer.from_store(store, version)
-            if metric == "logLoss" and not serving.classifier.hasParam("probabilityCol"):
-                raise InvalidInputError("For logLoss, its score must be a probability, and it gives none.")
-            _check_readings(store.manifest(version), data, settings)
-            rows = _both_decisions(serving, candidate, data)
-            return _measured(version, rows, data.counts["held_out"], report, metric)
-    except InvalidInputError as error:
-        log.warning("The model in service, %s, cannot be measured on the held-out rows. %s", version, error)
-        return InService(version, reason=str(error))
+@dataclass(frozen=True)
+class Baselines:
+    """Measures stored versions by the settings of the candidate's audit, and on the same rows."""
 
+    store: ModelStore
+    candidate: Scorer
+    holdout: HoldoutEvaluation
+    data: Dataset
+    settings: TrainSettings
 
-def comparisons(
-    serving: InService | None, metrics: dict[str, float | None], settings: TrainSettings
-) -> list[gate.Check]:
-    """The gate's checks of a candidate with these `metrics` against the model in service."""
-    name, version = settings.gate_metric, serving.version if serving else None
-    before, changed = (serving.metric(name), serving.changed) if serving else (None, None)
-    checks = [gate.check_quality(name, metrics[name], version, before, settings.gate_max_drop)]
-    if settings.gate_max_change is not None:
-        checks.append(gate.check_changes(changed, version, settings.gate_max_change))
-    return checks
+    def compare(self, version: str | None) -> tuple[InService | None, list[gate.Check]]:
+        """How `version`, the one in service, stands, and the gate's checks of the candidate against it."""
+        metric, max_drop = self.settings.gate_metric, self.settings.gate_max_drop
+        value = self.holdout.metrics[metric]
+        if version is None:
+            return None, [gate.check_quality(metric, value, None, None, max_drop)]
+        serving, name = self.measure(version), f"{version} (in service)"
+        for check in serving.checks:
+            if check.verdict == "fail":
+                log.warning("The model in service, %s, would not pass now. %s", version, check.detail)
+        checks = [gate.check_quality(metric, value, name, serving.metric(metric), max_drop)]
+        # Or each night could lose a little against the last, without end.
+        if (approved := self.store.approved()) and approved != version:
+            before = self.measure(approved).metric(metric)
+            check = gate.check_quality(metric, value, f"{approved} (last approved)", before, max_drop)
+            checks.append(replace(check, name=f"{metric} since approval"))
+        if manifest := self.store.readable_manifest(version):
+            judged = manifest["gate"].get("judged_groups")
+            judged = judged or FairTrainingSummary(manifest["training"]).heldGroups
+            checks.append(gate.check_groups(self.holdout.judged_groups, judged, name))
+        return serving, [*checks, gate.check_changes(serving.changed, name, self.settings.gate_max_change)]
+
+    def measure(self, version: str) -> InService:
+        metric, data = self.settings.gate_metric, self.data
+        try:
+            with data_errors_explained():
+                stored = Scorer.from_store(self.store, version)
+                if metric == "logLoss" and not stored.classifier.hasParam("probabilityCol"):
+                    raise InvalidInputError("For logLoss, its score must be a probability, and it is not.")
+                _check_readings(self.store.manifest(version), data, self.settings)
+                rows = _both_decisions(stored, self.candidate, data)
+                return _measured(version, rows, data.counts["held_out"], self.holdout.report, metric)
+        except InvalidInputError as error:
+            log.warning("Version %s cannot be measured on the held-out rows. %s", version, error)
+            return InService(version, reason=str(error))
 
 
 def _check_readings(manifest: dict[str, Any], data: Dataset, settings: TrainSettings) -> None:
@@ -151,7 +161,7 @@ def _measured(version: str, rows: DataFrame, count: int, report: Audit, metric: 
     standing = audit_cells(
         cells, replace(request, score=None, favorable_score=None), "", median=None, aucs={}
     )
-    warn_of_undecided(standing, f"The model in service, {version},")
+    warn_of_undecided(standing, f"Version {version}")
     everyone, *groups = json_safe(list(changes_by_group(cells, request)))
     figures = {
         "impact_ratio": standing.impact_ratio,
@@ -161,13 +171,7 @@ def _measured(version: str, rows: DataFrame, count: int, report: Audit, metric: 
         **{name: standing.overall[name] for name in ("accuracy", "precision")},
         **{name: everyone[name] for name in ("changed", "gained", "lost")},
     }
-    checks = gate.check_ratios(standing.compared())
-    for check in checks:
-        if check.verdict != "pass":
-            log.warning(
-                "The model in service, %s, would not pass now. %s: %s", version, check.name, check.detail
-            )
-    log.info("%s of the held-out decisions differ from those of %s.", percent(everyone["changed"]), version)
+    checks = gate.RatioEvidence(standing.compared(), expected={}).checks()
     return InService(version, checks=checks, groups=groups, **json_safe(figures))
 
 

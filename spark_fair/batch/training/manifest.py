@@ -17,7 +17,7 @@ from spark_fair.batch.store.records import now
 from spark_fair.batch.store.scorer import Scorer
 from spark_fair.batch.training import gate
 from spark_fair.batch.training.holdout_evaluation import HoldoutEvaluation
-from spark_fair.batch.training.in_service import InService, comparisons
+from spark_fair.batch.training.in_service import InService
 from spark_fair.report.formats import json_safe
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow")
@@ -31,9 +31,10 @@ def build_manifest(
     candidate: Scorer,
     holdout: HoldoutEvaluation,
     serving: InService | None,
+    comparisons: list[gate.Check],
     warnings: list[str],
 ) -> dict[str, Any]:
-    checks = [*holdout.checks, *comparisons(serving, holdout.metrics, settings)]
+    checks = [*holdout.checks, *comparisons]
     label_type = data.train.schema[data.outcomes.column].dataType
     keeps_type = isinstance(label_type, T.NumericType | T.BooleanType)
     groups = holdout.report.groups[
@@ -48,8 +49,11 @@ def build_manifest(
                 "verdict": gate.verdict_of(checks),
                 "compared_with": serving and serving.version,
                 "checks": [asdict(check) for check in checks],
+                "estimates": list(holdout.ratios.estimates()),
+                "judged_groups": holdout.judged_groups,
             },
             "metrics": {"impactRatio": holdout.report.impact_ratio, **holdout.metrics},
+            "shares": holdout.shares,
             "in_service": serving and asdict(serving),
             "champion": holdout.champion,
             "rows": data.counts,
@@ -77,7 +81,9 @@ def build_manifest(
             "training": candidate.classifier.summary.to_dict(),
             "card": candidate.card and candidate.card.to_json(),
             "warnings": warnings,
-            "settings": secrets.masked(settings.model_dump(mode="json")),
+            "settings": secrets.masked(
+                settings.model_dump(mode="json") | {"gate_ratio": settings.required_ratio}
+            ),
             "libraries": {
                 "spark_fair": __version__,
                 "spark": data.train.sparkSession.version,

@@ -36,7 +36,8 @@ def prepared(df: DataFrame, data: Dataset, preparation: FeaturePreparationModel)
 
 def make_classifier(data: Dataset, settings: ClassifierSettings, goal: dict[str, Any]) -> Any:
     """The estimator. Its columns are prefixed, so that they stay clear of the user's own."""
-    attributes = data.attributes
+    attributes = data.attributes.fitted
+    references = {k: group for k, group in data.reference_groups.items() if k not in data.attributes.watched}
     params = {
         # A night that cannot meet the population scope still gets a model, unless the scope was named.
         **settings.params,
@@ -53,7 +54,7 @@ def make_classifier(data: Dataset, settings: ClassifierSettings, goal: dict[str,
         "sensitiveCols": attributes.categorical or None,
         "continuousSensitiveCols": attributes.continuous or None,
         "groupProbabilityCols": attributes.probabilities or None,
-        "referenceGroups": data.reference_groups or None,
+        "referenceGroups": references or None,
         **goal,
     }
     return _CLASSIFIERS[settings.classifier](

@@ -54,11 +54,14 @@ def test_a_hold_is_recorded_and_only_an_override_passes_it(made_up):
 
 def test_promoting_an_old_pass_says_that_it_was_compared_with_another_model(made_up):
     root, (first, second, third) = made_up
-    assert "`models hold` keeps it" in models("rollback", root).err
+    assert models("rollback", root).json["held"]
+    assert "since a rollback" in models("promote", root, "--version", third).err
+    models("release", root, "--reason", "mended")
     stale = models("promote", root, "--version", third)
     caveat = f"compared it with {second}, not with {first}"
     assert stale.json["comparison_is_stale"] and caveat in stale.err and caveat in stale.json["reason"]
     models("rollback", root)
+    models("release", root, "--reason", "mended")
     fresh = models("promote", root, "--version", second)
     assert not fresh.json["comparison_is_stale"] and not fresh.err
 
@@ -124,7 +127,7 @@ def test_a_kill_or_a_full_disk_at_any_write_leaves_the_change_made_or_not(made_u
     root, versions = made_up
     if action == "release":
         change("hold", root, versions)
-    before, after = state(root), (versions[then], action == "hold")
+    before, after = state(root), (versions[then], action in ("hold", "rollback"))
     statuses = set()
     for number, disk in enumerate(disks_that_fill()):
         copy = shutil.copytree(root, tmp_path / f"full{number}")

@@ -28,6 +28,7 @@ def night(job, trained, loans, tmp_path_factory):
     undone = store.commit(store.new_version(), store.manifest(first))
     store.promote(undone, "nightly", "passed")
     store.roll_back("ann", "complaints")
+    store.set_hold(False, "ann", "answered")
     (root / "versions" / undone / "manifest.json").write_text("{")
     rows = loans.assign(late_payments=loans.late_payments + (loans.sex == "female"), w=1 + loans.index % 3)
     rows = rows.assign(sex=rows.sex.mask(rows.index % 20 == 0), tested=rows.index % 2 == 0)

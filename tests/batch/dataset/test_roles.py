@@ -5,13 +5,20 @@ from spark_fair.batch.dataset.roles import assign_roles
 from spark_fair.batch.settings.jobs import TrainSettings
 
 
-def test_the_time_that_score_added_is_no_feature_when_its_output_is_trained_on(spark):
-    columns = ["y", "sex", "income", "new_model_version", "new_scored_at", "scored_at"]
-    settings = TrainSettings(
-        input="a", store="s", label="y", favorable_label="1", sensitive="sex", exclude="new_model_version"
-    )
-    df = spark.range(1).selectExpr(*(f"id AS {name}" for name in columns))
-    assert assign_roles(df, settings, "y", ["sex"], []).features == ["income", "scored_at"]
+@pytest.mark.parametrize(
+    ("columns", "flags", "features"),
+    [
+        ("decision score points reasons model_version scored_at", {}, ""),
+        ("new_decision new_score new_model_version new_scored_at score scored_at", {}, "score scored_at"),
+        ("Decision Score Points", {}, ""),
+        ("decision score", {}, "decision score"),
+        ("decision score model_version", {"classifier": "scorecard", "champion": "score"}, "score"),
+    ],
+)
+def test_what_score_added_is_no_feature_when_its_output_is_trained_on(spark, columns, flags, features):
+    settings = TrainSettings(input="a", store="s", label="y", favorable_label="1", sensitive="sex", **flags)
+    df = spark.range(1).selectExpr(*(f"id AS {name}" for name in ["y", "sex", "income", *columns.split()]))
+    assert assign_roles(df, settings, "y", ["sex"], []).features == ["income", *features.split()]
 
 
 @pytest.mark.parametrize(
@@ -43,11 +50,20 @@ def test_a_column_named_like_a_protected_attribute_is_a_feature_only_if_a_flag_n
         ("age", ["age", "applicant_age", "Age (years)", "person_age", "age_band", "DOB", "date_of_birth"]),
         ("marital status", ["marital", "MaritalStatus", "marital-status", "MARRIAGE", "FAMILY_STATUS"]),
         ("age", ["DAYS_BIRTH", "birthdate", "SeniorCitizen"]),
-        ("national origin", ["CitizenDesc", "foreign_worker", "country_of_birth"]),
+        (
+            "age",
+            ["patient_age", "age_at_origination", "policyholderAge", "car_owner_age", "age_at_loan_start"],
+        ),
+        (
+            "national origin",
+            ["CitizenDesc", "foreign_worker", "country_of_birth", "STATE_OF_BIRTH", "birth_city"],
+        ),
         (
             None,
             [
                 "account_age",
+                "VehAge",
+                "loan_age_months",
                 "age_of_oldest_trade",
                 "usage",
                 "grace_days",

@@ -33,6 +33,7 @@ def test_any_history_behaves_as_a_stack_of_promotions_under_a_switch(tmp_path_fa
                 store.roll_back("ann", "why")
         elif step == "rollback":
             stack.pop()
+            is_held = True
             store.roll_back("ann", "why")
         elif stack[-1:] == [versions[step]]:
             assert store.promote(versions[step], "ann", "again").action in ("promote", "rollback")
@@ -43,6 +44,24 @@ def test_any_history_behaves_as_a_stack_of_promotions_under_a_switch(tmp_path_fa
             stack.append(versions[step])
             store.promote(versions[step], "nightly", "passed")
         assert (store.in_service(), bool(store.hold_in_force())) == (stack[-1] if stack else None, is_held)
+
+
+def test_the_approved_version_is_the_last_that_a_person_chose_or_else_the_first(tmp_path):
+    store = new_store(tmp_path)
+    versions, approved = [add(store) for _ in range(4)], [store.approved()]
+    for step, version in enumerate(versions):
+        if step == 2:
+            store.promote(version, "ann", "reviewed")
+        else:
+            store.replace(store.in_service(), version, "nightly", "Passed the gate.")
+        approved.append(store.approved())
+    assert approved == [None, versions[0], versions[0], versions[2], versions[2]]
+    for file in tmp_path.glob("service/*.json"):  # as release 1.1.0 wrote them
+        file.write_text(
+            json.dumps({k: v for k, v in json.loads(file.read_text()).items() if k != "approved"})
+        )
+    assert store.approved() == versions[2]
+    assert [store.roll_back("ann", "wrong").approved for _ in range(2)] == [versions[2], versions[1]]
 
 
 def test_the_history_says_what_was_in_service_on_each_night(tmp_path, monkeypatch):

@@ -2,6 +2,8 @@
 
 import inspect
 import json
+import re
+from dataclasses import asdict
 
 import pandas as pd
 import pytest
@@ -9,9 +11,11 @@ import pytest
 from spark_fair.audit import audit
 from spark_fair.audit.run import audit_cells
 from spark_fair.audit.settings import AuditRequest
+from spark_fair.batch.training.gate import RatioEvidence
 from spark_fair.batch.training.report import version_report
 from spark_fair.card.binning import Intervals, Levels
 from spark_fair.card.definition import Card, Champion, Characteristic
+from spark_fair.report.formats import json_safe
 from tests.browser import check_page, open_page
 from tests.shared_data import ROOT
 
@@ -99,7 +103,12 @@ def manifest():
             ("income", -0.00004, 0.00034, True, 1000.0),
         ),
     }
+    evidence = RatioEvidence(held_out().compared(), {})
+    manifest["gate"] |= {"estimates": json_safe(list(evidence.estimates()))}
+    manifest["gate"]["checks"][1] = asdict(evidence.checks()[0])
+    points = [{"share": 0.4, "impact_ratio": 0.6}, {"share": 0.74, "impact_ratio": 0.92}]
     return manifest | {
+        "shares": {"of_labels": 0.75, "points": points},
         "dates": {"first": "2026-01-01", "last": "2026-03-31"},
         "goal_ratio": 0.9,
         "warnings": [SCRIPT],
@@ -125,28 +134,44 @@ def test_the_page_opens_with_the_gate_the_period_the_cut_off_and_the_model_in_se
         "Decisions that change\n21.0%",
         "Impact ratio by race",
         "In brief",
-        "Findings",
+        "The ratio at every share",
     ]
     assert sorted(order, key=text.index) == order
     assert f"Where race is '{SCRIPT}', its mean is 80.0%, against 68.0% observed." in text
     assert not {"nan", "None", "nan%"} & set(text.replace("None:", "").split())
 
 
-def test_a_failed_gate_leads_with_its_cause_and_charts_the_rates_that_it_judged(manifest):
+def test_a_failed_gate_leads_with_its_cause_and_charts_the_ratios_that_it_judged(manifest):
     manifest["gate"]["verdict"] = "fail"
     manifest["gate"]["checks"][1] |= {"verdict": "fail", "detail": "It is low."}
-    top = version_report(held_out(parity="opportunity"), manifest, None).top
+    manifest["gate"]["estimates"][0] |= {"ratio": 0.7, "low": 0.65, "reference": False}
+    top = version_report(held_out(), manifest, None).top
     assert (top.verdict, top.tone) == (
-        "This logistic regression fails the gate on ratio by sex: It is low.",
+        "This logistic regression fails the gate on ratio by race: It is low.",
         "adverse",
     )
-    assert sorted(row.value for row in top.parts[0].rows) == pytest.approx([(340 / 680) / (600 / 800), 1])
+    assert [(row.value, row.tone) for row in top.parts[0].rows] == [(1, "reference"), (0.7, "adverse")]
 
 
-def test_a_finding_that_the_gate_did_not_judge_is_in_the_brief(manifest):
-    with open_page(version_report(held_out(min_impact_ratio=1), manifest, None).to_html()) as (page, _):
-        link = page.locator(".brief .adverse", has_text="Evidence of adverse impact").locator("a")
-        assert page.locator(link.get_attribute("href")).locator("h2").inner_text() == "Findings"
+def test_the_page_has_the_gates_verdict_and_no_other(manifest):
+    found = held_out(min_impact_ratio=1)
+    assert "Evidence of adverse impact" in found.to_html()
+    text = check_page(version_report(found, manifest, None).to_html())
+    assert "passes the gate" in text and not re.search("adverse|inconclusive", text, re.IGNORECASE)
+
+
+def test_the_opening_says_when_a_pass_rests_on_selecting_more_than_the_labels_do(manifest):
+    assert version_report(held_out(), manifest, None).top.verdict.endswith("passes the gate.")
+    manifest["shares"]["of_labels"] = 0.41
+    verdict = version_report(held_out(), manifest, None).top.verdict
+    assert verdict.endswith("65.9%, where 41.0% of the labels are favorable: at 40.0% its ratio is 0.600.")
+
+
+def test_the_page_names_the_model_its_purpose_and_its_owner(manifest):
+    manifest["settings"] |= {"model_name": SCRIPT, "model_owner": "Credit risk", "model_purpose": "Car loans"}
+    report = version_report(held_out(), manifest, None)
+    assert report.title.startswith(f"{SCRIPT}, version 2026") and SCRIPT not in report.to_html()
+    assert report.top.parts[:2] == ["Purpose: Car loans", "Owner: Credit risk"]
 
 
 def test_an_expected_ratio_just_under_the_goal_is_said(manifest):

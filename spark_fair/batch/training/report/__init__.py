@@ -1,7 +1,16 @@
 """A version's report, made from its manifest and the audit of its held-out rows. Needs no Spark session."""
 
 from spark_fair.audit import Audit
-from spark_fair.batch.training.report import coefficients, columns, goal, opening, rivals, scorecard, scores
+from spark_fair.batch.training.report import (
+    coefficients,
+    columns,
+    goal,
+    opening,
+    rivals,
+    scorecard,
+    scores,
+    shares,
+)
 from spark_fair.batch.training.report.figures import Manifest
 
 
@@ -13,6 +22,7 @@ def version_report(audit: Audit, manifest: Manifest, previous: Manifest | None) 
         opening.warnings_section(manifest),
         rivals.champion_section(audit, manifest),
         goal.new_people_section(audit, manifest),
+        shares.section(audit, manifest),
         goal.training_section(audit, manifest),
         scores.calibration_section(audit, manifest),
         *(scorecard.sections(manifest) if manifest.get("card") else [coefficients.section(manifest)]),
@@ -20,12 +30,13 @@ def version_report(audit: Audit, manifest: Manifest, previous: Manifest | None) 
         columns.section(manifest),
     ]
     settings = {name: value for name, value in manifest["settings"].items() if value not in (None, [], {})}
+    name, version = settings.get("model_name"), manifest["version"]
     return (
-        audit.with_title(f"Model version {manifest['version']}")
+        audit.with_title(f"{name}, version {version}" if name else f"Model version {version}")
         .with_top(opening.top(audit, manifest))
         .with_sections(*filter(None, sections))
         .with_provenance(
-            version=manifest["version"],
+            version=version,
             run_id=manifest["run_id"],
             features=manifest["features"],
             training_settings=settings,

@@ -1,12 +1,19 @@
 """What a version's report opens with: the gate's verdict, the key facts and the ratios that it judged."""
 
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
 import pandas as pd
 
 from spark_fair.audit import Audit
-from spark_fair.audit.charts import ratio_charts
+from spark_fair.audit.charts import MOST_GROUPS_DRAWN
+from spark_fair.batch.training.gate import ratio_name
+from spark_fair.batch.training.report import shares
 from spark_fair.batch.training.report.figures import Manifest, gate_ratio, has_probability
 from spark_fair.batch.training.report.scorecard import points_text
 from spark_fair.report import formats
+from spark_fair.report.charts import ChartRow, RowChart
 from spark_fair.report.page import PageTop, ReportSection
 from spark_fair.report.tables import TextTable
 
@@ -17,21 +24,28 @@ _MODELS = {
     "hinge": "hinge classifier",
     "scorecard": "scorecard",
 }
+_CHART_KEY = (
+    "An impact ratio is a group's selection rate divided by the reference group's. These are the gate's "
+    "estimates for new people, from the held-out rows and the training rows together. The line through a "
+    "mark is its 95% interval, and the shaded side is under the required ratio."
+)
 
 
 def top(audit: Audit, manifest: Manifest) -> PageTop:
-    gate, metrics = manifest["gate"], manifest["metrics"]
-    model = _MODELS[manifest["settings"]["classifier"]] if not manifest.get("champion") else "repaired model"
-    verdict = f"This {model} passes the gate."
+    gate, metrics, settings = manifest["gate"], manifest["metrics"], manifest["settings"]
+    model = _MODELS[settings["classifier"]] if not manifest.get("champion") else "repaired model"
+    verdict = " ".join(filter(None, [f"This {model} passes the gate.", shares.reliance(audit, manifest)]))
     if gate["verdict"] != "pass":
         check = next(check for check in gate["checks"] if check["verdict"] == gate["verdict"])
         standing = "fails the gate" if gate["verdict"] == "fail" else "does not clearly pass the gate"
         verdict = f"This {model} {standing} on {_check_name(check['name'])}: {check['detail']}"
+    ratios = [each["ratio"] for each in gate["estimates"] if each["judged"] and not each["reference"]]
     facts = {
         "Period": formats.period(manifest["dates"]["first"], manifest["dates"]["last"]),
         "Cut-off": cutoff_text(manifest),
-        "Lowest impact ratio": gate_ratio(manifest, metrics["impactRatio"]),
-        "Required ratio": f"at least {manifest['settings']['gate_ratio']:g}",
+        "Lowest impact ratio": gate_ratio(manifest, None if None in ratios else min(ratios, default=None)),
+        "Required ratio": f"{settings['gate_ratio']:g}",
+        "On the held-out rows alone": gate_ratio(manifest, metrics["impactRatio"]),
     }
     if (live := manifest.get("in_service")) and live.get("changed") is not None:
         facts["Ratio of the model in service"] = gate_ratio(manifest, live["impact_ratio"])
@@ -41,7 +55,40 @@ def top(audit: Audit, manifest: Manifest) -> PageTop:
         "Selected": formats.percent(audit.overall["rate"]),
         "Held-out rows": formats.count(audit.overall["count"]),
     }
-    return PageTop(verdict, _TONES[gate["verdict"]], facts, ratio_charts(audit.compared()))
+    about = [
+        f"{name.capitalize()}: {text}"
+        for name in ("purpose", "owner")
+        if (text := settings.get(f"model_{name}"))
+    ]
+    return PageTop(verdict, _TONES[gate["verdict"]], facts, [*about, *_ratio_charts(manifest)])
+
+
+def _ratio_charts(manifest: Manifest) -> Iterator[RowChart]:
+    """What the gate judged. A group under the required ratio has the colour of its attribute's verdict."""
+    gate, required = manifest["gate"], manifest["settings"]["gate_ratio"]
+    verdicts = {check["name"]: check["verdict"] for check in gate["checks"]}
+    limits = (0, min(max([1.1, *(each["ratio"] or 0 for each in gate["estimates"] if each["judged"])]), 2))
+    by_name = [(name, list(groups)) for name, groups in groupby(gate["estimates"], _name_of)]
+    for name, groups in by_name:
+        lowest_first = sorted(groups, key=lambda g: (not g["reference"], not g["judged"], g["ratio"] or 0))
+        rows = []
+        for group in lowest_first[:MOST_GROUPS_DRAWN]:
+            word, tone = "", _TONES[verdicts[name]] if (group["low"] or 0) < required else "none"
+            if group["reference"]:
+                word = tone = "reference"
+            elif not group["judged"]:
+                word, tone = "not judged", ""
+            text = f"{gate_ratio(manifest, group['ratio'])} {word}"
+            rows.append(
+                ChartRow(group["group"], group["ratio"], text, group["low"], group["high"], tone=tone)
+            )
+        notes = [f"These are the lowest {len(rows)} of {len(groups):,}."] * (len(rows) < len(groups))
+        note = " ".join(notes + [_CHART_KEY] * (name == by_name[-1][0]))
+        yield RowChart(f"Impact {name}", rows, baseline=1, threshold=required, limits=limits, note=note)
+
+
+def _name_of(estimate: dict[str, Any]) -> str:
+    return ratio_name(estimate["attribute"], estimate["label"])
 
 
 def cutoff_text(manifest: Manifest) -> str:
@@ -53,7 +100,7 @@ def cutoff_text(manifest: Manifest) -> str:
 
 
 def _check_name(name: str) -> str:
-    return {"areaUnderROC": "AUC", "logLoss": "log loss"}.get(name, name)
+    return name.replace("areaUnderROC", "AUC").replace("logLoss", "log loss")
 
 
 def gate_section(manifest: Manifest) -> ReportSection:
@@ -66,7 +113,7 @@ def gate_section(manifest: Manifest) -> ReportSection:
     cells = {
         "Check": lambda row: _check_name(row.check),
         "Verdict": lambda row: row.verdict,
-        "On the held-out rows": lambda row: row.detail,
+        "Why": lambda row: row.detail,
     }
     return ReportSection(
         f"Gate: {verdict}",

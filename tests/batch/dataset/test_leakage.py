@@ -4,7 +4,7 @@ import pytest
 
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.feature_columns import Number
-from spark_fair.batch.dataset.giveaways import cells_of, explained_share, warn_of_giveaways
+from spark_fair.batch.dataset.leakage import cells_of, explained_share, find_leaks
 
 ROWS = 20_000
 
@@ -22,7 +22,7 @@ def test_a_proxy_is_measured_as_the_variance_it_explains():
     assert abs(share(random.integers(0, 2_000, ROWS).astype(str))) < 0.02
 
 
-def test_a_feature_that_is_recorded_after_the_outcome_is_named_and_a_strong_one_is_not(caplog):
+def test_a_feature_that_is_recorded_after_the_outcome_is_named_and_a_strong_one_is_not():
     random = np.random.default_rng(0)
     bureau = random.normal(size=ROWS)
     repaid = 2 + 2 * bureau + random.logistic(size=ROWS) > 0
@@ -37,5 +37,5 @@ def test_a_feature_that_is_recorded_after_the_outcome_is_named_and_a_strong_one_
         }
     )
     features = [Number(name, 0.0, 0.0) for name in sample]
-    warn_of_giveaways(sample, features, Attributes([], {}, {}, []), repaid + 0.0, "champion")
-    assert [message.split("'")[1] for message in caplog.messages] == list(sample)[1:4]
+    leaks = find_leaks(sample, features, Attributes([], {}, {}, []), repaid + 0.0, "champion")
+    assert [name for name, _ in leaks] == list(sample)[1:4]

@@ -1,7 +1,6 @@
-"""Features that all but give away a sensitive attribute or the label, as the survey's sample shows."""
+"""Leakage and proxies: features that all but reveal the label or an attribute, in a sample of the rows."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,6 @@ import pandas as pd
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.feature_columns import Feature, Number
 from spark_fair.engine.columns import value_key
-
-log = logging.getLogger(__name__)
 
 REVEALING = 0.6
 """A share of variance explained. Agreeing with an even two-way attribute 90% of the time gives 0.64."""
@@ -21,33 +18,25 @@ _FORETOLD = 0.25
 """The share of the rarer outcome that a feature may single out with no mistake before it is suspect."""
 
 
-def warn_of_giveaways(
+def find_leaks(
     sample: pd.DataFrame,
     features: Sequence[Feature],
     attributes: Attributes,
     labels: np.ndarray,
     champion: str | None,
-) -> None:
-    """`labels` are the sample's, as 0 and 1. A champion's score is meant to foretell them."""
+) -> Iterator[tuple[str, str]]:
+    """Each such feature, and what it reveals. A champion's score is meant to foretell the `labels`."""
     targets = {name: _indicators(sample[name]) for name in attributes.categorical}
     targets |= {name: sample[shares].to_numpy(float) for name, shares in attributes.probabilities.items()}
     targets |= {name: sample[[name]].to_numpy(float) for name in attributes.continuous}
     for feature in features:
-        values = sample[feature.name]
-        cells = cells_of(values if isinstance(feature, Number) else _respelt(values))
+        name = feature.name
+        cells = cells_of(sample[name] if isinstance(feature, Number) else _respelt(sample[name]))
         for attribute, target in targets.items():
             if (share := explained_share(cells, target)) >= REVEALING:
-                log.warning(
-                    "The feature '%s' all but reveals '%s': alone, it explains %.0f%% of the variance of the "
-                    "attribute or of one of its groups. Consider --exclude %s.",
-                    *(feature.name, attribute, 100 * share, feature.name),
-                )
-        if feature.name != champion and (evidence := _foretelling(cells, labels)):
-            log.warning(
-                "The feature '%s' all but reveals the label: alone, it %s. If it is recorded only after the "
-                "outcome, no new applicant will have it: give --exclude %s.",
-                *(feature.name, evidence, feature.name),
-            )
+                yield name, f"'{attribute}': alone, it explains {share:.0%} of its variance, or of a group's"
+        if name != champion and (evidence := _foretelling(cells, labels)):
+            yield name, f"the label, and may be recorded after it: alone, it {evidence}"
 
 
 def cells_of(feature: pd.Series) -> np.ndarray:
