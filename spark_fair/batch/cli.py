@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Sequence
 
 from spark_fair.batch.runtime import logs, secrets
+from spark_fair.batch.runtime.interrupts import interruptible
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.errors import InvalidInputError, SparkFairError, UnmetGoalError
 
@@ -27,13 +28,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # a group's name must not crash an ASCII terminal
     try:
-        # Imported late, so that a missing dependency is explained.
-        from spark_fair.batch.settings.parsing import parse
+        with interruptible():
+            # Imported late, so that a missing dependency is explained.
+            from spark_fair.batch.settings.parsing import parse
 
-        command, settings = parse(sys.argv[1:] if arguments is None else arguments)
-        job = importlib.import_module(f"spark_fair.batch.commands.{command}")
-        with logs.job_log(logging.WARNING if command == "demo" else logging.INFO):
-            result: Result = job.run(settings)
+            command, settings = parse(sys.argv[1:] if arguments is None else arguments)
+            job = importlib.import_module(f"spark_fair.batch.commands.{command}")
+            with logs.job_log(logging.WARNING if command == "demo" else logging.INFO):
+                result: Result = job.run(settings)
     except KeyboardInterrupt:
         return _fail("interrupted", 128 + signal.SIGINT)
     except ModuleNotFoundError as error:

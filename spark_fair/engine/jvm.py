@@ -27,6 +27,13 @@ def hadoop_path(spark: SparkSession, path: str) -> tuple[Any, Any]:
     return location.getFileSystem(session._jsparkSession.sessionState().newHadoopConf()), location
 
 
+def read_bytes(spark: SparkSession, files: Any, path: Any) -> bytes:
+    """A whole file, from what `hadoop_path` gives. Java 8 has no `readAllBytes`."""
+    session: Any = spark
+    with contextlib.closing(files.open(path)) as stream:
+        return bytes(session._jvm.org.apache.hadoop.io.IOUtils.readFullyToByteArray(stream))
+
+
 def max_result_bytes(spark: SparkSession) -> int:
     """`spark.driver.maxResultSize`, which is 0 for no limit."""
     context: Any = spark.sparkContext

@@ -46,6 +46,5 @@ def read_line(spark: SparkSession, folder: str) -> str:
         files, path = jvm.hadoop_path(spark, folder)
         for status in files.listStatus(path) if files.exists(path) else []:
             if _PLAIN_PART.fullmatch(status.getPath().getName()):
-                with closing(files.open(status.getPath())) as stream:
-                    return bytes(stream.readAllBytes()).decode()
+                return jvm.read_bytes(spark, files, status.getPath()).decode()
     return spark.read.text(folder).collect()[0][0]

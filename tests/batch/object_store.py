@@ -49,15 +49,17 @@ public class Objects extends RawLocalFileSystem {{
 
 
 class ObjectStore:
-    def __init__(self, spark):
+    def __init__(self, spark, scheme="objects"):
         """Compiled by Spark's own compiler, and put in Hadoop's cache, where every later path finds it."""
         self._java = java = spark._jvm
         compiler = java.org.codehaus.janino.SimpleCompiler()
-        compiler.cook(_SOURCE)
+        name = scheme.title()  # py4j tells classes apart by name
+        source = _SOURCE.replace('"objects:', f'"{scheme}:').replace('"objects"', f'"{scheme}"')
+        compiler.cook(source.replace("Objects", name))
         settings = java.org.apache.hadoop.conf.Configuration()
         settings.setClassLoader(compiler.getClassLoader())
-        settings.set("fs.objects.impl", "Objects")
-        java.org.apache.hadoop.fs.FileSystem.get(java.java.net.URI("objects:///"), settings)
+        settings.set(f"fs.{scheme}.impl", name)
+        java.org.apache.hadoop.fs.FileSystem.get(java.java.net.URI(f"{scheme}:///"), settings)
 
     def fail_after(self, steps, stays_down=False):
         """A file's rename is two steps. A store that stays down refuses deletes too, as after a kill."""

@@ -9,7 +9,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 from spark_fair.batch.io.addresses import resolve
-from spark_fair.batch.io.sinks import Sink
+from spark_fair.batch.io.sinks import open_sink
 from spark_fair.batch.io.sources import read_typed
 from spark_fair.errors import InvalidInputError
 from tests.batch.conftest import run as job
@@ -63,7 +63,7 @@ def test_a_table_keeps_its_keys_and_a_write_that_fails_loses_and_adds_nothing(sp
     before = database.rows(objects)
 
     def write(mode, rows):
-        Sink(spark, in_database(database, table), mode, []).write(rows)
+        open_sink(spark, in_database(database, table), mode, []).write(rows)
 
     def ids():
         return [id for (id,) in database.rows(f"SELECT id FROM {table} WHERE seen ORDER BY id")]
@@ -86,7 +86,7 @@ def test_a_table_keeps_its_keys_and_a_write_that_fails_loses_and_adds_nothing(sp
 def test_a_list_goes_into_an_array_or_into_text(spark, database):
     database.run_as_scoring("CREATE TABLE lists (listed text[], joined text)")
     rows = spark.sql("SELECT array('a', 'b') AS listed, array('a', 'b') AS joined")
-    Sink(spark, in_database(database, "lists"), "overwrite", []).write(rows)
+    open_sink(spark, in_database(database, "lists"), "overwrite", []).write(rows)
     assert database.rows("SELECT * FROM lists") == [(["a", "b"], "a; b")]
 
 
@@ -95,11 +95,11 @@ def test_a_user_who_may_not_make_tables_can_append_and_is_told_how_to_overwrite(
         "CREATE SCHEMA closed; CREATE TABLE closed.t (id int PRIMARY KEY, grade text); "
         "GRANT USAGE ON SCHEMA closed TO scoring; GRANT SELECT, INSERT, TRUNCATE ON closed.t TO scoring"
     )
-    Sink(spark, in_database(database, "closed.t"), None, []).write(numbered(spark, 1, 2))
+    open_sink(spark, in_database(database, "closed.t"), None, []).write(numbered(spark, 1, 2))
     with pytest.raises(InvalidInputError, match=r"permission denied.*truncate=true"):
-        Sink(spark, in_database(database, "closed.t"), "overwrite", []).write(numbered(spark, 3, 3))
+        open_sink(spark, in_database(database, "closed.t"), "overwrite", []).write(numbered(spark, 3, 3))
     assert database.rows("SELECT count(*) FROM closed.t") == [(2,)]
-    Sink(spark, in_database(database, "closed.t", truncate="true"), "overwrite", []).write(
+    open_sink(spark, in_database(database, "closed.t", truncate="true"), "overwrite", []).write(
         numbered(spark, 3, 3)
     )
     assert database.rows("SELECT id FROM closed.t") == [(3,)]
@@ -125,7 +125,7 @@ def test_a_catalog_table_keeps_its_definition(spark, tmp_path, request, definiti
         return re.sub(r"'transient_lastDdlTime' = '\d+'", "", statement)
 
     def write(mode, rows):
-        Sink(spark, resolve(f"table:{name}", None, {}, "--output"), mode, []).write(rows)
+        open_sink(spark, resolve(f"table:{name}", None, {}, "--output"), mode, []).write(rows)
 
     before = defined()
     write("append", numbered(spark, 1, 2))

@@ -14,8 +14,7 @@ from spark_fair.batch.dataset.provenance import provenance
 from spark_fair.batch.dataset.restricted import count_unmatched
 from spark_fair.batch.dataset.selection import no_rows
 from spark_fair.batch.dataset.values import Values, numbers, respelled
-from spark_fair.batch.io import files
-from spark_fair.batch.io.reports import write_report
+from spark_fair.batch.io.outputs import report_folder, write_report
 from spark_fair.batch.io.spelling import find_column
 from spark_fair.batch.runtime import logs
 from spark_fair.batch.runtime.result import ExitStatus, Result
@@ -30,7 +29,7 @@ _PERIOD = "period of --date-col"
 
 def run(settings: AuditSettings) -> Result:
     with job_session("audit", settings) as spark, logs.collected_warnings() as warnings:
-        folder = files.writable_folder(spark, settings.output, "--output")
+        folder = report_folder(spark, settings)
         loaded = load(spark, settings, {name: "number" for name in (settings.score, settings.weight) if name})
         facts = provenance(settings)
         if loaded.restricted:

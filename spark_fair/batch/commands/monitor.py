@@ -7,7 +7,7 @@ from pyspark.sql import SparkSession
 from spark_fair import __version__
 from spark_fair.batch.dataset.provenance import provenance
 from spark_fair.batch.io import files, tracking
-from spark_fair.batch.io.reports import write_files
+from spark_fair.batch.io.outputs import report_folder, write_files
 from spark_fair.batch.monitoring.counting import count_periods
 from spark_fair.batch.monitoring.page import MonitoringReport
 from spark_fair.batch.monitoring.report import group_notes, monitoring_figures, summary_of
@@ -37,7 +37,7 @@ def run(settings: MonitorSettings) -> Result:
     with job_session("monitor", settings) as spark, logs.collected_warnings() as warnings:
         store = ModelStore(files.locate_setting(spark, settings.store))
         version = WatchedVersion.from_store(store, version_to_use(store, settings.version))
-        folder = files.writable_folder(spark, settings.output, "--output")
+        folder = report_folder(spark, settings)
         facts = _monitor(spark, version, settings)
         report = MonitoringReport(formats.json_safe(facts | {"notes": [*facts["notes"], *warnings]}))
         pages = {"report.json": report.to_json(), "report.html": report.to_html()}

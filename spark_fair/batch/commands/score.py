@@ -13,8 +13,8 @@ from spark_fair.batch.dataset.expressions import add_derived
 from spark_fair.batch.dataset.keeping import kept
 from spark_fair.batch.dataset.selection import select_rows
 from spark_fair.batch.io import files
-from spark_fair.batch.io.addresses import format_of_name, resolve
-from spark_fair.batch.io.sinks import Sink
+from spark_fair.batch.io.addresses import resolve
+from spark_fair.batch.io.sinks import Sink, open_sink
 from spark_fair.batch.io.sources import input_addresses
 from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.io.tables import read_input
@@ -45,8 +45,8 @@ def run(settings: ScoreSettings) -> Result:
             # A placeholder such as -999 must not become a number just because tonight's flags omit it.
             settings = settings.model_copy(update={"missing_value": manifest["settings"]["missing_value"]})
         address = resolve(settings.output, settings.output_format, settings.output_option, "--output")
-        sink = Sink(spark, address, settings.output_mode, input_addresses(settings))
-        to_csv = (address.format or format_of_name(address.path or "")) == "csv"
+        sink = open_sink(spark, address, settings.output_mode, input_addresses(settings))
+        to_csv = sink.format == "csv"
         table = read_input(spark, settings, scoring_request(manifest, settings, to_csv))
         df = select_rows(table.rows, settings)
         added = _added_columns(df, manifest, settings, now if _adds_time(df, sink, settings) else None)

@@ -10,8 +10,7 @@ from spark_fair.batch.dataset.provenance import provenance
 from spark_fair.batch.dataset.selection import date_range
 from spark_fair.batch.dataset.splits import Dataset, open_dataset
 from spark_fair.batch.features import FeaturePreparationModel
-from spark_fair.batch.io import files
-from spark_fair.batch.io.reports import write_files
+from spark_fair.batch.io.outputs import report_folder, write_files
 from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.runtime import logs, secrets
 from spark_fair.batch.runtime.result import Result
@@ -27,6 +26,7 @@ from spark_fair.tradeoff.page import render
 
 log = logging.getLogger(__name__)
 
+_FILES = ("tradeoff.csv", "tradeoff.html", "tradeoff.json")
 _PRINTED = ("validation_impact_ratio", "validation_accuracy", "validation_auc", "goal_met")
 _NAMING_COLUMNS = ("categorical", "monotone", "special_values", "reason_text")
 _NAMING_SLOTS = ("lower_bounds_on_coefficients", "upper_bounds_on_coefficients")
@@ -34,7 +34,7 @@ _NAMING_SLOTS = ("lower_bounds_on_coefficients", "upper_bounds_on_coefficients")
 
 def run(settings: TradeoffSettings) -> Result:
     with job_session("tradeoff", settings) as spark, logs.collected_warnings() as warnings:
-        folder = files.writable_folder(spark, settings.output, "--output")
+        folder = report_folder(spark, settings, _FILES)
         with open_dataset(spark, settings) as data:
             champion = data.champion
             data = _only_compared(data) if settings.only_compares_champion else data
@@ -62,12 +62,7 @@ def run(settings: TradeoffSettings) -> Result:
             tolerance=settings.tolerance,
             command=_TrainCommand(settings, preparation, data.champion, path),
         )
-        texts = {
-            "tradeoff.csv": path.to_csv(),
-            "tradeoff.html": render(record),
-            "tradeoff.json": record.to_json(),
-        }
-        write_files(folder, texts)
+        write_files(folder, dict(zip(_FILES, (path.to_csv(), render(record), record.to_json()), strict=True)))
     log.info("The search:\n%s", path)
     if record.refusal:
         log.warning("%s", record.refusal)  # a search that finds nothing is still a finished search

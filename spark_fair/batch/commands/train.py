@@ -11,7 +11,7 @@ from spark_fair.batch.dataset.splits import Dataset, open_dataset
 from spark_fair.batch.dataset.understood import ColumnNote, notes_table
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.io import files, tracking
-from spark_fair.batch.io.reports import write_report
+from spark_fair.batch.io.outputs import write_report
 from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.monitoring.profile import TrainingProfile
 from spark_fair.batch.runtime import faults, logs, secrets

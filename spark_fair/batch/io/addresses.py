@@ -34,6 +34,9 @@ class Address:
         """Spark reads the keys of options in any letter case."""
         return next((value for name, value in self.options.items() if name.lower() == key.lower()), None)
 
+    def is_on(self, key: str) -> bool:
+        return (self.option(key) or "").lower() == "true"
+
 
 def resolve(text: str, format: str | None, options: dict[str, str], setting: str) -> Address:
     """The options hold real secrets from here on, so an Address is never printed or recorded."""

@@ -10,9 +10,8 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
-from spark_fair.batch.io.hadoop import HadoopLocation, hadoop_path
-from spark_fair.batch.io.locations import LocalLocation, Location
-from spark_fair.batch.runtime import secrets
+from spark_fair.batch.io.locations import HadoopLocation, LocalLocation, Location, hadoop_path
+from spark_fair.batch.runtime import scratch, secrets
 from spark_fair.batch.runtime.causes import cause
 from spark_fair.errors import InvalidInputError
 
@@ -37,7 +36,7 @@ def writable_folder(spark: SparkSession, path: str, setting: str) -> Location:
     folder = locate_setting(spark, path)
     try:
         folder.make_folder()
-        probe = (folder / "probe").scratch_beside()
+        probe = folder / scratch.name_for("probe")
         probe.write_text("")
         probe.delete()
     except (OSError, Py4JJavaError) as error:

@@ -1,75 +1,33 @@
-"""Small files and folders: what the jobs ask of any file system, and how this machine's disk gives it."""
+"""Small files and folders, on this machine's disk or on any Hadoop file system."""
 
 import os
 import shutil
-import uuid
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from spark_fair.batch.runtime import secrets
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from spark_fair.batch.runtime import scratch, secrets
+from spark_fair.batch.runtime.causes import cause
 from spark_fair.batch.runtime.storage_errors import is_out_of_room
+from spark_fair.engine import jvm
+from spark_fair.errors import InvalidInputError
+
+STORAGE_ERRORS = (OSError, Py4JJavaError)
+
+_RENAME_FOLDERS = ("file", "hdfs", "webhdfs", "swebhdfs", "viewfs", "maprfs")
+# These show a file while it is written. Any other is taken for an object store, which shows it once closed.
+_SHOW_AT_ONCE = (*_RENAME_FOLDERS, "abfs", "abfss", "wasb", "wasbs", "adl")
 
 
-class Location(ABC):
-    """A file or folder. `str()` gives it to people, with no secret in it, and `uri` to Spark."""
+class LocalLocation:
+    """`str()` gives a location to people, with no secret in it, and `uri` to Spark."""
 
-    name: str
-    uri: str
-    renames_atomically: bool
-    """False on an object store, where a rename copies and deletes each file and may stop anywhere."""
-
-    @abstractmethod
-    def __truediv__(self, name: str) -> "Location": ...
-
-    @property
-    @abstractmethod
-    def parent(self) -> "Location":
-        """The folder above. A root is its own parent."""
-
-    @abstractmethod
-    def exists(self) -> bool: ...
-
-    @abstractmethod
-    def is_folder(self) -> bool: ...
-
-    @abstractmethod
-    def names(self) -> list[str]:
-        """What a folder holds, sorted; nothing if there is no such folder."""
-
-    @abstractmethod
-    def make_folder(self) -> None: ...
-
-    @abstractmethod
-    def read_text(self) -> str: ...
-
-    @abstractmethod
-    def write_text(self, text: str) -> None:
-        """Replace the file. Readers never see a part of it."""
-
-    @abstractmethod
-    def create(self, text: str) -> bool:
-        """Write a whole file unless it exists. Of several writers at once, exactly one gets True."""
-
-    @abstractmethod
-    def move_to(self, target: "Location") -> None:
-        """Rename to a name that is free."""
-
-    @abstractmethod
-    def delete(self) -> None: ...
-
-    def holds(self, other: "Location") -> bool:
-        """Whether `other` is this, or lies anywhere below it."""
-        return f"{other.uri}/".startswith(self.uri.removesuffix("/") + "/")
-
-    def scratch_beside(self, suffix: str = "tmp") -> "Location":
-        """A hidden name that is free, on the same file system."""
-        return self.parent / f".{self.name}.{uuid.uuid4().hex[:8]}.{suffix}"
-
-
-class LocalLocation(Location):
-    renames_atomically = True
+    renames_folders_atomically = True
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -79,11 +37,11 @@ class LocalLocation(Location):
     def __str__(self) -> str:
         return secrets.shown_path(str(self.path))
 
-    def __truediv__(self, name: str) -> Location:
+    def __truediv__(self, name: str) -> "Location":
         return LocalLocation(self.path / name)
 
     @property
-    def parent(self) -> Location:
+    def parent(self) -> "Location":
         return LocalLocation(self.path.parent)
 
     def exists(self) -> bool:
@@ -102,25 +60,41 @@ class LocalLocation(Location):
         return self.path.read_text(encoding="utf-8")
 
     def write_text(self, text: str) -> None:
+        """Replace the file. Readers never see a part of it."""
         with self._whole_copy(text) as copy:
             # A checksum left by Hadoop would no longer match, and Spark would refuse the file.
             self.path.with_name(f".{self.name}.crc").unlink(missing_ok=True)
             copy.replace(self.path)
 
     def create(self, text: str) -> bool:
+        """Write a whole file unless it exists. Of several writers at once, exactly one gets True."""
         with self._whole_copy(text) as copy, suppress(FileExistsError):
             try:
                 os.link(copy, self.path)
             except OSError as error:
                 if isinstance(error, FileExistsError) or is_out_of_room(error):
                     raise
-                self._create_in_place(text)
+                # A mounted object store has no links, but shows a file only once it is closed.
+                file = self.path.open("x", encoding="utf-8")
+                try:
+                    with file:
+                        file.write(text)
+                except OSError:
+                    self.path.unlink(missing_ok=True)
+                    raise
             return True
         return False
 
-    def move_to(self, target: Location) -> None:
-        assert isinstance(target, LocalLocation)
+    def move_to(self, target: Any) -> None:
         self.path.rename(target.path)
+
+    def take_permissions_of(self, other: Any) -> None:
+        for owner in ({"group": other.path.stat().st_gid}, {"user": other.path.stat().st_uid}):
+            with suppress(OSError):  # as far as this user may
+                shutil.chown(self.path, **owner)
+        with suppress(OSError):  # a mounted bucket has no modes
+            shutil.copystat(other.path, self.path)  # unlike copymode, it copies access control lists
+            os.utime(self.path)
 
     def delete(self) -> None:
         if self.is_folder() and not self.path.is_symlink():
@@ -128,20 +102,10 @@ class LocalLocation(Location):
         else:
             self.path.unlink(missing_ok=True)
 
-    def _create_in_place(self, text: str) -> None:
-        """A mounted object store has no links, but shows a file only once it is closed."""
-        file = self.path.open("x", encoding="utf-8")
-        try:
-            with file:
-                file.write(text)
-        except OSError:
-            self.path.unlink(missing_ok=True)
-            raise
-
     @contextmanager
     def _whole_copy(self, text: str) -> Iterator[Path]:
         self.parent.make_folder()
-        copy = self.path.with_name(self.scratch_beside().name)
+        copy = self.path.with_name(scratch.name_for(self.name))
         try:
             with copy.open("w", encoding="utf-8", newline="") as file:
                 file.write(text)
@@ -154,3 +118,102 @@ class LocalLocation(Location):
         finally:
             with suppress(OSError):
                 copy.unlink()
+
+
+class HadoopLocation:
+    """What a `LocalLocation` does, through py4j."""
+
+    def __init__(self, spark: SparkSession, uri: str) -> None:
+        self._spark: Any = spark
+        self._files, self._path = hadoop_path(spark, uri)
+        self.name, self.uri = self._path.getName(), self._path.toString()
+        self._scheme = self.uri.partition(":")[0]
+        self.renames_folders_atomically = self._scheme in _RENAME_FOLDERS
+
+    def __str__(self) -> str:
+        return secrets.shown_path(self.uri)
+
+    def __truediv__(self, name: str) -> "Location":
+        # Only a root ends in a slash. A second one, as in dbfs://name, would make the name a host's.
+        return HadoopLocation(self._spark, f"{self.uri.removesuffix('/')}/{name}")
+
+    @property
+    def parent(self) -> "Location":
+        return HadoopLocation(self._spark, (self._path.getParent() or self._path).toString())
+
+    def exists(self) -> bool:
+        return self._files.exists(self._path)
+
+    def is_folder(self) -> bool:
+        return self._files.isDirectory(self._path)
+
+    def names(self) -> list[str]:
+        statuses = self._files.listStatus(self._path) if self.is_folder() else []
+        return sorted(status.getPath().getName() for status in statuses)
+
+    def make_folder(self) -> None:
+        self._files.mkdirs(self._path)
+
+    def read_text(self) -> str:
+        if not self.exists():
+            raise FileNotFoundError(self.uri)
+        return jvm.read_bytes(self._spark, self._files, self._path).decode()
+
+    def write_text(self, text: str) -> None:
+        self._write(text, overwrite=True)
+
+    def create(self, text: str) -> bool:
+        try:
+            self._write(text, overwrite=False)
+        except STORAGE_ERRORS:
+            if not self.exists():
+                raise
+        return self.read_text() == text  # an object store may let a rival write over it, or lose its answer
+
+    def move_to(self, target: Any) -> None:
+        # HDFS refuses to rename onto a file, atomically. The check is for file systems that do not.
+        if target.exists() or not self._files.rename(self._path, target._path):
+            raise OSError(f"Could not rename {self} to {target}")
+
+    def take_permissions_of(self, other: Any) -> None:
+        if self._scheme in _SHOW_AT_ONCE:  # an object store has no modes
+            status = self._files.getFileStatus(other._path)
+            if status.hasAcl():
+                self._files.modifyAclEntries(self._path, self._files.getAclStatus(other._path).getEntries())
+            self._files.setPermission(self._path, status.getPermission())
+            with suppress(Py4JJavaError):  # as far as this user may
+                self._files.setOwner(self._path, None, status.getGroup())
+
+    def delete(self) -> None:
+        self._files.delete(self._path, True)
+
+    def _write(self, text: str, *, overwrite: bool) -> None:
+        if self._scheme not in _SHOW_AT_ONCE:
+            builder = self._files.createFile(self._path).recursive().overwrite(overwrite)
+            builder.opt("fs.option.create.conditional.overwrite", str(not overwrite))  # S3A's If-None-Match
+            with closing(builder.build()) as stream:
+                stream.write(bytearray(text.encode()))
+            return
+        copy: Any = self.parent / scratch.name_for(self.name)
+        try:
+            with closing(self._files.create(copy._path, False)) as stream:
+                stream.write(bytearray(text.encode()))
+            if overwrite:
+                self._files.delete(self._path, False)
+            copy.move_to(self)
+        finally:
+            copy.delete()
+
+
+Location = LocalLocation | HadoopLocation
+
+
+def hadoop_path(spark: SparkSession, path: str) -> tuple[Any, Any]:
+    """Hadoop's FileSystem and Path objects for a user's path."""
+    try:
+        return jvm.hadoop_path(spark, path)
+    except (Py4JJavaError, PySparkException) as error:
+        raise InvalidInputError(
+            f"{path} is not a location that Spark can reach: {cause(error)} "
+            "Check the path, and that its file system's connector is on the class path."
+        ) from None

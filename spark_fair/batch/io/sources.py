@@ -50,7 +50,7 @@ def _check_is_finished(given: Location, folder: Location, found: list[str], sett
             f"{setting} {given} matches files in the hidden folder {hidden[0]}, which is a writer's own. "
             "Give the folder without a wildcard, or narrow the pattern."
         )
-    if swap.journals(folder):
+    if swap.is_changing(folder):
         raise InvalidInputError(
             f"{setting} {folder} is being written by score, or was when that run died, so it may hold some "
             "rows twice. Wait for score, or run it again."

@@ -1,104 +1,106 @@
-"""Putting a folder of new files in the place of earlier ones, or among them, so that a failure loses none.
+"""The one way in which an output changes, so that a failure at any step loses nothing.
 
-Where renames are atomic, one folder is renamed over another. Otherwise, and to add to a folder, the new files
-move in one by one, and the earlier ones are not touched until all are there. Meanwhile a journal in the
-folder lists the files that do not belong to it: at first the new ones, and then those that they replace.
-Deleting what a journal lists makes the folder whole again, wherever its run stopped.
+New files are written to `new/` in a hidden work folder. Those whose names they take move to `old/`, a journal
+lists the new ones, they move in, and `done` commits the change and lists what is left to delete. Wherever a
+run stops, `_settle` undoes its change or, after `done`, completes it. No record is ever rewritten.
+Where a folder can be renamed at once, a whole folder is swapped in this way, as one entry of its parent.
 """
 
 import json
-import uuid
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from py4j.protocol import Py4JJavaError
+from spark_fair.batch.io.locations import STORAGE_ERRORS, Location
+from spark_fair.batch.runtime import scratch
+from spark_fair.batch.runtime.causes import cause
+from spark_fair.errors import SparkFairError
 
-from spark_fair.batch.io.locations import Location
-
-# Spark's readers pass over a file whose name starts with an underscore.
-MARK = "_SPARK_FAIR"
-"""Shows that a job wrote the folder, and lists its columns."""
-_JOURNAL = f"{MARK}_UNFINISHED"
-_SUCCESS = "_SUCCESS"
-
-
-def journals(folder: Location) -> list[Location]:
-    """One for each run that is changing the folder, or that died while it did."""
-    return [folder / name for name in folder.names() if name.startswith(_JOURNAL)]
+_INSIDE = "spark_fair"
+_SECONDS_FOR_A_MOVE = 20
 
 
-def settle(journal: Location) -> None:
-    if journal.exists():
-        for name in json.loads(journal.read_text() or "[]"):
-            (journal.parent / name).delete()
-        journal.delete()
-
-
-def replace(folder: Location, staged: Location, mark: str) -> None:
-    if folder.renames_atomically:
-        (staged / MARK).write_text(mark)
-        _rename_over(folder, staged)
-        return
-    had_succeeded = (folder / _SUCCESS).exists()
-    (folder / _SUCCESS).delete()  # schedulers wait for it, and for a while the folder holds two runs
-    earlier = [name for name in folder.names() if name != MARK]
+@contextmanager
+def changing(folder: Location, *, replace_all: bool = False) -> Iterator[Location]:
+    """An empty folder to write to. Its files then join `folder`, in place of those of the same names."""
+    is_renamed = replace_all and folder.renames_folders_atomically
+    anchor = folder if is_renamed else folder / _INSIDE
+    work = anchor.parent / scratch.name_for(anchor.name)
+    staged = work / "new" / folder.name if is_renamed else work / "new"
     try:
-        journal = _move_in(folder, staged)
-    except BaseException:
-        with suppress(OSError, Py4JJavaError):
-            if had_succeeded and not journals(folder):
-                (folder / _SUCCESS).write_text("")
-        raise
-    try:
-        journal.write_text(json.dumps(earlier))
-        (folder / MARK).write_text(mark)
+        (work / "wanted").write_text("")
+        staged.make_folder()
+        if is_renamed and folder.exists():
+            staged.take_permissions_of(folder)  # first, so that private rows never lie open
+        yield staged
+        try:
+            (work / "old").make_folder()  # first, so that of two rivals at least one sees the other
+            _recover(anchor, but=work.name)
+            _switch(work, replace_all and not is_renamed)
+        except STORAGE_ERRORS as error:
+            raise SparkFairError(
+                f"{folder} could not be changed: {cause(error)} Run the command again."
+            ) from None
     finally:
-        settle(journal)
-    (folder / _SUCCESS).write_text("")
+        with suppress(*STORAGE_ERRORS):  # what is left is for the next run
+            _settle(work)
 
 
-def add(folder: Location, staged: Location, mark: str) -> None:
-    if not folder.names():
-        (staged / MARK).write_text(mark)
-    journal = _move_in(folder, staged)
-    try:
-        if not (folder / _SUCCESS).exists():
-            (folder / _SUCCESS).write_text("")
-    except BaseException:
-        settle(journal)  # or the run that follows this failure would add the rows twice
-        raise
-    journal.delete()
+def recover(folder: Location) -> None:
+    """Clear what dead runs left in and beside the folder, and undo what they had half done."""
+    for anchor in [folder] * folder.renames_folders_atomically + [folder / _INSIDE]:
+        _recover(anchor)
 
 
-def _rename_over(folder: Location, staged: Location) -> None:
-    if not folder.exists():
-        staged.move_to(folder)
-        return
-    earlier = folder.scratch_beside("old")
-    folder.move_to(earlier)
-    try:
-        staged.move_to(folder)
-    except BaseException:
-        earlier.move_to(folder)
-        raise
-    with suppress(OSError, Py4JJavaError):  # the new rows are in place, and a hidden folder does no harm
-        earlier.delete()
+def is_changing(folder: Location) -> bool:
+    """Whether a run is moving files in, or died while it did."""
+    return any((work / "old").exists() for work in _work_folders(folder / _INSIDE))
 
 
-def _move_in(folder: Location, staged: Location) -> Location:
-    """Returns the journal, which still lists the new files. Spark gives each run's parts their own names."""
-    taken = {*folder.names(), _SUCCESS, f".{_SUCCESS}.crc"}
-    new = [name for name in staged.names() if name not in taken]
-    journal = folder / f"{_JOURNAL}_{uuid.uuid4().hex[:8]}"
-    journal.write_text(json.dumps(new))
-    try:
-        for name in new:
-            (staged / name).move_to(folder / name)
-        if not {*new, journal.name} <= set(folder.names()):
-            raise OSError("Another run changed the folder at the same time")
-    except BaseException:
-        with suppress(OSError, Py4JJavaError):  # the journal stays, for the next run
-            for name in new:
-                (folder / name).delete()
-            journal.delete()
-        raise
-    return journal
+def _switch(work: Location, replace_all: bool) -> None:
+    folder, new = work.parent, (work / "new").names()
+    if not (work / "wanted").exists():
+        raise OSError("Another run wrote there at the same time")
+    earlier = [name for name in folder.names() if not scratch.made_for(name)]
+    for name in (name for name in earlier if name in new):
+        (folder / name).move_to(work / "old" / name)
+    (work / "journal").write_text(json.dumps(new))
+    # Schedulers wait for _SUCCESS, so it comes last, and after the earlier parts have gone.
+    for name in (name for name in reversed(new) if not (replace_all and name == "_SUCCESS")):
+        (work / "new" / name).move_to(folder / name)
+    (work / "done").write_text(json.dumps([name for name in earlier if replace_all and name not in new]))
+    if replace_all:  # anything else is complete, and to report a failure now would have it done twice
+        _settle(work)
+
+
+def _settle(work: Location) -> None:
+    (work / "wanted").delete()
+    if (work / "old").exists():
+        record, kept = ("done", "new") if (work / "done").exists() else ("journal", "old")
+        for name in json.loads((work / record).read_text()) if (work / record).exists() else []:
+            (work.parent / name).delete()
+        (work / "journal").delete()
+        for name in (work / kept).names():
+            if not (work.parent / name).exists():  # an object store may have copied it, and not deleted it
+                (work / kept / name).move_to(work.parent / name)
+    with suppress(*STORAGE_ERRORS):  # the folder is whole, and a hidden one does no harm
+        (work / "old").delete()  # before `done`, or it would be put back
+        work.delete()
+
+
+def _recover(anchor: Location, but: str = "") -> None:
+    for work in (work for work in _work_folders(anchor) if work.name != but):
+        if scratch.is_abandoned(work.name) or _has_stalled(work):
+            _settle(work)
+
+
+def _has_stalled(work: Location) -> bool:
+    """Waits for a rival for as long as it goes on moving files."""
+    seen = None
+    while (work / "old").exists() and seen != (seen := work.parent.names()):
+        time.sleep(_SECONDS_FOR_A_MOVE)
+    return (work / "old").exists()
+
+
+def _work_folders(anchor: Location) -> list[Location]:
+    return [anchor.parent / name for name in anchor.parent.names() if scratch.made_for(name) == anchor.name]

@@ -11,6 +11,7 @@ from pyspark.sql import SparkSession
 
 from spark_fair.batch.runtime import secrets
 from spark_fair.batch.runtime.data_errors import data_errors_explained
+from spark_fair.batch.runtime.interrupts import handler_kept
 from spark_fair.batch.runtime.launching import is_small, launch_jvm
 from spark_fair.batch.runtime.storage_errors import storage_errors_explained
 from spark_fair.batch.settings.groups import Settings
@@ -94,7 +95,7 @@ def _start(name: str, settings: Settings) -> SparkSession:
         SparkContext._ensure_initialized()
     else:
         shows_log = settings.spark_log_level not in (None, "OFF")
-        launch_jvm(has_small_input=is_small(_sources(settings)), shows_log=shows_log)
+        launch_jvm(has_small_input=is_small(sources_of(settings)), shows_log=shows_log)
     conf = SparkConf()
     conf.set("spark.log.level", settings.spark_log_level or conf.get("spark.log.level") or "OFF")
     # Or PySpark 4 calls the JVM a dozen times for each Column, to note a line that no message of a job shows.
@@ -108,10 +109,11 @@ def _start(name: str, settings: Settings) -> SparkSession:
         if (conf.get("spark.master") or "local").startswith("local"):
             for key, value in _LOCAL_CONF.items():
                 conf.setIfMissing(key, value)
-    return SparkSession.builder.config(conf=conf).getOrCreate()
+    with handler_kept():
+        return SparkSession.builder.config(conf=conf).getOrCreate()
 
 
-def _sources(settings: Settings) -> list[str]:
+def sources_of(settings: Settings) -> list[str]:
     given = settings.model_dump()
     places = [*given.get("input", []), *given.get("validation", []), given.get("sensitive_input")]
     return [secrets.expand(place) for place in places if place]
@@ -119,6 +121,6 @@ def _sources(settings: Settings) -> list[str]:
 
 def _uses_catalog(settings: Settings) -> bool:
     given = settings.model_dump()
-    places = [*_sources(settings), secrets.expand(given.get("output") or "")]
+    places = [*sources_of(settings), secrets.expand(given.get("output") or "")]
     formats = [value for name, value in given.items() if name.endswith("put_format")]
     return "table" in formats or any(place.startswith("table:") for place in places)

@@ -2,15 +2,16 @@
 
 import itertools
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
+from py4j.protocol import Py4JJavaError
 
 from spark_fair.batch.io import files, swap
 from spark_fair.batch.io.addresses import resolve
-from spark_fair.batch.io.hadoop import HadoopLocation
-from spark_fair.batch.io.reports import write_files
-from spark_fair.batch.io.sinks import Sink
+from spark_fair.batch.io.locations import HadoopLocation
+from spark_fair.batch.io.sinks import open_sink
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.errors import InvalidInputError, SparkFairError
 from tests.batch.io.test_tables import read
@@ -23,6 +24,11 @@ OLD, NEW = {"part-a0", "part-a1"}, {"part-b0", "part-b1"}
 @pytest.fixture(scope="module")
 def objects(spark):
     return ObjectStore(spark)
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting_for_the_dead(monkeypatch):
+    monkeypatch.setattr(swap, "_SECONDS_FOR_A_MOVE", 0)
 
 
 def folder_of(spark, path, names):
@@ -38,81 +44,82 @@ def parts(path):
 
 
 @pytest.mark.parametrize("stays_down", [False, True], ids=["fails", "dies"])
-@pytest.mark.parametrize(("publish", "whole"), [(swap.replace, NEW), (swap.add, OLD | NEW)])
+@pytest.mark.parametrize(("replace_all", "whole"), [(True, NEW), (False, OLD | NEW)])
 def test_a_failure_at_any_step_leaves_the_output_of_whole_runs(
-    spark, objects, tmp_path, publish, whole, stays_down
+    spark, objects, tmp_path, replace_all, whole, stays_down
 ):
     out = tmp_path / "out"
     for steps in itertools.count():
-        folder, staged = folder_of(spark, out, OLD), folder_of(spark, tmp_path / "new", NEW)
+        folder = folder_of(spark, out, OLD)
         with objects.mended_afterwards():
             objects.fail_after(steps, stays_down)
             try:
-                publish(folder, staged, "[]")
+                with swap.changing(folder, replace_all=replace_all) as staged:
+                    folder_of(spark, Path(staged.uri.removeprefix("objects:")), NEW)
                 break
             except Exception as error:
                 assert "Slow Down" in str(error)
         assert parts(out) >= OLD or parts(out) >= NEW
-        if stays_down:
-            for journal in swap.journals(folder):
-                swap.settle(journal)
-            assert parts(out) in (OLD, whole)
-        else:
-            assert {path.name for path in out.iterdir()} == {*OLD, "_SUCCESS"}
-    assert steps >= 4 and parts(out) == whole and not swap.journals(folder) and (out / "_SUCCESS").exists()
+        assert parts(out) in (OLD, whole) or not (out / "_SUCCESS").exists()
+        swap.recover(folder)
+        assert parts(out) in (OLD, NEW) and (out / "_SUCCESS").exists() and not swap.is_changing(folder)
+    assert steps >= 8 and parts(out) == whole and (out / "_SUCCESS").exists()
 
 
 def test_a_folder_that_a_dead_run_left_is_refused_as_input_and_mended_by_the_next(
     spark, objects, tmp_path, monkeypatch
 ):
-    out, replace = f"objects:{tmp_path}/out", swap.replace
+    out, switch = f"objects:{tmp_path}/out", swap._switch
 
     def write(mode, first):
-        Sink(spark, resolve(out, None, {}, "--output"), mode, []).write(spark.range(first, first + 2))
+        open_sink(spark, resolve(out, None, {}, "--output"), mode, []).write(spark.range(first, first + 2))
 
-    def replace_and_die(*arguments):
-        objects.fail_after(3, stays_down=True)
-        replace(*arguments)
+    def switch_and_die(*arguments):
+        objects.fail_after(5, stays_down=True)
+        switch(*arguments)
 
     write(None, 0)
-    monkeypatch.setattr(swap, "replace", replace_and_die)
-    with objects.mended_afterwards(), pytest.raises(SparkFairError, match=r"Slow Down.*again"):
-        write(None, 10)
+    with monkeypatch.context() as patch, objects.mended_afterwards():
+        patch.setattr(swap, "_switch", switch_and_die)
+        with pytest.raises(SparkFairError, match=r"Slow Down.*again"):
+            write(None, 10)
     with pytest.raises(InvalidInputError, match="some rows twice"):
         read(spark, out)
     write("append", 20)
     assert sorted(pd.read_parquet(tmp_path / "out").id) == [0, 1, 20, 21]
 
 
-def test_reports_and_the_stores_records_need_no_rename(spark, objects, tmp_path):
+def test_the_stores_records_need_no_rename(spark, objects, tmp_path):
     root = files.locate(spark, f"objects:{tmp_path}")
     with objects.mended_afterwards():
         objects.fail_after(0)
-        for run in ("old", "new"):
-            write_files(root / "audit", dict.fromkeys(["report.json", "report.html"], run))
         store = ModelStore.open_or_create(root / "store")
         versions = [store.promote(add(store), "nightly", "passed").version for _ in range(2)]
         assert not (root / "store" / "store.json").create("another")
     assert [event.version for event in store.history()] == versions
-    assert [path.read_text() for path in (tmp_path / "audit").iterdir()] == ["new", "new"]
 
 
-def test_a_report_that_cannot_be_put_in_place_leaves_the_earlier_one(spark, objects, tmp_path, monkeypatch):
-    folder, write_text = files.locate(spark, f"objects:{tmp_path}"), HadoopLocation.write_text
-    write_files(folder, {"report.json": "old", "report.html": "old"})
+def test_a_writer_whose_record_a_rival_wrote_over_knows_that_it_lost(spark, objects, tmp_path, monkeypatch):
+    write = HadoopLocation._write
 
-    def refusing(file, text):
-        if (file.uri, text) == ((folder / "report.html").uri, "new"):
-            raise OSError("503 Slow Down")
-        write_text(file, text)
+    def overtaken(file, text, overwrite):
+        write(file, text, overwrite=overwrite)
+        write(file, "the rival's", overwrite=True)
 
-    monkeypatch.setattr(HadoopLocation, "write_text", refusing)
-    with pytest.raises(OSError, match="Slow Down"):
-        write_files(folder, {"report.json": "new", "report.html": "new"})
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old", "old"]
+    monkeypatch.setattr(HadoopLocation, "_write", overtaken)
+    assert not files.locate(spark, f"objects:{tmp_path}/event").create("mine")
+
+
+def test_where_a_file_shows_at_once_as_on_azure_a_failed_record_is_not_seen(spark, tmp_path):
+    azure = ObjectStore(spark, "abfs")
+    event = files.locate(spark, f"abfs:{tmp_path}/event")
+    with azure.mended_afterwards(), pytest.raises(Py4JJavaError, match="Slow Down"):
+        azure.fail_after(0)
+        event.create("mine")
+    assert not list(tmp_path.iterdir())
+    assert event.create("mine") and not event.create("another") and event.read_text() == "mine"
 
 
 def test_a_name_joins_a_root_that_has_no_host(spark, objects):
     root = files.locate(spark, "objects:/")
     assert (root / "models").uri == "objects:/models" and (root / "models").parent.uri == root.uri
-    assert root.holds(root / "models") and not (root / "models").holds(root / "models2")

@@ -1,5 +1,3 @@
-import errno
-import os
 import resource
 import signal
 import subprocess
@@ -7,15 +5,18 @@ import sys
 
 import pytest
 
+from spark_fair.batch.io import swap
 from spark_fair.batch.io.files import HadoopLocation, LocalLocation
-from spark_fair.batch.io.reports import write_files
+from spark_fair.batch.io.outputs import write_files
+from spark_fair.batch.runtime import scratch
+from spark_fair.errors import SparkFairError
 from tests.batch.faults import disks_that_fill, killed_at_each_write
 
 NAMES = ("report.json", "report.html", "table.csv")
 WRITER = """
 import itertools, pathlib, sys
 from spark_fair.batch.io.files import LocalLocation
-from spark_fair.batch.io.reports import write_files
+from spark_fair.batch.io.outputs import write_files
 from spark_fair.batch.runtime.storage_errors import storage_errors_explained
 with storage_errors_explained():
     for run in itertools.count(1):
@@ -41,30 +42,53 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize("earlier", ["old", None])
-def test_a_kill_at_any_write_leaves_all_the_files_of_one_run(folder, tmp_path, earlier):
+def test_a_kill_at_any_write_mixes_no_runs_and_the_next_run_clears_it(folder, tmp_path, earlier, monkeypatch):
     if earlier:
         write(folder, earlier)
     with killed_at_each_write(folder, tmp_path / "kills") as states:
         write(folder, "new")
-    assert len(states) > 15 and {frozenset(runs_in(state)) for state in states} == {
-        frozenset([earlier]),
-        frozenset(["new"]),
-    }
-    assert sorted(path.name for path in folder.iterdir()) == sorted([*NAMES, "notes.txt"])
+    assert len(states) > 15 and not any({"old", "new"} <= runs_in(state) for state in states)
+    monkeypatch.setattr(scratch, "_is_running", lambda process: False)
     for state in states:
-        write(state, "next")
-        assert runs_in(state) == {"next"} and not any((state / name).is_symlink() for name in NAMES)
+        swap.recover(LocalLocation(state))
+        assert runs_in(state) in ({earlier}, {"new"}) and not list(state.glob(".*"))
 
 
-def test_without_links_a_kill_never_leaves_two_runs_side_by_side(folder, tmp_path, monkeypatch):
-    def refuse(*_):
-        raise OSError(errno.ENOTSUP, "Operation not supported")
+def test_a_kill_at_any_write_never_mixes_the_parts_of_a_folder_that_is_replaced(
+    folder, tmp_path, monkeypatch
+):
+    def replace(run):
+        with swap.changing(LocalLocation(folder / "rows"), replace_all=True) as staged:
+            for part in range(2):
+                (staged / f"{run}{part}").write_text("")
 
-    monkeypatch.setattr(os, "symlink", refuse)
-    write(folder, "old")
+    replace("old")
     with killed_at_each_write(folder, tmp_path / "kills") as states:
-        write(folder, "new")
-    assert not any({"old", "new"} <= runs_in(state) for state in states) and runs_in(folder) == {"new"}
+        replace("new")
+    monkeypatch.setattr(scratch, "_is_running", lambda process: False)
+    for rows in (LocalLocation(state / "rows") for state in states):
+        assert rows.names() in (["old0", "old1"], ["new0", "new1"], [])
+        swap.recover(rows)
+        assert len(rows.names()) == 2 and rows.parent.names() == ["notes.txt", "rows"]
+
+
+def test_a_living_runs_work_is_left_alone_and_one_taken_for_dead_publishes_nothing(folder, monkeypatch):
+    with swap.changing(LocalLocation(folder)) as staged:
+        (staged / "slow").write_text("")
+        write(folder, "meanwhile")
+    assert (folder / "slow").exists() and runs_in(folder) == {"meanwhile"}
+    with pytest.raises(SparkFairError, match="same time"), swap.changing(LocalLocation(folder)) as staged:
+        monkeypatch.setattr(scratch, "_LONGEST_RUN_SECONDS", -1)
+        write(folder, "a day later")
+        (staged / "half").write_text("")
+    assert not (folder / "half").exists()
+
+
+def test_a_private_report_stays_private(folder):
+    write(folder, "old")
+    (folder / NAMES[0]).chmod(0o600)
+    write(folder, "new")
+    assert [(folder / name).stat().st_mode & 0o77 == 0 for name in NAMES] == [True, False, False]
 
 
 def test_a_disk_that_fills_at_any_write_leaves_one_run_and_nothing_else(folder):
@@ -75,7 +99,7 @@ def test_a_disk_that_fills_at_any_write_leaves_one_run_and_nothing_else(folder):
             with disk:
                 write(folder, "new")
             outcome = "new"
-        except OSError:
+        except (OSError, SparkFairError):
             outcome = "old"
         outcomes.add(outcome)
         assert runs_in(folder) == {outcome} and len(list(folder.iterdir())) == len(NAMES) + 1
@@ -83,8 +107,10 @@ def test_a_disk_that_fills_at_any_write_leaves_one_run_and_nothing_else(folder):
 
 
 def test_reports_are_replaced_on_a_hadoop_file_system(spark, folder):
-    for run in ("old", "new"):
-        write_files(HadoopLocation(spark, f"file:{folder}"), dict.fromkeys(NAMES, run))
+    write(folder, "old")
+    (folder / NAMES[0]).chmod(0o600)
+    write_files(HadoopLocation(spark, f"file:{folder}"), dict.fromkeys(NAMES, "new"))
+    assert (folder / NAMES[0]).stat().st_mode & 0o777 == 0o600
     assert runs_in(folder) == {"new"} and not list(folder.glob(".*.tmp"))
 
 
@@ -97,7 +123,9 @@ def test_a_real_kill_leaves_one_run(folder):
     with writer(folder) as process:
         assert [process.stdout.readline() for _ in range(3)][-1] == "3\n"
         process.kill()
-    assert process.returncode == -signal.SIGKILL and len(runs_in(folder)) == 1 and None not in runs_in(folder)
+    assert process.returncode == -signal.SIGKILL and len(runs_in(folder) - {None}) <= 1
+    swap.recover(LocalLocation(folder))
+    assert len(runs_in(folder) - {None}) == 1 and len(list(folder.iterdir())) == len(NAMES) + 1
 
 
 def test_a_real_limit_on_room_is_explained_and_leaves_the_last_run_that_fitted(folder):

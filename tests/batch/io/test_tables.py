@@ -5,7 +5,7 @@ import pytest
 from spark_fair.batch.dataset.loading import load
 from spark_fair.batch.io.addresses import resolve
 from spark_fair.batch.io.readings import ReadRequest
-from spark_fair.batch.io.sinks import Sink
+from spark_fair.batch.io.sinks import open_sink
 from spark_fair.batch.io.tables import read_input
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.groups import AttributeSettings, InputSettings
@@ -128,7 +128,7 @@ def test_a_source_that_is_not_there_is_named(spark, source, settings, expected):
 
 
 def sink(spark, path, mode=None, inputs=()):
-    return Sink(
+    return open_sink(
         spark, resolve(str(path), None, {}, "--output"), mode, [resolve(str(i), None, {}, "") for i in inputs]
     )
 
@@ -170,7 +170,7 @@ def test_a_destination_that_is_added_to_has_room_only_for_the_columns_it_has(spa
         "table": ("table:earlier_scores", {}),
         "jdbc": ("jdbc:derby:memory:earlier;create=true", {"dbtable": "scores"}),
     }[place]
-    destination = Sink(spark, resolve(text, None, options, "--output"), "append", [])
+    destination = open_sink(spark, resolve(text, None, options, "--output"), "append", [])
     try:
         assert destination.has_room_for("scored_at")
         destination.write(spark.sql("SELECT current_timestamp() AS made_at"))

@@ -22,9 +22,9 @@ def report_of(groups):
 
 def names_of(groups, monkeypatch):
     sent = []
-    monkeypatch.setattr(tracking, "log_run", lambda experiment, uri, run: sent.append(run))
+    monkeypatch.setattr(tracking, "_log_run", lambda *run: sent.append(run[4]))
     tracking.log_monitoring("e", None, report_of({group: n for n, group in enumerate(groups)}), {}, {})
-    return {groups[n]: name for name, n, _ in sent[0].metrics if name.startswith("areaUnderROC")}
+    return {groups[n]: name for name, n, _ in sent[0] if name.startswith("areaUnderROC")}
 
 
 def test_every_group_has_a_metric_of_its_own_whatever_the_order(monkeypatch):

@@ -28,17 +28,22 @@ FORMS = {
     "https://me@corp.com:{}@mlflow.internal/": "",
     "s3a://AKIA:{}@bucket/models": "",
     "wasbs://c@a.blob.core.windows.net/x?sv=1&sig={}": "&",
+    "jdbc:trino://h/db?user=me&extraHeaders={}&SSL=true": "&",
+    "jdbc:db2://h:50000/db:user=me;DBPASS={};": ";",
+    "jdbc:teradata://h/USER=me,LOGDATA={}": ";",
+    "https://{}@mlflow.internal/": "@:/",
 }
 OPTIONS = [
     *("password", "PWD", "sfPassword", "fs.s3a.secret.key", "fs.azure.account.key.a.dfs.core.windows.net"),
     *("accessToken", "pem_private_key", "OAuth2Secret", "credentials", "api-key", "SECRET_KEY"),
+    *("Authorization", "DBPASS", "basic.auth.user.info", "kafka.sasl.jaas.config", "never_heard_of"),
 ]
 
 
 @pytest.fixture(autouse=True)
 def _nothing_remembered(monkeypatch):
     monkeypatch.setattr(secrets, "_secrets", {})
-    monkeypatch.setattr(secrets, "_from_environment", {})
+    monkeypatch.setattr(secrets, "_possible_secrets", {})
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -57,7 +62,7 @@ def test_no_part_of_a_secret_in_a_url_is_recorded_or_repeated(form, middle):
 
 
 @pytest.mark.parametrize("key", OPTIONS)
-def test_an_option_is_known_for_a_secret_by_its_name(key):
+def test_an_option_is_a_secret_unless_known_to_be_harmless(key):
     assert secrets.masked({"output_option": {key: "open sesame"}}) == {"output_option": {key: "***"}}
     secrets.expand_options({key: "open sesame"})
     assert secrets.scrub("open sesame, open%20sesame") == "***, ***"
@@ -67,8 +72,8 @@ def test_what_only_looks_like_a_secret_is_left_alone():
     settings = {
         "where": "secretary=1 AND pwd=0 AND (token=2) AND passport_no=3",
         "derive": {"secret": "clearance > 2", "token_count": "size(words)"},
-        "input": ["jdbc:postgresql://h:5432/db?user=me@corp&design=1&tokenizer=x", "s3a://b/pwd=1/a:b@c"],
-        "input_option": {"SECRETARY": "yes", "tokenizer": "plain", "primaryKey": "id", "bypass": "cache"},
+        "input": ["jdbc:postgresql://h:5432/db?user=me@corp&ssl=true&sslmode=require", "s3a://b/pwd=1/a:b@c"],
+        "input_option": {"dbTable": "loans", "fetchsize": "500", "anySwitch": "True", "other": "${OTHER}"},
         "output": "abfss://loans@bank.dfs.core.windows.net/out",
     }
     assert secrets.masked(settings) == settings
@@ -103,6 +108,7 @@ def test_a_secret_in_the_stores_path_is_in_no_result_or_refusal(job, monkeypatch
 def test_a_path_in_a_result_keeps_all_but_its_secrets(monkeypatch, tmp_path):
     monkeypatch.setenv("TEAM", "lending")
     monkeypatch.setenv("SHARE_TOKEN", "e81b4c")
+    secrets.expand_options({"department": "lending"})
     folder = LocalLocation(tmp_path / secrets.expand("${TEAM}/${SHARE_TOKEN}"))
     assert str(folder) == f"{tmp_path}/lending/${{SHARE_TOKEN}}" and folder.uri.endswith("/lending/e81b4c")
 

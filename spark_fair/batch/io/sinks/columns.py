@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Container
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -13,20 +14,17 @@ from spark_fair.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
 
-_NESTED = (T.ArrayType, T.MapType, T.StructType)
+# Spark's own formats drop the microseconds.
+EXACT_TIMES = {
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
+    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
+}
 _LIMITED_TEXT = re.compile(r"(?:var)?char\((\d+)\)")
 
 
-def flattened(rows: DataFrame, names: list[str] | None = None) -> DataFrame:
-    """Lists and structs as text, for a destination that has neither: in all columns, or in those named."""
-    texts = {
-        field.name: _as_text(field)
-        for field in rows.schema.fields
-        if isinstance(field.dataType, _NESTED) and (names is None or field.name in names)
-    }
-    return (
-        rows.select(*(texts.get(name, column(name)).alias(name) for name in rows.columns)) if texts else rows
-    )
+def flattened(rows: DataFrame, but: Container[str] = ()) -> DataFrame:
+    """Lists and structs as text, for columns that can hold neither."""
+    return rows.select(*(column(f.name) if f.name in but else _as_text(f).alias(f.name) for f in rows.schema))
 
 
 def named_as_in(table: str, columns: list[str], rows: DataFrame) -> DataFrame:
@@ -36,50 +34,45 @@ def named_as_in(table: str, columns: list[str], rows: DataFrame) -> DataFrame:
     if extra := [name for name in names if name not in columns]:
         raise InvalidInputError(
             f"--output {table} has no column {', '.join(map(repr, extra))}, and its definition is never "
-            "changed. Add what is missing to the table, or drop the table so that it is made anew."
+            "changed. Add what is missing to it, or write elsewhere."
         )
     if unfilled := [name for name in columns if name not in names]:
         log.info("The rows have no %s, which --output leaves at its default.", ", ".join(unfilled))
     return rows.toDF(*names)
 
 
-def converted(table: str, types: dict[str, str], rows: DataFrame) -> DataFrame:
+def converted(table: str, types: dict[str, str], rows: DataFrame, *, exactly: bool = False) -> DataFrame:
     """The rows with these SQL types. A value that its column cannot hold is refused before any is written."""
-    values, misfits = {}, {}
-    for field in rows.schema.fields:
+    values, faults = {}, []
+    for field in rows.schema:
         if (wanted := types.get(field.name)) and wanted != field.dataType.simpleString():
-            values[field.name], misfits[field.name] = _conversion(field, wanted)
-    if not values:
-        return rows
-    faults = [
-        F.when(misfit, F.struct(F.lit(name).alias("name"), column(name).cast("string").alias("value")))
-        for name, misfit in misfits.items()
-    ]
-    found = rows.select(F.coalesce(*faults).alias("fault")).where("fault IS NOT NULL").head(1)
-    if found:
-        name, value = found[0].fault
+            values[field.name], is_lost = _conversion(field, wanted, exactly)
+            faults.append(F.when(is_lost, F.array(F.lit(field.name), column(field.name).cast("string"))))
+    if faults and (found := rows.select(F.coalesce(*faults).alias("fault")).dropna().first()):
+        name, value = found.fault
         raise InvalidInputError(
             f"The column '{name}' of --output {table} is {types[name]}, which cannot hold '{value[:100]}'. "
-            "Nothing was written. Mend the value, or change the column's type."
+            "Nothing was written. Mend the value, change the column's type, or write elsewhere."
         )
     return rows.select(*(values.get(name, column(name)).alias(name) for name in rows.columns))
 
 
-def _conversion(field: T.StructField, wanted: str) -> tuple[Column, Column]:
-    """The converted value, and whether it has lost something."""
-    given = column(field.name)
+def _conversion(field: T.StructField, wanted: str, exactly: bool) -> tuple[Column, Column]:
+    """The converted value, and whether it has lost something. A table may round to its own precision."""
+    given, value = column(field.name), f"try_cast({quoted(field.name)} AS {wanted})"
     if limited := _LIMITED_TEXT.fullmatch(wanted):
-        text = given.cast("string")
-        return text, F.length(F.rtrim(text)) > int(limited[1])
-    value = F.expr(f"try_cast({quoted(field.name)} AS {wanted})")
-    is_lost = given.isNotNull() & value.isNull()
-    if isinstance(field.dataType, T.FractionalType) and wanted in ("tinyint", "smallint", "int", "bigint"):
-        is_lost |= value != given
-    return value, is_lost
+        return given.cast("string"), F.length(F.rtrim(given.cast("string"))) > int(limited[1])
+    if exactly or (isinstance(field.dataType, T.FractionalType) and wanted.endswith("int")):
+        return F.expr(value), ~given.eqNullSafe(
+            F.expr(f"try_cast({value} AS {field.dataType.simpleString()})")
+        )
+    return F.expr(value), given.isNotNull() & F.expr(value).isNull()
 
 
 def _as_text(field: T.StructField) -> Column:
-    kind = field.dataType
+    kind, value = field.dataType, column(field.name)
     if isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.StringType):
-        return F.array_join(column(field.name), "; ")
-    return F.to_json(column(field.name))
+        return F.array_join(value, "; ")
+    return (
+        F.to_json(value, EXACT_TIMES) if isinstance(kind, T.ArrayType | T.MapType | T.StructType) else value
+    )

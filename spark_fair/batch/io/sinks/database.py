@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 
 from spark_fair.batch.io.addresses import Address
 from spark_fair.batch.io.sinks.columns import converted, flattened, named_as_in
-from spark_fair.batch.io.sinks.destination import SAME_AS_INPUT, Destination, set_aside
+from spark_fair.batch.io.sinks.sink import SAME_AS_INPUT, Sink
 from spark_fair.batch.runtime.causes import cause, refused_as_input
 from spark_fair.errors import InvalidInputError
 
@@ -20,84 +20,61 @@ _LAST_NAME = re.compile(r'(?:"[^"]*"|`[^`]*`|\[[^]]*]|[^."`\]]+)$')
 _WITHOUT_STAGING = "--output-option truncate=true empties the table first instead, at the risk of its rows."
 
 
-class DatabaseTable(Destination):
-    @property
-    def _name(self) -> str:
-        return str(self.address.option("dbtable"))
-
+class DatabaseTable(Sink):
     def check(self, inputs: Sequence[Address]) -> None:
         if self.address.option("dbtable") is None:
             raise InvalidInputError("--output is a JDBC database, which needs --output-option dbtable=TABLE.")
-        if any(_identity(address) == _identity(self.address) for address in inputs):
+        if _identity(self.address) in map(_identity, inputs):
             raise InvalidInputError(SAME_AS_INPUT)
         with refused_as_input("--output cannot be written as jdbc"):
             self._connect().close()
-        if self.readable_schema() is not None:
-            self.refuse_if_mode_is_error(self._name)
 
-    def fixed_columns(self) -> list[str] | None:
-        return None if (schema := self.readable_schema()) is None else schema.names
-
-    def write(self, rows: DataFrame) -> None:
-        if (schema := self.readable_schema()) is None:
-            rows = flattened(rows)
+    def _write(self, rows: DataFrame) -> None:
+        schema = self._kept_schema()
+        rows = flattened(rows) if schema is None else self._fitted(rows, schema)
+        if self.mode == "append" or schema is None:
+            # Spark commits each partition on its own. Who asks for several takes speed over that safety.
+            rows = rows if self.address.option("numPartitions") else rows.coalesce(1)
+            self._save(rows, self.name, "append" if self.mode == "append" else "error")
+        elif self.address.is_on("truncate"):
+            # Spark's own overwrite would drop the table of a database that it has no dialect for.
+            with closing(self._connect()) as connection:
+                connection.createStatement().execute(self._dialect().getTruncateQuery(self.name))
+            self._save(rows, self.name)
         else:
-            plain = [field.name for field in schema.fields if not isinstance(field.dataType, T.ArrayType)]
-            rows = flattened(named_as_in(self._name, schema.names, rows), plain)
-        with set_aside(rows) as held, refused_as_input(f"--output {self._name} cannot be written as jdbc"):
-            held = held if schema is None else self._fitted(held, schema)
-            if self.mode == "append":
-                self._save(self._in_one_transaction(held), self._name, "append")
-            elif schema is None:
-                self._save(self._in_one_transaction(held), self._name, "error")
-            elif (self.address.option("truncate") or "").lower() == "true":
-                self._truncate()
-                self._save(held, self._name, "append")
-            else:
-                self._replace_rows(held)
+            self._replace_rows(rows)
 
     def _fitted(self, rows: DataFrame, schema: T.StructType) -> DataFrame:
         """A database turns one kind of number into another, but may not take text for a number or a date."""
-        texts = {field.name for field in rows.schema.fields if isinstance(field.dataType, T.StringType)}
-        types = {
-            field.name: field.dataType.simpleString()
-            for field in schema.fields
-            if field.name in texts or isinstance(field.dataType, T.IntegralType)
-        }
-        return converted(self._name, types, rows)
-
-    def _in_one_transaction(self, rows: DataFrame) -> DataFrame:
-        """Spark commits each partition on its own. Who asks for several takes speed over that safety."""
-        return rows if self.address.option("numPartitions") else rows.coalesce(1)
-
-    def _truncate(self) -> None:
-        """Spark's own overwrite would drop the table of a database that it has no dialect for."""
-        with closing(self._connect()) as connection, closing(connection.createStatement()) as statement:
-            statement.execute(self._dialect().getTruncateQuery(self._name))
+        lists = [field.name for field in schema if isinstance(field.dataType, T.ArrayType)]
+        rows = flattened(named_as_in(self.name, schema.names, rows), but=lists)
+        texts = {name for name, kind in rows.dtypes if kind == "string"}
+        strict = [f for f in schema if f.name in texts or isinstance(f.dataType, T.IntegralType)]
+        return converted(self.name, {field.name: field.dataType.simpleString() for field in strict}, rows)
 
     def _replace_rows(self, rows: DataFrame) -> None:
         """Spark cannot delete and insert in one transaction, so the rows wait in a table of their own."""
-        staging = _LAST_NAME.sub(f"spark_fair_{uuid.uuid4().hex[:12]}", self._name.strip())
+        staging = _LAST_NAME.sub(f"spark_fair_{uuid.uuid4().hex[:12]}", self.name.strip())
         columns = ", ".join(map(self._dialect().quoteIdentifier, rows.columns))
         try:
             with suppress(Py4JJavaError):  # where this is not understood, Spark makes it with its own types
-                self._execute(f"CREATE TABLE {staging} AS SELECT {columns} FROM {self._name} WHERE 1 = 0")
+                self._execute(f"CREATE TABLE {staging} AS SELECT {columns} FROM {self.name} WHERE 1 = 0")
             try:
-                self._save(rows, staging, "append")
+                self._save(rows, staging)
             except Py4JJavaError as error:
                 raise InvalidInputError(
-                    f"--output {self._name} is as it was, since the new rows could not be written to a table "
+                    f"--output {self.name} is as it was, since the new rows could not be written to a table "
                     f"beside it: {cause(error)} If this user may not make tables, {_WITHOUT_STAGING}"
                 ) from None
             self._execute(
-                f"DELETE FROM {self._name} WHERE 1 = 1",
-                f"INSERT INTO {self._name} ({columns}) SELECT {columns} FROM {staging}",
+                f"DELETE FROM {self.name} WHERE 1 = 1",
+                f"INSERT INTO {self.name} ({columns}) SELECT {columns} FROM {staging}",
             )
         finally:
             with suppress(Py4JJavaError):  # it may never have been made
                 self._execute(f"DROP TABLE {staging}")
 
-    def _save(self, rows: DataFrame, table: str, mode: str) -> None:
+    def _save(self, rows: DataFrame, table: str, mode: str = "append") -> None:
         rows.write.format("jdbc").options(**self.address.options).option("dbtable", table).mode(mode).save()
 
     def _execute(self, *statements: str) -> None:
@@ -107,9 +84,8 @@ class DatabaseTable(Destination):
                 raise InvalidInputError(f"The database of --output has no transactions. {_WITHOUT_STAGING}")
             connection.setAutoCommit(False)
             try:
-                with closing(connection.createStatement()) as statement:
-                    for sql in statements:
-                        statement.execute(sql)
+                for sql in statements:
+                    connection.createStatement().execute(sql)
                 connection.commit()
             except BaseException:
                 with suppress(Py4JJavaError):
