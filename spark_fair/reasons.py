@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 from pyspark.ml import PipelineModel
 from pyspark.ml.feature import (
     ElementwiseProduct,
@@ -19,10 +18,14 @@ from pyspark.ml.feature import (
 )
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.card.reasons import with_reasons
+from spark_fair.card.binning import Intervals
+from spark_fair.card.linear import LinearTerms
+from spark_fair.card.reasons import cited_sql, rank_sql, shortfall_sql, with_reasons, worst_sql
+from spark_fair.card.shortfalls import possible_reasons
+from spark_fair.engine import sql
 from spark_fair.engine.columns import column, column_type, number_column
 from spark_fair.errors import InvalidInputError
 from spark_fair.feature import KernelFeaturesModel
@@ -36,8 +39,10 @@ _SLOT_BY_SLOT = (
     StandardScalerModel,
     VectorIndexerModel,
 )
-_FACTORS = "array<struct<name:string,slots:array<int>,weights:array<double>,average:double>>"
-NEGLIGIBLE_EFFECT = 1e-12
+_FACTORS = (
+    "array<struct<name:string,slots:array<int>,weights:array<double>,average:double,base:long,least:long>>"
+)
+_VALUES = "_spark_fair_values"
 
 
 def add_reasons(
@@ -50,8 +55,8 @@ def add_reasons(
 ) -> DataFrame:
     """Add the input columns that count most against each unfavorable decision, worst first.
 
-    Only inputs on which the row falls short of the average are listed, so there may be fewer than `top`. The
-    column is null where the decision is favorable or missing.
+    Only principal reasons are listed, so there may be fewer than `top`, but there is at least one. The column
+    is null where the decision is favorable or missing.
 
     A scorecard's input counts by its points, and is given as "words: the applicant's value". A linear model's
     counts by coefficient × (value − training mean), summed over its slots, and is given by its name.
@@ -86,57 +91,50 @@ def add_reasons(
             f"Column '{features}' must hold ML vectors. Pass the output of model.transform."
         )
 
-    favorable = float(fair.getFavorableLabel())
-    weights = np.asarray(fair.coefficients.toArray()) * (1 if favorable == 1 else -1)
+    size = len(fair.featureMeans)
     names = list(_slot_inputs(fair, stages, df) if inputs is None else inputs)
-    if len(names) != len(weights):
+    if len(names) != size:
         raise InvalidInputError(
-            f"The model has {len(weights)} features, but inputs names {len(names)}. "
+            f"The model has {size} features, but inputs names {len(names)}. "
             "Pass inputs with the input column of each slot."
         )
-    factors = _factors(names, weights, np.asarray(fair.featureMeans))
-    wrong_size = F.raise_error(
-        f"Column '{features}' must hold vectors of size {len(weights)}, as in training."
-    )
-    # Spark has no `let`. Mapping over an array of one element converts the vector once, not once a slot.
-    reasons = F.transform(
-        F.array(vector_to_array(column(features))),
-        lambda values: F.when(F.size(values) == len(weights), _worst(factors, values, int(top))).otherwise(
-            wrong_size
-        ),
-    )[0]
-    return df.withColumn(
-        output_col, F.when((prediction == 1 - favorable) & column(features).isNotNull(), reasons)
+    wrong_size = F.raise_error(f"Column '{features}' must hold vectors of size {size}, as in training.")
+    is_denied = (prediction == 1 - fair.getFavorableLabel()) & column(features).isNotNull()
+    reasons = F.when(F.size(_VALUES) == size, F.expr(_linear_reasons(fair, names, int(top))))
+    return (
+        df.withColumn(_VALUES, F.when(is_denied, vector_to_array(column(features))))
+        .withColumn(output_col, F.when(F.col(_VALUES).isNotNull(), reasons.otherwise(wrong_size)))
+        .drop(_VALUES)
     )
 
 
-def _factors(names: Sequence[str], weights: np.ndarray, means: np.ndarray) -> Column:
-    """Each input's slots, weights and average contribution, as one literal however wide the model."""
+def _linear_reasons(fair: Any, names: Sequence[str], top: int) -> str:
+    """SQL that reads the model from one literal, however wide it is."""
+    terms = LinearTerms(fair)
     slots: dict[str, list[int]] = {}
-    for slot in np.flatnonzero(weights).tolist():
-        slots.setdefault(str(names[slot]), []).append(slot)
-    factors = [
+    for slot, name in enumerate(names):
+        slots.setdefault(str(name), []).append(slot)
+    # The vector holds the inputs, so no bins are needed.
+    card = terms.card([terms.effect(Intervals(name, ()), own, []) for name, own in slots.items()])
+    listed = [
         {
-            "name": name,
+            "name": reason.words,
             "slots": own,
-            "weights": weights[own].tolist(),
-            "average": float(weights[own] @ means[own]),
+            "weights": terms.weights[own].tolist(),
+            "average": terms.average(own),
+            "base": reason.baseline,
+            "least": reason.least,
         }
-        for name, own in slots.items()
+        for reason, own in zip(possible_reasons(card), slots.values(), strict=True)
     ]
-    return F.from_json(F.lit(json.dumps(factors)), _FACTORS)
-
-
-def _worst(factors: Column, values: Column, top: int) -> Column:
-    def effect(factor: Column) -> Column:
-        terms = F.zip_with(
-            factor["slots"], factor["weights"], lambda slot, weight: F.get(values, slot) * weight
-        )
-        total = F.aggregate(terms, -factor["average"], lambda so_far, term: so_far + term)
-        return F.struct(total.alias("effect"), factor["name"].alias("name"))
-
-    shortfalls = F.filter(F.transform(factors, effect), lambda factor: factor["effect"] < -NEGLIGIBLE_EFFECT)
-    return F.slice(F.sort_array(shortfalls), 1, top)["name"]
+    factors = f"from_json({sql.text(json.dumps(listed))}, '{_FACTORS}')"
+    parts = f"zip_with(f.slots, f.weights, (slot, weight) -> get({_VALUES}, slot) * weight)"
+    lost = shortfall_sql("f.base", f"aggregate({parts}, -f.average, (total, part) -> total + part)")
+    # Spark has no `let`. Mapping over an array of one element works that element out once.
+    rank = f"transform(array({lost}), lost -> {rank_sql('lost', 'f.least', 'place', len(slots))})[0]"
+    worst = worst_sql(f"transform({factors}, (f, place) -> {rank})", min(top, len(slots)))
+    cited = f"transform(array({worst}), worst -> {cited_sql('worst', len(slots))})[0]"
+    return f"transform({cited}, place -> {factors}[place].name)"
 
 
 def _stages(model: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.feature import (
@@ -21,12 +22,18 @@ from spark_fair.reasons import add_reasons
 from tests.audit.tables import frame, from_pandas, random_people
 
 
-def linear_model(coefficients, means, names=None, favorable=1):
+def linear_model(coefficients, means, names=None, favorable=1, intercept=None):
     """What `add_reasons` reads from a model, with chosen numbers."""
     return SimpleNamespace(
         coefficients=Vectors.dense(coefficients),
         featureMeans=np.array(means, dtype=float),
         featureNames=names,
+        intercept=-np.dot(coefficients, means) if intercept is None else intercept,
+        summary=SimpleNamespace(
+            numRows=10_000, coefficientTable=pd.DataFrame({"deviation": [1.0] * len(means)})
+        ),
+        hasParam=lambda name: False,
+        getThreshold=lambda: 0.0,
         getFeaturesCol=lambda: "features",
         getPredictionCol=lambda: "prediction",
         getFavorableLabel=lambda: favorable,
@@ -50,9 +57,14 @@ NURSE = [9, 0, 0, 1]
 
 
 def test_reasons_are_the_worst_shortfalls_with_one_hot_columns_summed(spark):
-    df = decided(spark, [(CLERK, 0), (NURSE, 0), ([11, 0, 0, 1], 0), (CLERK, 1), (None, None)])
-    assert reasons(MODEL, df) == [["job", "debt", "income"], ["income"], [], None, None]
+    df = decided(spark, [(CLERK, 0), (NURSE, 0), ([9.9, 2, 0, 1], 0), (CLERK, 1), (None, None)])
+    assert reasons(MODEL, df) == [["job", "debt", "income"], ["income"], ["debt"], None, None]
     assert reasons(MODEL, df, top=1, inputs=["a", "b", "c", "d"])[0] == ["b"]
+
+
+def test_a_denial_that_is_above_average_on_everything_has_a_reason(spark):
+    strict = linear_model([1, 1], [0, 0], ["a", "b"], intercept=-4)
+    assert reasons(strict, decided(spark, [([3, 0.5], 0), ([1.99, 1.999], 0)])) == [["b"], ["a"]]
 
 
 def test_reasons_follow_the_favorable_label(spark):
@@ -126,11 +138,11 @@ def test_input_columns_are_traced_through_a_fitted_pipeline(spark):
     features = np.array([row.features.toArray() for row in rows])
     terms = model.stages[-1].coefficients.toArray() * (features - features.mean(axis=0))
     effects = np.add.reduceat(terms, [0, 2, 3], axis=1)
-    expected = [
-        None
-        if row.prediction
-        else [["job", "score", "debt"][i] for i in np.argsort(effect)[:2] if effect[i] < 0]
-        for row, effect in zip(rows, effects, strict=True)
-    ]
-    assert [row.reasons for row in rows] == expected
-    assert {name for listed in expected for name in listed or []} == {"job", "score", "debt"}
+    assert all(row.reasons is None for row in rows if row.prediction)
+    # The label owes nothing to the job or the debt, so either needs half a doubling of the odds to count.
+    least = np.log(2) * np.array([0.5, 0.05, 0.5])
+    for row, lost in zip(rows, -effects, strict=True):
+        order = np.argsort(-lost)
+        principal = [i for i in order if lost[i] >= max(least[i], lost.max() / 10)][:2] or order[:1]
+        assert row.prediction or row.reasons == [["job", "score", "debt"][i] for i in principal]
+    assert {"score", "debt"} <= {name for row in rows for name in row.reasons or []}

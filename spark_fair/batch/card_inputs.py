@@ -1,17 +1,18 @@
-"""From a table's columns to a scorecard's inputs, read as the linear models' features are.
+"""From a table's columns to an additive model's inputs.
 
 This module's name and its class's name are file format.
 """
 
 from dataclasses import replace
+from typing import Any, Self
 
 from pyspark.sql import DataFrame
 
 from spark_fair.batch.dataset.feature_columns import Category, Feature, Number
-from spark_fair.batch.dataset.feature_sql import FeatureReader, by_code, is_unreadable
+from spark_fair.batch.dataset.feature_sql import FeatureReader, is_unreadable
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.card.binning import OTHER, Levels
-from spark_fair.card.definition import Card, Characteristic
+from spark_fair.card.definition import Additive, Characteristic
 from spark_fair.engine import sql
 from spark_fair.engine.columns import quoted
 
@@ -19,41 +20,22 @@ from spark_fair.engine.columns import quoted
 class ColumnPreparationModel(FeaturePreparationModel):
     """Rewrites each feature in place: numbers as doubles, and levels in one spelling or as "(other)"."""
 
-    def as_typed(self, df: DataFrame) -> list[str]:
-        """SQL for the inputs of a card `with_spellings`, whose reasons quote the applicant's own words."""
-        reader = FeatureReader(df)
-        values = (
-            _number_or_code(reader, feature)
-            if isinstance(feature, Number)
-            else quoted(reader.located(feature.name))
-            for feature in self.features
-        )
-        return [
-            f"{value} AS {quoted(feature.name)}" for value, feature in zip(values, self.features, strict=True)
-        ]
-
-    def is_readable(self, df: DataFrame) -> str:
-        """SQL that is false if a row has text or an infinity where a number should be."""
-        reader = FeatureReader(df)
-        numbers = [reader.number(feature.name) for feature in self.features if isinstance(feature, Number)]
-        return f"{sql.total([f'int({is_unreadable(number)})' for number in numbers])} = 0"
-
-    def with_spellings(self, card: Card) -> Card:
-        """A card that was fitted on this stage's output, made to match every spelling of its levels."""
+    def completed(self, model: Any) -> tuple[Self, Any]:
+        """The card is made to match every spelling of its levels, so that it can do without this stage."""
         categories = {feature.name: feature for feature in self.features if isinstance(feature, Category)}
 
         def respelled(part: Characteristic) -> Characteristic:
             if not isinstance(part.binning, Levels):
                 return part
-            category, bins, other = categories[part.column], part.binning.bin_of_text, part.binning.other
-            spellings = {
-                spelling: bins.get(category.levels[slot], other)
-                for spelling, slot in category.slot_of_spelling.items()
-                if slot < len(category.levels)
-            }
-            return replace(part, binning=replace(part.binning, spellings=spellings))
+            own, bins, other = categories[part.column].binning, part.binning.bin_of_text, part.binning.other
+            spellings = {text: bins.get(own.levels[slot], other) for text, slot in own.spellings.items()}
+            return replace(part, binning=replace(part.binning, spellings=spellings, is_exact=own.is_exact))
 
-        return replace(card, characteristics=tuple(map(respelled, card.characteristics)))
+        parts = tuple(map(respelled, model.card.characteristics))
+        return self, model._with_card(replace(model.card, characteristics=parts))
+
+    def additive(self, model: Any) -> Additive:
+        return model.card
 
     def for_fit(self, df: DataFrame) -> DataFrame:
         return self.transform(df)
@@ -67,20 +49,26 @@ class ColumnPreparationModel(FeaturePreparationModel):
         return dataset.selectExpr(*columns.values())
 
 
-def _number_or_code(reader: FeatureReader, feature: Number) -> str:
-    """A code that is kept apart has a bin of its own."""
+def card_input(reader: FeatureReader, feature: Feature) -> str:
+    """A level is left as it was written, for a reason to quote. A code that is kept apart has its own bin."""
+    if isinstance(feature, Category):
+        return quoted(reader.located(feature.name))
     number, code = reader.number(feature.name), reader.missing_code(feature.name)
     if not (feature.codes and code):
         return number
     return f"if({code} IN ({sql.doubles(feature.codes)}), {code}, {number})"
 
 
+def is_readable(reader: FeatureReader, features: list[Feature]) -> str:
+    """False if a row has text or an infinity where a number should be."""
+    numbers = [reader.number(feature.name) for feature in features if isinstance(feature, Number)]
+    return f"{sql.total([f'int({is_unreadable(number)})' for number in numbers])} = 0"
+
+
 def _rewritten(reader: FeatureReader, feature: Feature) -> str:
     if isinstance(feature, Category):
-        names = [*map(sql.text, [*feature.levels, OTHER]), "NULL"]
-        pooled = replace(feature, has_other=True, missing_share=1.0)
-        return by_code(pooled, reader.level_code(feature), names, no_slot="NULL")
-    value = _number_or_code(reader, feature)
+        return f"array({sql.texts([*feature.levels, OTHER])}, NULL)[{reader.value(feature)}]"
+    value = card_input(reader, feature)
     problem = (
         f"spark_fair cannot score column '{feature.name}': a row has text or an infinity there. Mend the row."
     )

@@ -17,11 +17,21 @@ IDLE_ENDING = "^(-?[0-9]+)[.]0+$|(.)[.]$"
 
 "Plan 2.0" is not "Plan 2".
 """
+SIGMAS = ("\N{GREEK SMALL LETTER FINAL SIGMA}", "\N{GREEK SMALL LETTER SIGMA}")
 
 
-def folded_text(text: str) -> str:
-    """Without its case, outer spaces and idle ending, as `lookup.folded_sql` leaves it."""
-    return re.sub(IDLE_ENDING, r"\1\2", text.strip(" ").lower())
+def folded_text(text: str, is_exact: bool = False) -> str:
+    """The one definition of a level: texts that fold alike. Every engine repeats these steps.
+
+    Outer spaces never count. Unless `is_exact`, nor do the case and an idle ending.
+    """
+    text = text.strip(" ")
+    return text if is_exact else re.sub(IDLE_ENDING, r"\1\2", lower_text(text))
+
+
+def lower_text(text: str) -> str:
+    """Each letter on its own, since only some engines know that a Greek word ends in another sigma."""
+    return text.lower().replace(*SIGMAS)
 
 
 def number_text(value: float) -> str:
@@ -38,8 +48,8 @@ def stored_forms(code: float) -> list[float]:
 class Intervals:
     """A number's bins, in order: the intervals from low to high, each special value, then missing.
 
-    An interval holds its lower edge. Values are compared as doubles; null and NaN are missing, and the
-    infinities belong to the outer intervals.
+    An interval holds its lower edge, whether that is stored in 64 bits or in 32. Values are compared as
+    doubles; null and NaN are missing, and the infinities belong to the outer intervals.
     """
 
     column: str
@@ -64,6 +74,16 @@ class Intervals:
         return self.intervals + len(self.specials)
 
     @property
+    def narrow_edges(self) -> dict[int, float]:
+        """By its position, each edge that 32 bits hold as a lower number: 0.9 as 0.89999998."""
+        lowest = [stored_forms(edge)[0] for edge in self.edges]
+        return {
+            index: narrow
+            for index, (edge, narrow) in enumerate(zip(self.edges, lowest, strict=True))
+            if narrow < edge and float(str(np.float32(narrow))) == edge
+        }
+
+    @property
     def labels(self) -> list[str]:
         edges = [number_text(edge) for edge in self.edges]
         between = [f"{low} to under {high}" for low, high in pairwise(edges)]
@@ -84,7 +104,9 @@ class Levels:
     stored_as: Literal["text", "number", "boolean"] = "text"
     """The column's type in training, which SQL and PMML expect again."""
     spellings: dict[str, int] = field(default_factory=dict)
-    """If given, values are matched loosely: this maps each `folded` spelling to a position in `levels`."""
+    """If given, values are matched loosely: this maps each `folded_text` to a position in `levels`."""
+    is_exact: bool = False
+    """How `spellings` are folded."""
 
     def __post_init__(self) -> None:
         if len(set(self.levels)) < len(self.levels):
@@ -104,6 +126,9 @@ class Levels:
 
     @property
     def bin_of_text(self) -> dict[str, int]:
+        if self.spellings and not self.is_exact:
+            # Release 1.1.0 kept a final sigma.
+            return {text.replace(*SIGMAS): index for text, index in self.spellings.items()}
         return self.spellings or {level: index for index, level in enumerate(self.levels)}
 
 

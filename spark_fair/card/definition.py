@@ -1,7 +1,7 @@
-"""The fitted scorecard. The fields of these classes are file format.
+"""The additive form of every fitted model: a base, and a term for each column. A `Card` is file format.
 
-Points are whole hundredths, and every engine adds them as integers, so no order of addition can move an
-applicant across the cut-off or swap two reasons.
+A card's points are whole hundredths, or ticks, and every engine adds them as integers, so no order of
+addition can move an applicant across the cut-off or swap two reasons.
 """
 
 import math
@@ -90,6 +90,20 @@ class Characteristic:
         return self.binning.column
 
     @property
+    def ticks(self) -> tuple[float, ...]:
+        return tuple(map(ticks, self.points))
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation of its ticks over the training rows."""
+        return math.sqrt(np.square(self.ticks) @ np.array(self.counts) / max(sum(self.counts), 1))
+
+    @property
+    def freedom(self) -> int:
+        """How many of its figures the fit could choose."""
+        return int(np.count_nonzero(self.counts)) - 1
+
+    @property
     def ordered_points(self) -> tuple[float, ...]:
         """Of the bins that a direction orders: a number's intervals."""
         return self.points[: self.binning.intervals] if isinstance(self.binning, Intervals) else ()
@@ -121,7 +135,28 @@ class Champion:
         return on_grid(np.clip(self.slope * (x - self.center), -MAX_POINTS, MAX_POINTS))
 
 
-Term = Characteristic | Champion
+@dataclass(frozen=True)
+class Effect:
+    """One column of a linear model, in ticks that are not rounded and that average 0 in training.
+
+    A number has one interval, in which it adds `slope` × (x − `center`) too. The rest is as in a
+    `Characteristic`.
+    """
+
+    binning: Binning
+    ticks: tuple[float, ...]
+    spread: float
+    freedom: int
+    slope: float = 0.0
+    center: float = 0.0
+    reason: str | None = None
+
+    @property
+    def column(self) -> str:
+        return self.binning.column
+
+
+Term = Characteristic | Champion | Effect
 
 
 @dataclass(frozen=True)
@@ -147,6 +182,18 @@ class Card:
         """All that adds points, in the order that breaks ties between reasons."""
         return [*self.characteristics, *([self.champion] if self.champion else [])]
 
+    @property
+    def base_ticks(self) -> float:
+        return ticks(self.base_points)
+
+    @property
+    def cutoff_ticks(self) -> float:
+        return ticks(self.cutoff_points)
+
+    @property
+    def rows(self) -> int:
+        return max((sum(part.counts) for part in self.characteristics), default=0)
+
     def to_json(self) -> dict[str, Any]:
         """What `json.dumps` takes."""
         return asdict(self)
@@ -159,6 +206,21 @@ class Card:
             "champion": saved["champion"] and Champion(**saved["champion"]),
         }
         return cls(**saved | parts)
+
+
+@dataclass(frozen=True)
+class LinearCard:
+    """A linear model read as a card, with its margin for the log-odds. `rows` were trained on."""
+
+    terms: list[Effect]
+    base_ticks: float
+    cutoff_ticks: float
+    rows: int
+    favorable_label: int = 1
+    scale: Scale = Scale()
+
+
+Additive = Card | LinearCard
 
 
 def _characteristic(saved: dict[str, Any]) -> Characteristic:

@@ -7,7 +7,15 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_fair.card.binning import IDLE_ENDING, Binning, Intervals, Levels, folded_text, stored_forms
+from spark_fair.card.binning import (
+    IDLE_ENDING,
+    SIGMAS,
+    Binning,
+    Intervals,
+    Levels,
+    folded_text,
+    stored_forms,
+)
 from spark_fair.card.definition import SUREST_PROBABILITY
 from spark_fair.engine import sql
 from spark_fair.engine.columns import column_type, group_sql, number_column, quoted
@@ -17,20 +25,24 @@ _SETTING = "The scorecard"
 _PADDING = r"([.][0-9]*[1-9])0+$"
 
 
-def bin_index(df: DataFrame, binning: Binning) -> Column:
+def bin_sql(df: DataFrame, binning: Binning) -> str:
     """The position of each row's bin in `binning.labels`. Never null."""
     if isinstance(binning, Intervals):
-        number_value(df, binning.column)  # refuses text
-        return F.expr(sql.apart(_interval_index(binning)))
+        number_sql(df, binning.column)  # refuses text
+        return sql.apart(_interval_index(binning))
     _check_stored_alike(df, binning)
-    return F.expr(sql.apart(_level_index(df, binning)))
+    return level_code(df, binning, str(binning.missing), str(binning.other))
 
 
 def number_value(df: DataFrame, name: str) -> Column:
     """Doubles, and null where missing."""
-    if isinstance(column_type(df, name, _SETTING), T.NullType):
-        return F.lit(None).cast("double")
-    return F.nanvl(number_column(df, name, _SETTING), F.lit(None))
+    return F.expr(number_sql(df, name))
+
+
+def number_sql(df: DataFrame, name: str) -> str:
+    if not isinstance(column_type(df, name, _SETTING), T.NumericType | T.NullType):
+        number_column(df, name, _SETTING)  # refuses all but booleans
+    return f"nanvl(double({quoted(name)}), NULL)"
 
 
 def level_value(df: DataFrame, name: str) -> Column:
@@ -55,18 +67,19 @@ def stored_as(df: DataFrame, name: str) -> Literal["text", "number", "boolean"]:
     )
 
 
-def folded_sql(text: str) -> str:
-    """Text without its case, outer spaces and idle ending."""
-    return f"regexp_replace(lower(trim({text})), '{IDLE_ENDING}', '$1$2')"
+def folded_sql(text: str, is_exact: bool) -> str:
+    """As `folded_text`."""
+    lower = f"replace(lower(trim({text})), {sql.texts(SIGMAS)})"
+    return f"trim({text})" if is_exact else f"regexp_replace({lower}, '{IDLE_ENDING}', '$1$2')"
 
 
-def champion_value(df: DataFrame, name: str, kind: str) -> Column:
+def champion_sql(df: DataFrame, name: str, kind: str) -> str:
     """The x of `Champion`, and null where the score cannot be used."""
-    score = number_value(df, name)
+    score = number_sql(df, name)
     if kind != "probability":
-        return F.when(F.abs(score) < float("inf"), score)
-    held = F.least(F.greatest(score, F.lit(SUREST_PROBABILITY)), F.lit(1 - SUREST_PROBABILITY))
-    return F.when(score.between(0, 1), F.log(held / (1 - held)))
+        return f"if(abs({score}) < double('inf'), {score}, NULL)"
+    held = sql.held_between(score, SUREST_PROBABILITY, 1 - SUREST_PROBABILITY)
+    return f"if({score} BETWEEN 0 AND 1, ln({held} / (1 - {held})), NULL)"
 
 
 def _interval_index(binning: Intervals) -> str:
@@ -77,7 +90,7 @@ def _interval_index(binning: Intervals) -> str:
     )
     return (
         f"CASE WHEN {x} IS NULL OR isnan({x}) THEN {binning.missing} {' '.join(specials)} "
-        f"ELSE {sql.rank(x, binning.edges)} END"
+        f"ELSE {sql.rank(x, binning.edges, binning.narrow_edges)} END"
     )
 
 
@@ -85,23 +98,28 @@ def _check_stored_alike(df: DataFrame, binning: Levels) -> None:
     """Or true given as 1, and "007" as 7, would pass for unseen levels."""
     name = binning.column
     kind = column_type(df, name, _SETTING)
-    is_exact = binning.levels and not binning.spellings
-    if is_exact and not isinstance(kind, T.NullType) and stored_as(df, name) != binning.stored_as:
+    is_literal = binning.levels and not binning.spellings
+    if is_literal and not isinstance(kind, T.NullType) and stored_as(df, name) != binning.stored_as:
         raise InvalidInputError(
             f"The scorecard was fitted on '{name}' as a {binning.stored_as} column, but here it is "
             f"{kind.simpleString()}, so its levels may not match. Cast it to the type that it had."
         )
 
 
-def _level_index(df: DataFrame, binning: Levels) -> str:
-    text, bin_of_text = level_sql(df, binning.column), binning.bin_of_text
+def level_code(df: DataFrame, binning: Levels, missing: str, otherwise: str) -> str:
+    """The position of each row's level, or else one of these two."""
+    name, bin_of_text = binning.column, binning.bin_of_text
+    text = level_sql(df, name)
     if binning.stored_as == "number":
         # A decimal's 1.50 is a double's 1.5.
         bin_of_text = {re.sub(_PADDING, r"\1", level): index for level, index in bin_of_text.items()}
         text = f"regexp_replace({text}, '{_PADDING}', '$1')"
-    lookups = [sql.lookup(bin_of_text, text)]
+    key = folded_sql(text, binning.is_exact) if binning.spellings else text
+    code = f"if({text} IS NULL, {missing}, coalesce({sql.lookup(bin_of_text, key)}, {otherwise}))"
     if binning.spellings:
         # Nearly every row spells its level as most did in training, and needs no regular expression.
-        usual = {level: bin_of_text.get(folded_text(level), binning.other) for level in binning.levels}
-        lookups = [sql.lookup(usual, text), sql.lookup(bin_of_text, folded_sql(text))]
-    return f"if({text} IS NULL, {binning.missing}, coalesce({', '.join(lookups)}, {binning.other}))"
+        folded = {level: folded_text(level, binning.is_exact) for level in binning.levels}
+        usual = {level: bin_of_text[own] for level, own in folded.items() if own in bin_of_text}
+        as_it_is = quoted(name) if isinstance(column_type(df, name, _SETTING), T.StringType) else text
+        code = f"coalesce({sql.lookup(usual, as_it_is)}, {code})"
+    return sql.apart(code)

@@ -1,4 +1,4 @@
-"""A card as a PMML 4.4 Scorecard."""
+"""An additive model as a PMML 4.4 Scorecard."""
 
 import re
 from xml.etree import ElementTree
@@ -8,14 +8,21 @@ from sqlglot import exp
 
 from spark_fair import __version__
 from spark_fair.card.binning import number_text
-from spark_fair.card.definition import TICKS_PER_POINT, Card, Champion, Term
-from spark_fair.card.pmml_expressions import defined_functions, element, expression, predicate, type_of
+from spark_fair.card.definition import TICKS_PER_POINT, Additive, Card
+from spark_fair.card.pmml_expressions import (
+    defined_functions,
+    element,
+    expression,
+    literal,
+    predicate,
+    type_of,
+)
 from spark_fair.card.portable import nodes
 from spark_fair.card.portable.derived import Kind
 from spark_fair.card.portable.inputs import Preparation, WorkingColumn
 from spark_fair.card.portable.nodes import Node
-from spark_fair.card.portable.terms import Terms
-from spark_fair.card.shortfalls import check_reason_count, possible_reasons
+from spark_fair.card.portable.terms import Rule, Terms
+from spark_fair.card.shortfalls import possible_reasons
 from spark_fair.errors import InvalidInputError
 
 _TARGET = "fair_score"
@@ -24,7 +31,7 @@ _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def to_pmml(
-    card: Card,
+    card: Additive,
     *,
     reasons: int = 4,
     prefix: str = "",
@@ -32,7 +39,6 @@ def to_pmml(
     version: str = "",
 ) -> str:
     """Its outputs are those of `to_sql`, and `reason_code_1` to `reason_code_N`: the reasons' words alone."""
-    check_reason_count(reasons)
     terms = Terms(card, preparation)
     outputs = _outputs(card, terms, reasons, prefix)
     terms.check_free([_TARGET, *(output.attrib["name"] for output in outputs)])
@@ -49,7 +55,7 @@ def to_pmml(
         element("LocalTransformations", *_derived_fields(terms.inputs.steps, [*outputs, *characteristics])),
         element("Characteristics", *characteristics),
         functionName="regression",
-        initialScore=number_text(card.base_points),
+        initialScore=_points(card.base_ticks),
         useReasonCodes="true",
         reasonCodeAlgorithm="pointsBelow",
         baselineMethod="mean",
@@ -63,7 +69,7 @@ def to_pmml(
         element(
             "Header",
             element("Application", name="spark_fair", version=__version__),
-            description=f"Favorable at {number_text(card.cutoff_points)} points or more",
+            description=f"Favorable at {_points(card.cutoff_ticks)} points or more",
             **{"modelVersion": version} if version else {},
         ),
         element("DataDictionary", *fields),
@@ -75,73 +81,56 @@ def to_pmml(
     return _written(document)
 
 
-def _characteristics(card: Card, terms: Terms) -> list[Element]:
-    """An engine subtracts in doubles, so each reason's baseline is lowered by its own part of a hundredth.
-
-    A shortfall of 0 is then no reason, and of two equal shortfalls the earlier on the card comes first.
-    """
-    made = []
-    reasons = possible_reasons(card)
-    for place, reason in enumerate(reasons, 1):
-        for position, (term, baseline) in enumerate(reason.baselines):
-            lowered = baseline - (0 if position else place / 10 ** len(str(len(reasons))) / 10)
-            made.append(
-                element(
-                    "Characteristic",
-                    *_attributes(term, terms),
-                    name=term.column,
-                    reasonCode=reason.words,
-                    baselineScore=number_text(round(lowered / TICKS_PER_POINT, 9)),
-                )
-            )
-    return made
+def _points(ticks: float) -> str:
+    return number_text(ticks / TICKS_PER_POINT)
 
 
-def _attributes(term: Term, terms: Terms) -> list[Element]:
-    if isinstance(term, Champion):
-        points = expression(nodes.operation(exp.Div, terms.ticks[term.column], TICKS_PER_POINT))
-        return [element("Attribute", predicate(None), element("ComplexPartialScore", points))]
+def _characteristics(card: Additive, terms: Terms) -> list[Element]:
     return [
-        element("Attribute", predicate(condition), partialScore=number_text(points))
-        for condition, points in terms.rules[term.column]
+        element(
+            "Characteristic",
+            *map(_attribute, terms.rules[term.column]),
+            name=term.column,
+            reasonCode=reason.words,
+            baselineScore=_points(baseline),
+        )
+        for reason in possible_reasons(card)
+        for term, baseline in reason.baselines
     ]
 
 
-def _outputs(card: Card, terms: Terms, count: int, prefix: str) -> list[Element]:
+def _attribute(rule: Rule) -> Element:
+    condition, ticks = rule
+    if not ticks.find(exp.Column):
+        return element("Attribute", predicate(condition), partialScore=_points(float(literal(ticks))))
+    points = expression(nodes.operation(exp.Div, ticks, TICKS_PER_POINT))
+    return element("Attribute", predicate(condition), element("ComplexPartialScore", points))
+
+
+def _outputs(card: Additive, terms: Terms, count: int, prefix: str) -> list[Element]:
     def computed(name: str, tree: Node, kind: Kind) -> Element:
         return element(
             "OutputField", expression(tree), name=prefix + name, feature="transformedValue", **type_of(kind)
         )
 
-    points = nodes.operation(exp.Div, nodes.rounded(nodes.field(_SUM), TICKS_PER_POINT), TICKS_PER_POINT)
-    is_denied = nodes.operation(exp.LT, nodes.field(f"{prefix}points"), card.cutoff_points)
-    labels = nodes.number(1 - card.favorable_label), nodes.number(card.favorable_label)
+    # An engine adds points as doubles. A card's ticks are whole, so rounding gives their exact sum.
+    total = nodes.rounded(nodes.field(_SUM), TICKS_PER_POINT) if isinstance(card, Card) else terms.total
+    total = terms.if_readable(total)
     outputs = [
         element(
             "OutputField", name=_SUM, feature="predictedValue", isFinalResult="false", **type_of("double")
         ),
-        computed("points", terms.if_readable(points), "double"),
-        computed("prediction", nodes.either(is_denied, *labels), "double"),
+        computed("points", nodes.operation(exp.Div, total, TICKS_PER_POINT), "double"),
+        computed("prediction", terms.prediction(total), "double"),
     ]
-    texts = {
-        reason.words: terms.inputs.add(f"{reason.words} reason", terms.reason_text(reason), "text")
-        for reason in possible_reasons(card)
-    }
-    for rank in range(1, count + 1):
-        code = f"{prefix}reason_code_{rank}"
-        text = nodes.case(
-            (nodes.operation(exp.EQ, nodes.field(code), nodes.text(words)), text)
-            for words, text in texts.items()
-        )
-        outputs += [
-            element("OutputField", name=code, feature="reasonCode", rank=str(rank), **type_of("text")),
-            computed(f"reason_{rank}", nodes.case([(is_denied, text)]), "text"),
-        ]
+    # An engine's own ranking of reason codes would list every shortfall, however slight.
+    for rank, (text, code) in enumerate(terms.reasons(count), 1):
+        outputs += [computed(f"reason_code_{rank}", code, "text"), computed(f"reason_{rank}", text, "text")]
     return outputs
 
 
 def _derived_fields(steps: list[WorkingColumn], users: list[Element]) -> list[Element]:
-    """The steps that are read. Most lookups of points are not, since the characteristics hold them."""
+    """The steps that are read."""
     used = {part.get("field") for user in users for part in user.iter()}
     fields = []
     for step in reversed(steps):

@@ -67,12 +67,14 @@ def predicate(condition: exp.Expr | None) -> Element:
     """Of a bin's condition, which compares one field with literals."""
     if condition is None:
         return element("True")
+    if isinstance(condition, exp.And):
+        return element("CompoundPredicate", *map(predicate, condition.flatten()), booleanOperator="and")
     field = condition.this.name
     if isinstance(condition, exp.Is):
         return element("SimplePredicate", field=field, operator="isMissing")
-    operator = "lessThan" if isinstance(condition, exp.LT) else "equal"
+    operator = "equal" if isinstance(condition, exp.In) else _COMPARISONS[type(condition)][0]
     tests = [
-        element("SimplePredicate", field=field, operator=operator, value=_literal(value))
+        element("SimplePredicate", field=field, operator=operator, value=literal(value))
         for value in condition.expressions or [condition.expression]
     ]
     return element("CompoundPredicate", *tests, booleanOperator="or") if tests[1:] else tests[0]
@@ -89,7 +91,7 @@ def expression(node: exp.Expr) -> Element:
         case exp.Boolean():
             return _constant(str(node.this).lower(), "boolean")
         case exp.Literal() | exp.Neg() if node.is_string or node.is_number:
-            return _constant(_literal(node), "string" if node.is_string else "double")
+            return _constant(literal(node), "string" if node.is_string else "double")
         case exp.Neg():
             return _apply("*", _constant("-1", "double"), expression(node.this))
         case exp.Case():
@@ -99,6 +101,8 @@ def expression(node: exp.Expr) -> Element:
             return reduce(lambda first, then: _apply("if", _apply("isMissing", first), then, first), values)
         case exp.Concat():
             return _apply("concat", *map(expression, node.expressions))
+        case exp.Greatest():
+            return _apply("max", *map(expression, [node.this, *node.expressions]))
         case exp.Replace():
             return _replace(expression(node.this), node.expression.name, node.args["replacement"].name)
         case exp.Anonymous():
@@ -166,9 +170,9 @@ def _special(function: Special, x: Element) -> Element:
             return _apply("fair_log10", x)
 
 
-def _literal(node: exp.Expr) -> str:
-    node = node.unnest()
-    return f"-{_literal(node.this)}" if isinstance(node, exp.Neg) else node.name
+def literal(node: exp.Expr) -> str:
+    node = (node.this if isinstance(node, exp.Cast) else node).unnest()
+    return f"-{literal(node.this)}" if isinstance(node, exp.Neg) else node.name
 
 
 def _constant(value: str, kind: str = "string") -> Element:

@@ -1,4 +1,4 @@
-"""The reasons for a card's denials, as Spark expressions."""
+"""The reasons for an additive model's denials, as Spark expressions. `shortfalls` has the rule."""
 
 import json
 from typing import Any
@@ -9,44 +9,64 @@ from pyspark.sql import types as T
 
 from spark_fair.card import shortfalls
 from spark_fair.card.binning import Levels
-from spark_fair.card.definition import Card, Characteristic, Term
-from spark_fair.card.lookup import level_value, number_value
+from spark_fair.card.definition import MAX_POINTS, TICKS_PER_POINT, Additive, Champion, Term
+from spark_fair.card.lookup import level_sql, number_sql
 from spark_fair.card.scoring import term_ticks
-from spark_fair.card.shortfalls import Reason, possible_reasons
+from spark_fair.card.shortfalls import PRINCIPAL_WITHIN, PRIORITY, Reason, possible_reasons
+from spark_fair.engine import sql
 from spark_fair.engine.columns import column_type
 
 _LOST, _WORST, _NUMBERS, _TEXTS = (f"_spark_fair_{name}" for name in ("lost", "worst", "numbers", "texts"))
 _REASONS = "array<struct<words:string,terms:array<struct<place:int,label:string>>>>"
 
 
-def with_reasons(card: Card, df: DataFrame, is_denied: Column, *, top: int, output: str) -> DataFrame:
+def with_reasons(card: Additive, df: DataFrame, is_denied: Column, *, top: int, output: str) -> DataFrame:
     """Add an array of up to `top` reasons, worst first, for denied rows. The others have null.
 
     The working columns are arrays with an entry for each term. The code that writes a reason can then be
     there once, however wide the card, and stay short enough for the JVM to optimise.
     """
     reasons = possible_reasons(card)
+    count = len(reasons)
     baselines = {term.column: baseline for reason in reasons for term, baseline in reason.baselines}
     places = {term.column: place for place, term in enumerate(card.terms)}
-    lost = [(baselines[term.column] - term_ticks(df, term)).cast("long") for term in card.terms]
+    lost = [shortfall_sql(str(baselines[term.column]), term_ticks(df, term)) for term in card.terms]
     numbers, texts = zip(*(_value(df, term) for term in card.terms), strict=True)
-    # One integer orders by shortfall, then by place on the card, and still tells which reason it is.
-    sums = [
-        " + ".join(f"{_LOST}[{places[term.column]}]" for term, _ in reason.baselines) for reason in reasons
-    ]
-    ranks = ", ".join(f"greatest(({total}) * {len(reasons)} - {n}, 0)" for n, total in enumerate(sums))
-    worst = F.expr(f"slice(sort_array(array_remove(array({ranks}), 0), false), 1, {min(top, len(reasons))})")
+    sums = [sql.total([f"{_LOST}[{places[term.column]}]" for term, _ in each.baselines]) for each in reasons]
+    ranks = [rank_sql(sums[n], str(reason.least), str(n), count) for n, reason in enumerate(reasons)]
+    worst = worst_sql(f"array({', '.join(ranks)})", min(top, count))
     described = F.from_json(F.lit(json.dumps([_described(reason, places) for reason in reasons])), _REASONS)
-    listed = F.transform(_WORST, lambda rank: _text(described[F.pmod(-rank, len(reasons)).cast("int")]))
-    arrays = {_WORST: worst, _NUMBERS: F.array(*numbers), _TEXTS: F.array(*texts)}
+    listed = F.transform(F.expr(cited_sql(_WORST, count)), lambda place: _text(described[place]))
+    arrays = {_WORST: worst, _NUMBERS: f"array({', '.join(numbers)})", _TEXTS: f"array({', '.join(texts)})"}
     # Each is written twice, for the reason that `sql.apart` gives.
-    working = {name: F.when(is_denied, value) for name, value in arrays.items()}
+    working = {name: F.when(is_denied, F.expr(value)) for name, value in arrays.items()}
     return (
-        df.withColumn(_LOST, F.array(*lost))
+        df.withColumn(_LOST, F.expr(f"array({', '.join(lost)})"))
         .withColumns({name: F.greatest(value, value) for name, value in working.items()})
         .withColumn(output, F.when(F.col(_WORST).isNotNull(), listed))
         .drop(_LOST, *working)
     )
+
+
+def shortfall_sql(baseline: str, ticks: str) -> str:
+    most = MAX_POINTS * TICKS_PER_POINT
+    return f"({baseline} - floor({sql.held_between(ticks, -most, most)}))"
+
+
+def rank_sql(shortfall: str, least: str, place: str, count: int) -> str:
+    """One integer that orders `count` reasons, and still tells which this is. It is 0 for no reason."""
+    return f"greatest(({shortfall} + if({shortfall} >= {least}, {PRIORITY}, 0)) * {count} - {place}, 0)"
+
+
+def worst_sql(ranks: str, top: int) -> str:
+    return f"slice(sort_array(array_remove({ranks}, 0), false), 1, {top})"
+
+
+def cited_sql(worst: str, count: int) -> str:
+    """The places of the reasons to list, from the array that `worst_sql` gives."""
+    own, first = (f"(({rank} + {count - 1}) div {count} - {PRIORITY})" for rank in ("r", f"{worst}[0]"))
+    cited = f"filter({worst}, (r, i) -> i = 0 OR {own} * {PRINCIPAL_WITHIN} >= greatest({first}, 1))"
+    return f"transform({cited}, r -> int(pmod(-r, {count})))"
 
 
 def _described(reason: Reason, places: dict[str, int]) -> dict[str, Any]:
@@ -71,12 +91,12 @@ def _text(reason: Column) -> Column:
     )
 
 
-def _value(df: DataFrame, term: Term) -> tuple[Column, Column]:
-    """The applicant's value as a number and as text, one of which is null."""
-    is_category = isinstance(term, Characteristic) and isinstance(term.binning, Levels)
+def _value(df: DataFrame, term: Term) -> tuple[str, str]:
+    """SQL for the applicant's value as a number and as text, one of which is null."""
+    is_category = not isinstance(term, Champion) and isinstance(term.binning, Levels)
     if is_category and not isinstance(column_type(df, term.column, "The scorecard"), T.NumericType):
-        return F.lit(None).cast("double"), F.trim(level_value(df, term.column))
-    return number_value(df, term.column), F.lit(None).cast("string")
+        return "double(NULL)", f"trim({level_sql(df, term.column)})"
+    return number_sql(df, term.column), "string(NULL)"
 
 
 def _number_text(x: Column) -> Column:

@@ -1,4 +1,4 @@
-"""A card's output columns, as plain Spark expressions: they need no Python worker, and run on Connect."""
+"""An additive model's outputs, as plain Spark expressions: they need no Python worker, and run on Connect."""
 
 from dataclasses import astuple, dataclass
 
@@ -6,16 +6,9 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.card.definition import (
-    MAX_POINTS,
-    TICKS_PER_POINT,
-    Card,
-    Champion,
-    Characteristic,
-    Term,
-    ticks,
-)
-from spark_fair.card.lookup import bin_index, champion_value
+from spark_fair.card.definition import MAX_POINTS, TICKS_PER_POINT, Additive, Card, Champion, Effect, Term
+from spark_fair.card.lookup import bin_sql, champion_sql, number_sql
+from spark_fair.engine import sql
 from spark_fair.engine.columns import check_outputs_are_new
 from spark_fair.engine.scoring import with_outputs
 
@@ -38,12 +31,10 @@ def score(card: Card, df: DataFrame, names: OutputNames, *, skip_invalid: bool =
     Only a champion's score can be invalid. Its row fails the job, or with `skip_invalid` has null outputs.
     """
     check_outputs_are_new(df, astuple(names))
-    total = sum((term_ticks(df, term) for term in card.terms), F.lit(ticks(card.base_points)).cast("long"))
+    total = total_ticks(card, df)
     if card.champion and not skip_invalid:
         total = F.coalesce(total, _unusable(card.champion))
-    points = F.col(_TOTAL) / TICKS_PER_POINT
-    is_favorable = F.col(_TOTAL) >= ticks(card.cutoff_points)
-    log_odds = (points - card.scale.even_odds_points) / card.scale.points_per_log_odds
+    points, log_odds, is_favorable = outcome(card, F.col(_TOTAL))
     margin = log_odds if card.favorable_label else -log_odds
 
     def vector(*values: Column) -> Column:
@@ -60,14 +51,31 @@ def score(card: Card, df: DataFrame, names: OutputNames, *, skip_invalid: bool =
     return with_outputs(df.withColumn(_TOTAL, total), outputs, vectors, names.prediction).drop(_TOTAL)
 
 
-def term_ticks(df: DataFrame, term: Term) -> Column:
-    """The hundredths of a point that one term gives each row."""
-    if isinstance(term, Characteristic):
-        by_bin = F.expr(f"array({', '.join(str(ticks(points)) for points in term.points)})")
-        return by_bin[bin_index(df, term.binning)]
-    x = champion_value(df, term.column, term.kind)
-    points = F.least(F.greatest((x - term.center) * term.slope, F.lit(-MAX_POINTS)), F.lit(MAX_POINTS))
-    return F.when(x.isNotNull(), F.floor(points * TICKS_PER_POINT + 0.5))
+def total_ticks(card: Additive, df: DataFrame) -> Column:
+    """Null without a champion's score. A linear model's is not finite if its numbers are too large."""
+    return F.expr(sql.total([sql.double(card.base_ticks), *(term_ticks(df, term) for term in card.terms)]))
+
+
+def outcome(card: Additive, total: Column) -> tuple[Column, Column, Column]:
+    """The points, the log-odds of the favorable label, and whether the decision is favorable."""
+    points = total / TICKS_PER_POINT
+    log_odds = (points - card.scale.even_odds_points) / card.scale.points_per_log_odds
+    return points, log_odds, total >= card.cutoff_ticks
+
+
+def term_ticks(df: DataFrame, term: Term) -> str:
+    """SQL for the hundredths of a point that one term gives each row."""
+    if isinstance(term, Champion):
+        x = champion_sql(df, term.column, term.kind)
+        points = f"({x} - {sql.double(term.center)}) * {sql.double(term.slope)}"
+        held = sql.held_between(points, -MAX_POINTS, MAX_POINTS)
+        return f"if({x} IS NULL, NULL, double(floor({held} * {TICKS_PER_POINT} + 0.5D)))"
+    index = bin_sql(df, term.binning)
+    by_bin = f"array({sql.doubles(term.ticks)})[{index}]"
+    if not (isinstance(term, Effect) and term.slope):
+        return by_bin
+    rise = f"({number_sql(df, term.column)} - {sql.double(term.center)}) * {sql.double(term.slope)}"
+    return sql.apart(f"if({index} = 0, {sql.double(term.ticks[0])} + {rise}, {by_bin})")
 
 
 def _unusable(champion: Champion) -> Column:

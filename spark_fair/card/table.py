@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.card.binning import number_text
-from spark_fair.card.definition import TICKS_PER_POINT, Card
+from spark_fair.card.definition import TICKS_PER_POINT, Additive, Card, LinearCard
 from spark_fair.card.shortfalls import possible_reasons
 
 _COLUMNS = ["column", "bin", "count", "favorable_rate", "points", "unconstrained_points"]
@@ -30,22 +30,15 @@ def points_table(card: Card) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_COLUMNS).astype({"favorable_rate": float})
 
 
-def to_csv(card: Card, derivations: dict[str, str] | None = None) -> str:
+def to_csv(card: Additive, derivations: dict[str, str] | None = None) -> str:
     """The points table with reasons and baselines, and rows for the base, the champion and the cut-off."""
     terms = {
         term.column: {"reason": reason.words, "baseline_points": baseline / TICKS_PER_POINT}
         for reason in possible_reasons(card)
         for term, baseline in reason.baselines
     }
-    rows: list[dict[Any, Any]] = [
-        _row("(base)", "every applicant", card.base_points, card.unconstrained_base_points),
-        *points_table(card).to_dict("records"),
-    ]
-    if champion := card.champion:
-        x = "log-odds" if champion.kind == "probability" else "score"
-        rule = f"for each 1 of {x} above {number_text(champion.center)}"
-        rows.append(_row(champion.column, rule, champion.slope, champion.unconstrained_slope))
-    rows.append(_row("(cut-off)", "favorable at this total or more", card.cutoff_points, None))
+    rows = _card_rows(card) if isinstance(card, Card) else _linear_rows(card)
+    rows.append(_row("(cut-off)", "favorable at this total or more", card.cutoff_ticks / TICKS_PER_POINT))
     rows += [{"column": "(derived)", "bin": f"{name} = {sql}"} for name, sql in (derivations or {}).items()]
     table = pd.DataFrame(
         [row | terms.get(row["column"], {}) for row in rows], columns=[*_COLUMNS, "reason", "baseline_points"]
@@ -55,5 +48,27 @@ def to_csv(card: Card, derivations: dict[str, str] | None = None) -> str:
     return table.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
 
 
-def _row(column: str, rule: str, points: float, unconstrained: float | None) -> dict[str, Any]:
+def _card_rows(card: Card) -> list[dict[Any, Any]]:
+    rows = [
+        _row("(base)", "every applicant", card.base_points, card.unconstrained_base_points),
+        *points_table(card).to_dict("records"),
+    ]
+    if champion := card.champion:
+        x = "log-odds" if champion.kind == "probability" else "score"
+        rule = f"for each 1 of {x} above {number_text(champion.center)}"
+        rows.append(_row(champion.column, rule, champion.slope, champion.unconstrained_slope))
+    return rows
+
+
+def _linear_rows(card: LinearCard) -> list[dict[Any, Any]]:
+    rules = [("(base)", "every applicant", card.base_ticks)]
+    for term in card.terms:
+        rules += [(term.column, *each) for each in zip(term.binning.labels, term.ticks, strict=True)]
+        rules += [(term.column, f"for each 1 above {number_text(term.center)}", term.slope)] * bool(
+            term.slope
+        )
+    return [_row(column, rule, ticks / TICKS_PER_POINT) for column, rule, ticks in rules]
+
+
+def _row(column: str, rule: str, points: float, unconstrained: float | None = None) -> dict[str, Any]:
     return {"column": column, "bin": rule, "points": points, "unconstrained_points": unconstrained}

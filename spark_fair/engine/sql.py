@@ -30,13 +30,23 @@ def lookup(codes: Mapping[str, int], key: str) -> str:
     return f"try_element_at(from_json({text(json.dumps(codes))}, 'map<string,int>'), {key})"
 
 
-def rank(value: str, edges: Sequence[float], below: int = 0) -> str:
-    """How many of the rising `edges` are at or below the value, by a binary search."""
+def rank(value: str, edges: Sequence[float], also: Mapping[int, float] | None = None, below: int = 0) -> str:
+    """How many of the rising `edges` are at or below the value, by a binary search.
+
+    `also` has, by an edge's position, a value just under it that counts as the edge.
+    """
     if not edges:
-        return str(below)
+        lifted = (also or {}).get(below)
+        return str(below) if lifted is None else f"if({value} = {double(lifted)}, {below + 1}, {below})"
     middle = len(edges) // 2
-    under, over = rank(value, edges[:middle], below), rank(value, edges[middle + 1 :], below + middle + 1)
+    under = rank(value, edges[:middle], also, below)
+    over = rank(value, edges[middle + 1 :], also, below + middle + 1)
     return f"if({value} < {double(edges[middle])}, {under}, {over})"
+
+
+def held_between(value: str, low: float, high: float) -> str:
+    """Null becomes `low`."""
+    return f"least(greatest({value}, {double(low)}), {double(high)})"
 
 
 def total(terms: Sequence[str]) -> str:

@@ -5,6 +5,8 @@ import pytest
 from pyspark.ml.linalg import SparseVector, VectorUDT
 
 from spark_fair.batch.dataset import survey
+from spark_fair.batch.dataset.feature_codes import count_codes
+from spark_fair.batch.dataset.feature_columns import MISSING, UNREADABLE, UNSEEN
 from spark_fair.batch.features import FeaturePreparation, FeaturePreparationModel
 from spark_fair.errors import InvalidInputError
 
@@ -24,6 +26,12 @@ def model(spark):
 def slots_of(model, df):
     vectors = [row.features for row in model.transform(df).collect()]
     return [{n: v for n, v in zip(model.slotNames, vector.toArray(), strict=True) if v} for vector in vectors]
+
+
+def counted(model, df, code):
+    return {
+        name: rows[code] for name, rows in count_codes(df, model.features, {})[None].items() if rows[code]
+    }
 
 
 def test_slots_are_named_in_the_metadata_and_one_hot_rows_are_sparse(spark, model):
@@ -56,12 +64,8 @@ def test_a_saved_model_imputes_pools_and_counts_what_it_has_not_seen(spark, mode
         {"net.pay": 5.0, "age": 1, "city=(other)": 1},
         {"net.pay": 5.0, "age": 1, "city=(missing)": 1, "job=a": 1},
     ]
-    found = loaded.surprises(df)
-    assert (found.unseen, found.missing, found.unreadable) == (
-        {"city": 1, "job": 1},
-        {"age": 1, "job": 1},
-        {},
-    )
+    assert counted(loaded, df, UNSEEN) == {"city": 1, "job": 1}
+    assert counted(loaded, df, MISSING) == {"net.pay": 1, "age": 1, "city": 1, "job": 1}
 
 
 def test_columns_are_read_as_the_types_they_had_and_text_never_becomes_a_number(spark, model):
@@ -70,7 +74,7 @@ def test_columns_are_read_as_the_types_they_had_and_text_never_becomes_a_number(
     readable, unreadable = slots_of(model, df)
     assert (readable["net.pay"], readable["age"]) == (2.5, 40)
     assert np.isnan([unreadable["net.pay"], unreadable["age"]]).all()
-    assert model.surprises(df).examples == {"net.pay": "2d", "age": "inf"}
+    assert counted(model, df, UNREADABLE) == {"net.pay": 1, "age": 1}
 
 
 @pytest.mark.parametrize(
@@ -119,8 +123,7 @@ def test_a_first_release_model_still_takes_plan_2_0_for_the_plan_2_that_it_was_f
 def test_a_rare_level_of_training_is_never_counted_as_unseen(spark):
     towns = spark.range(6_000).selectExpr("concat('town ', id % 2000) AS town")
     model = FeaturePreparation(inputCols=["town"], minLevelCount=1).fit(towns)
-    found = model.surprises(spark.range(2_005).selectExpr("concat('TOWN ', id) AS town"))
-    assert found.unseen == {"town": 5} and found.examples["town"].startswith("TOWN 200")
+    assert counted(model, spark.range(2_005).selectExpr("concat('TOWN ', id) AS town"), UNSEEN) == {"town": 5}
 
 
 def test_past_the_levels_that_can_be_remembered_none_is_called_unseen(spark, monkeypatch):
@@ -128,7 +131,7 @@ def test_past_the_levels_that_can_be_remembered_none_is_called_unseen(spark, mon
     towns = spark.range(6_000).selectExpr("concat('town ', if(id < 3000, id % 2, id % 200)) AS town")
     model = FeaturePreparation(inputCols=["town"], maxLevels=2).fit(towns)
     assert model.slotNames == ["town=town 0", "town=town 1", "town=(other)"]
-    assert model.surprises(towns).unseen == {}
+    assert counted(model, towns, UNSEEN) == {}
 
 
 @pytest.mark.parametrize("columns", [["net.pay", "age"], ["city", "job"], ["net.pay", "city", "job"]])

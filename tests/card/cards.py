@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_fair.card.binning import Intervals, Levels
-from spark_fair.card.definition import Card, Champion, Characteristic
+from spark_fair.card.definition import Card, Champion, Characteristic, Scale
 from spark_fair.card.shortfalls import possible_reasons
 
 ODD_NAME = """it's "a" <b>.`c` \\ --"""
@@ -25,7 +25,7 @@ ODD_LEVELS = (
 
 
 def characteristic(binning, points, counts=None, **rest):
-    counts = counts or (10,) * len(points)
+    counts = counts or (10_000,) * len(points)
     return Characteristic(binning, tuple(points), tuple(points), tuple(counts), (0.5,) * len(points), **rest)
 
 
@@ -51,6 +51,7 @@ AWKWARD = card_of(
     characteristic(Levels("Owner", ("false", "true"), "boolean"), (-0.2, 0.3, 0.0, -0.1)),
     characteristic(Levels("term", ("12", "0.1"), "number"), (0.3, -0.1, -0.1, -0.1)),
     cutoff=600.1,
+    scale=Scale(600, 1, 3),  # a tenth of a point is then slight, and two tenths are not
 )
 CARDS = {
     "plain": AWKWARD,
@@ -71,6 +72,7 @@ _VALUES = {
             *_ODD_NUMBERS,
             -7,
             -7.5,
+            float(np.float32(1.14)),
             0,
             0.3,
             0.1 + 0.2,
@@ -117,16 +119,23 @@ def by_hand(card, row, top=4):
     total = Decimal(str(card.base_points)) + sum(points.values())
     if total >= Decimal(str(card.cutoff_points)):
         return float(total), card.favorable_label, []
+    reasons = possible_reasons(card)
     lost = {
         reason.words: sum(baseline - 100 * points[term.column] for term, baseline in reason.baselines)
-        for reason in possible_reasons(card)
+        for reason in reasons
     }
-    worst = sorted((words for words in lost if lost[words] > 0), key=lambda words: -lost[words])
+    largest = max(lost, key=lost.get)
+    principal = [each.words for each in reasons if lost[each.words] >= max(each.least, lost[largest] / 10)]
+    worst = sorted(principal, key=lambda words: -lost[words]) or [largest] * (lost[largest] > 0)
     return float(total), 1 - card.favorable_label, worst[:top]
 
 
 def words_only(outcomes):
     return [(points, label, [text.split(": ")[0] for text in texts]) for points, label, texts in outcomes]
+
+
+def _is_narrow(value):
+    return isinstance(value, float) and float(np.float32(value)) == value
 
 
 def _points(term, value):
@@ -144,7 +153,9 @@ def _points(term, value):
         index = (
             binning.intervals + codes.index(np.float32(value))
             if is_code
-            else bisect_right(binning.edges, float(value))
+            else bisect_right(
+                binning.edges, float(str(np.float32(value))) if _is_narrow(value) else float(value)
+            )
         )
     else:
         text = (

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spark_fair.card.binning import Intervals, Levels
-from spark_fair.card.definition import Card, Champion, on_grid
+from spark_fair.card.definition import Card, Champion, Scale, on_grid
 from spark_fair.card.table import points_table, to_csv
 from spark_fair.errors import InvalidInputError
 from tests.card.cards import CARDS, by_hand, card_of, characteristic
@@ -61,20 +61,38 @@ def test_the_csv_holds_the_whole_card_and_no_formula():
         ("(cut-off)", "favorable at this total or more", "590.25"),
         ("(derived)", "ratio = a / b", ""),
     ]
-    assert (rows[1]["reason"], rows[1]["baseline_points"], rows[1]["count"]) == ("'=1+1", "0.0", "10")
+    assert (rows[1]["reason"], rows[1]["baseline_points"], rows[1]["count"]) == ("'=1+1", "0.0", "10000")
 
 
 def test_the_best_number_is_no_reason_even_where_missing_values_lift_the_average():
     income = characteristic(INCOME, (-9, -6, -3, 0, 9), counts=(1, 1, 1, 0, 90), direction=1)
-    card = card_of(income, cutoff=605.0)
-    assert by_hand(card, {"income": 99.0})[1:] == (0, [])
-    assert by_hand(card, {"income": 30.0})[1:] == (0, ["income"])
+    card = card_of(income, characteristic(Levels("job", ("clerk",)), (-12, 2, 0)), cutoff=590.0)
+    assert by_hand(card, {"income": 99.0, "job": "clerk"})[1:] == (0, ["job"])
+    assert by_hand(card, {"income": 30.0, "job": "clerk"})[1:] == (0, ["job", "income"])
+    # Here only a blank can pass, and a denial must still have a reason.
+    assert by_hand(card_of(income, cutoff=605.0), {"income": 99.0})[1:] == (0, ["income"])
+
+
+def test_a_slight_or_noisy_shortfall_is_cited_only_where_there_is_no_real_one():
+    def column(name, lost, rows):
+        return characteristic(Levels(name, ("bad",)), (-lost, lost, 0), counts=(rows, rows, 0))
+
+    sizes = {"ruin": 90, "real": 8, "slight": 0.08, "noisy": 4}
+    card = card_of(*(column(name, lost, 300) for name, lost in sizes.items()), scale=Scale(600, 1, 20))
+
+    def reasons(*bad):
+        return by_hand(card, {name: "bad" if name in bad else None for name in sizes})[2]
+
+    assert reasons("real", "slight", "noisy") == ["real"]
+    assert reasons("ruin", "real") == ["ruin"]
+    assert reasons("slight", "noisy") == ["noisy"]
+    assert reasons("slight") == ["slight"]
 
 
 _POINTS = st.lists(st.floats(-40, 40), min_size=3, max_size=3).map(lambda points: on_grid(points).tolist())
 
 
-@given(st.lists(_POINTS, min_size=1, max_size=3), st.floats(0, 1))
+@given(st.lists(_POINTS, min_size=1, max_size=3), st.floats(0, 1.2))
 def test_every_denial_has_a_reason_however_strict_the_cut_off(columns, strictness):
     parts = [characteristic(Levels(str(n), ("a",)), points) for n, points in enumerate(columns)]
     best = sum(map(max, columns))

@@ -15,7 +15,7 @@ LOANS = card_of(
     characteristic(Intervals("income", (30.0,)), (-20, 20, 0), direction=1, reason="Income too low"),
     characteristic(Intervals("debt", (0.4,)), (8, -8, 0), reason="Too much debt"),
     characteristic(Intervals("cards", (5.0,)), (15, -15, 0), reason="Too much debt"),
-    characteristic(Levels("job", ("clerk",)), (2, -1, -1)),
+    characteristic(Levels("job", ("clerk",)), (2, -3, -3)),
 )
 COLUMNS = "income double, debt double, cards int, job string"
 

@@ -17,7 +17,7 @@ from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import is_submitted, job_session
 from spark_fair.batch.runtime.storage_errors import storage_errors_explained
 from spark_fair.batch.settings.jobs import ModelsSettings
-from spark_fair.batch.store.export import check_is_scorecard, exported
+from spark_fair.batch.store.export import exported
 from spark_fair.batch.store.history import ServiceEvent
 from spark_fair.batch.store.scorer import Scorer, check_pipeline_files
 from spark_fair.batch.store.versions import ModelStore, StoreHeldError
@@ -103,12 +103,11 @@ def _show(store: ModelStore, settings: ModelsSettings) -> Result:
 def _export(store: ModelStore, settings: ModelsSettings) -> Result:
     version = settings.version or _default_version(store)
     manifest = store.manifest(version)
-    check_is_scorecard(manifest)
     if version != store.in_service():
         verdict = manifest["gate"]["verdict"]
         log.warning("Version %s is not in service. The gate's verdict on it was: %s.", version, verdict)
     with job_session("models", settings):
-        card = Scorer.from_store(store, version).classifier.card
+        card = Scorer.from_store(store, version).additive
     text = exported(card, manifest, settings)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a level that was printed as an escape would match no row

@@ -25,7 +25,13 @@ def count_codes(
         for feature, value in zip(features, value_names(features), strict=True)
     ]
     key = [f"{by} AS key"] if by else []
-    values = FeatureReader(df).with_values(features, tell_unseen=True)
+    reader = FeatureReader(df)
+    values = reader.with_values(
+        [
+            reader.number(each.name) if isinstance(each, Number) else reader.level_code(each)
+            for each in features
+        ]
+    )
     # In two steps, since only a projection keeps its expressions `apart`. The outer form of explode, or
     # Spark would first filter on the array's size, and so code every row twice.
     coded = values.selectExpr(*key, f"array({', '.join(codes)}) AS codes")

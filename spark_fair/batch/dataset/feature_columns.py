@@ -1,11 +1,11 @@
 """What a model keeps of each feature column. The fields of `Number` and `Category` are file format."""
 
 import unicodedata
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from spark_fair.batch.io.spelling import merge_spellings
 from spark_fair.card.binning import MISSING as MISSING_LABEL
-from spark_fair.card.binning import OTHER, folded_text, number_text
+from spark_fair.card.binning import OTHER, Levels, folded_text, number_text
 from spark_fair.engine.arrow_survey import NumberSummary, TextSummary
 
 MISSING, UNSEEN, UNREADABLE = -1, -2, -3
@@ -19,14 +19,22 @@ class Number:
     missing_share: float
     codes: list[float] = field(default_factory=list)
     """Missing values that are told apart, such as -7 and -8. Each sets a flag beside the missing one."""
+    range: list[float] = field(default_factory=list)
+    """The lowest and highest values in training."""
+    blank: float | None = None
+    """What a linear model takes a missing value for, if not the mean."""
 
     @staticmethod
     def learnt(name: str, summary: NumberSummary, codes: TextSummary | None, rows: int) -> "Number":
         met = sorted(map(float, codes.counts)) if codes else []
         has_blanks = codes is not None and summary.present + codes.present < rows
-        return Number(
-            name, summary.mean, 1 - summary.present / rows, met if len(met) + has_blanks > 1 else []
-        )
+        apart = met if len(met) + has_blanks > 1 else []
+        ends = [summary.low, summary.high] if summary.low <= summary.high else []
+        return Number(name, summary.mean, 1 - summary.present / rows, apart, ends)
+
+    @property
+    def filling(self) -> float:
+        return self.mean if self.blank is None else self.blank
 
     @property
     def has_missing(self) -> bool:
@@ -48,30 +56,48 @@ class Category:
     missing_share: float
     unseen_share: float | None = 0.0
     """The share of new rows to expect with a new level. None if there were too many levels to remember."""
+    is_exact: bool = False
+    merged: list[list[str]] = field(default_factory=list)
+    """The spellings of each level that training met in several."""
+    blank: int | None = None
+    """The slot that a linear model gives a missing value, if training met none."""
 
     @staticmethod
-    def learnt(name: str, summary: TextSummary, rows: int, *, min_rows: int, max_levels: int) -> "Category":
-        merged = merge_spellings(summary.counts)
-        common = [level for level, spellings in merged.items() if spellings.total() >= min_rows]
-        levels = sorted(common[:max_levels])
+    def learnt(
+        name: str, summary: TextSummary, rows: int, *, min_rows: int, max_levels: int, is_exact: bool
+    ) -> "Category":
+        met: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for text, count in sorted(summary.counts.items()):
+            spelling = unicodedata.normalize("NFC", text.strip(" "))
+            met[folded_text(spelling, is_exact)][spelling] += count
+        named = {_name_of(own): own for own in sorted(met.values(), key=lambda own: -own.total())}
+        levels = sorted([level for level, own in named.items() if own.total() >= min_rows][:max_levels])
         slots = {level: slot for slot, level in enumerate(levels)}
         # Good and Turing: the share of levels met once is the share of new ones to expect.
-        met_once = sum(spellings.total() == 1 for spellings in merged.values())
+        met_once = sum(own.total() == 1 for own in named.values())
         return Category(
             name=name,
             levels=levels,
             # Spark cannot normalise accents, so both of their forms are listed.
             slot_of_spelling={
-                folded_text(form): slots.get(level, len(levels))
-                for level, spellings in merged.items()
+                folded_text(unicodedata.normalize(way, spelling), is_exact): slots.get(level, len(levels))
+                for level, own in named.items()
                 if summary.is_complete or level in slots
-                for spelling in spellings
-                for form in (spelling, *(unicodedata.normalize(way, spelling) for way in ("NFC", "NFD")))
+                for spelling in own
+                for way in ("NFC", "NFD")
             },
-            has_other=summary.present > sum(merged[level].total() for level in levels),
+            has_other=summary.present > sum(named[level].total() for level in levels),
             missing_share=1 - summary.present / rows,
             unseen_share=met_once / rows if summary.is_complete else None,
+            is_exact=is_exact,
+            merged=[list(named[level]) for level in levels if len(named[level]) > 1],
         )
+
+    @property
+    def binning(self) -> Levels:
+        """Without the rare spellings, which are scored as unseen ones are."""
+        own = {text: slot for text, slot in self.slot_of_spelling.items() if slot < len(self.levels)}
+        return Levels(self.name, tuple(self.levels), spellings=own, is_exact=self.is_exact)
 
     @property
     def has_missing(self) -> bool:
@@ -88,19 +114,18 @@ class Category:
         return len(self.levels) if self.unseen_share is None else UNSEEN
 
     def code_of(self, spelling: str) -> int:
-        return self.slot_of_spelling.get(folded_text(spelling), self.unknown_code)
-
-    def slot_of_code(self, code: int) -> int | None:
-        """None where the value sets no slot, since training met no such value."""
-        if code == MISSING:
-            return len(self.slots) - 1 if self.has_missing else None
-        if code == UNSEEN:
-            return len(self.levels) if self.has_other else None
-        return code
+        return self.slot_of_spelling.get(folded_text(spelling, self.is_exact), self.unknown_code)
 
     @property
-    def codes(self) -> range:
-        return range(UNSEEN, len(self.levels) + self.has_other)
+    def slot_of_bin(self) -> list[int | None]:
+        """For each of `binning.labels`. None where it sets no slot, since training met no such value."""
+        other = len(self.levels) if self.has_other else None
+        return [*range(len(self.levels)), other, len(self.slots) - 1 if self.has_missing else self.blank]
+
+
+def _name_of(spellings: Counter[str]) -> str:
+    """The commonest. A full stop that only some rows have is a slip, however many they are."""
+    return min(spellings, key=lambda spelling: (spelling.endswith("."), -spellings[spelling]))
 
 
 Feature = Number | Category

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from spark_fair.batch.dataset import feature_checks as checks
-from spark_fair.batch.dataset.feature_columns import Category, Feature, Number
+from spark_fair.batch.dataset.feature_columns import UNSEEN, Category, Feature, Number
 from spark_fair.batch.dataset.feature_sql import FeatureReader
 from spark_fair.batch.dataset.survey import Survey, SurveyPlan
 from spark_fair.batch.io.readings import code_column
@@ -25,6 +25,8 @@ class FeatureRules:
     min_level_count: int
     max_levels: int
     why_text: Mapping[str, str | None] = field(default_factory=dict)
+    exact: Collection[str] = ()
+    """Categories whose spellings are not merged."""
 
     def plan(self, reader: FeatureReader) -> SurveyPlan:
         """Of the columns whose type a feature can have."""
@@ -46,13 +48,11 @@ class LearntFeatures:
     features: list[Feature]
     dates: list[str]
     """The columns that were left out for being dates."""
-    refused: set[str]
-    """The categories that a fault names. Their levels mean nothing."""
 
 
 def learn_features(reader: FeatureReader, survey: Survey, rules: FeatureRules) -> LearntFeatures:
     features: list[Feature] = []
-    dates, refused = [], set()
+    dates = []
     for name in rules.names:
         kind, summary = reader.type_of(name), survey.train.columns.get(name)
         text = summary if isinstance(summary, TextSummary) and name not in rules.categorical else None
@@ -63,14 +63,15 @@ def learn_features(reader: FeatureReader, survey: Survey, rules: FeatureRules) -
         else:
             if not summary.present:
                 log.warning("The feature '%s' has no value in any training row.", name)
-            if text and not checks.check_text(name, text, rules.why_text.get(name)):
-                refused.add(name)
+            elif survey.held_out.rows and not survey.held_out.columns[name].present:
+                log.warning("The feature '%s' has no value in any held-out row.", name)
+            is_sound = not text or checks.check_text(name, text, rules.why_text.get(name))
             features.append(
-                _category(name, summary, survey, rules, is_sound=name not in refused)
+                _category(name, summary, survey, rules, is_sound)
                 if isinstance(summary, TextSummary)
                 else _number(name, summary, survey, rules)
             )
-    return LearntFeatures(features, dates, refused)
+    return LearntFeatures(features, dates)
 
 
 def _number(name: str, summary: NumberSummary, survey: Survey, rules: FeatureRules) -> Number:
@@ -84,9 +85,8 @@ def _number(name: str, summary: NumberSummary, survey: Survey, rules: FeatureRul
 def _category(
     name: str, summary: TextSummary, survey: Survey, rules: FeatureRules, is_sound: bool
 ) -> Category:
-    feature = Category.learnt(
-        name, summary, survey.train.rows, min_rows=rules.min_level_count, max_levels=rules.max_levels
-    )
+    limits = {"min_rows": rules.min_level_count, "max_levels": rules.max_levels}
+    feature = Category.learnt(name, summary, survey.train.rows, **limits, is_exact=name in rules.exact)
     own = sum(
         rows for text, rows in summary.counts.items() if 0 <= feature.code_of(text) < len(feature.levels)
     )
@@ -96,4 +96,10 @@ def _category(
             "--min-level-count and --max-levels.",
             name,
         )
+    held_out = survey.held_out.columns[name]
+    assert isinstance(held_out, TextSummary)
+    unseen = {text: rows for text, rows in held_out.counts.items() if feature.code_of(text) == UNSEEN}
+    if is_sound and unseen:
+        rows = f"{sum(unseen.values()):,} of {survey.held_out.rows:,} held-out rows"
+        log.warning("%s have a level of '%s' unseen in training, such as '%s'.", rows, name, min(unseen))
     return feature

@@ -1,16 +1,17 @@
 """Reading a table's feature columns as a model does, in Spark SQL."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
+from dataclasses import replace
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_fair.batch.dataset.feature_columns import MISSING, UNSEEN, Category, Feature, Number
+from spark_fair.batch.dataset.feature_columns import MISSING, Category, Feature, Number
 from spark_fair.batch.io.numbers import parse_number_sql
 from spark_fair.batch.io.readings import code_column
 from spark_fair.batch.io.spelling import find_column
-from spark_fair.card.lookup import folded_sql
+from spark_fair.card.lookup import bin_sql, folded_sql, level_code
 from spark_fair.engine import sql
 from spark_fair.engine.columns import group_sql, quoted
 
@@ -48,56 +49,30 @@ class FeatureReader:
         companion = code_column(self.located(name))
         return quoted(companion) if companion in self._types else None
 
-    def level_code(self, feature: Category, *, tell_unseen: bool = False) -> str:
-        """One of `feature.codes`. Unless asked to tell them apart, it takes a rare level for UNSEEN."""
-        pooled, text = len(feature.levels), self.text(feature.name)
-        own = {spelling: slot for spelling, slot in feature.slot_of_spelling.items() if slot < pooled}
-        rare = [spelling for spelling in feature.slot_of_spelling if spelling not in own]
-        otherwise = str(feature.unknown_code if tell_unseen else UNSEEN)
-        if rare and tell_unseen:
-            otherwise = f"if({folded_sql(text)} IN ({sql.texts(rare)}), {pooled}, {otherwise})"
-        # Nearly every row spells its level as most did in training, and needs no regular expression.
-        usual = {
-            feature.levels[slot]: slot
-            for slot in own.values()
-            if feature.code_of(feature.levels[slot]) == slot
-        }
-        is_string = isinstance(self.type_of(feature.name), T.StringType)
-        as_it_is = quoted(self.located(feature.name)) if is_string else text
-        return sql.apart(
-            f"coalesce({sql.lookup(usual, as_it_is)}, "
-            f"if({text} IS NULL, {MISSING}, coalesce({sql.lookup(own, folded_sql(text))}, {otherwise})))"
+    def level_code(self, feature: Category) -> str:
+        """A slot, MISSING or UNSEEN. Rare levels have the code after the last level's."""
+        own, otherwise = (
+            replace(feature.binning, column=self.located(feature.name)),
+            str(feature.unknown_code),
         )
+        if rare := [text for text, slot in feature.slot_of_spelling.items() if slot == own.other]:
+            folded = folded_sql(self.text(feature.name), feature.is_exact)
+            otherwise = f"if({folded} IN ({sql.texts(rare)}), {own.other}, {otherwise})"
+        return level_code(self._df, own, str(MISSING), otherwise)
 
-    def with_values(self, features: Sequence[Feature], *, tell_unseen: bool = False) -> DataFrame:
-        """The table, and under `value_names` each feature's `number` or `level_code`."""
-        values = (
-            self.number(each.name)
-            if isinstance(each, Number)
-            else self.level_code(each, tell_unseen=tell_unseen)
-            for each in features
-        )
-        return self._df.selectExpr("*", *map("{} AS {}".format, values, value_names(features)))
+    def value(self, feature: Feature) -> str:
+        """Its `number`, or the position of its level's bin."""
+        if isinstance(feature, Number):
+            return self.number(feature.name)
+        return bin_sql(self._df, replace(feature.binning, column=self.located(feature.name)))
 
-    def number_slots(self, feature: Number, value: str) -> list[str]:
-        """One for each of `feature.slots`, from its `value`. The first is not finite if it is unreadable."""
-        code = self.missing_code(feature.name) or "double(NULL)"
-        return [
-            f"coalesce({value}, {sql.double(feature.mean)})",
-            *[f"double({value} IS NULL)"] * feature.has_missing,
-            *(f"double({code} <=> {sql.double(each)})" for each in feature.codes),
-        ]
+    def with_values(self, values: Sequence[str]) -> DataFrame:
+        """The table, and these under `value_names`."""
+        return self._df.selectExpr("*", *map("{} AS {}".format, values, value_names(values)))
 
 
-def value_names(features: Sequence[Feature]) -> list[str]:
+def value_names(features: Sized) -> list[str]:
     return [f"_fair_value{position}" for position in range(len(features))]
-
-
-def by_code(feature: Category, code: str, values: Sequence[str], no_slot: str) -> str:
-    """Which of `values`, one for each of the feature's slots, a row's `code` has."""
-    slots = map(feature.slot_of_code, feature.codes)
-    listed = ", ".join(no_slot if slot is None else values[slot] for slot in slots)
-    return f"array({listed})[{code} + {-feature.codes.start}]"
 
 
 def is_unreadable(number: str) -> str:

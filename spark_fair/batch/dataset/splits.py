@@ -21,7 +21,6 @@ from spark_fair.batch.dataset.leakage import find_leaks
 from spark_fair.batch.dataset.outcomes import Outcomes, split_outcomes
 from spark_fair.batch.dataset.restricted import count_unmatched
 from spark_fair.batch.dataset.selection import no_rows
-from spark_fair.batch.dataset.surprises import Surprises
 from spark_fair.batch.dataset.survey import Survey, SurveyPlan, survey_rows
 from spark_fair.batch.dataset.trained_readings import completed_readings
 from spark_fair.batch.dataset.understood import ColumnNote, column_notes, notes_table
@@ -227,9 +226,6 @@ def _features(found: _Surveyed, settings: ClassifierSettings) -> tuple[list[Feat
         raise InvalidInputError("No column is left to be a feature. Check --feature, --exclude and --keep.")
     if settings.champion and isinstance(champion := learnt.features[-1], Category):
         faults.report(f"--champion needs a score, but '{champion.name}' is no number. Name another column.")
-    sound = [feature for feature in learnt.features if feature.name not in learnt.refused]
-    if sound and found.survey.held_out.rows:
-        Surprises.of_side(found.survey.held_out, sound).warn("held-out rows")
     return learnt.features, learnt.dates
 
 

@@ -7,23 +7,25 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from spark_fair.batch.card_inputs import ColumnPreparationModel
+from spark_fair.batch.card_inputs import card_input, is_readable
 from spark_fair.batch.dataset.expressions import add_derived
+from spark_fair.batch.dataset.feature_sql import FeatureReader
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.io.files import Location, cause
-from spark_fair.batch.store import linear_sql
 from spark_fair.batch.store.versions import ModelStore
-from spark_fair.card.definition import Card
+from spark_fair.card.definition import Additive, Card
+from spark_fair.card.reasons import with_reasons
+from spark_fair.card.scoring import outcome, total_ticks
+from spark_fair.engine.columns import quoted
 from spark_fair.engine.persistence import load_pipeline, save_pipeline
 from spark_fair.errors import InvalidInputError
-from spark_fair.reasons import add_reasons
 
 DECISION = "_fair_decision"
 SCORE = "_fair_score"
 POINTS = "_fair_points"
 REASONS = "_fair_reasons"
 
-_ROW, _IS_READABLE = "_fair_row", "_fair_is_readable"
+_ROW, _IS_READABLE, _TOTAL = "_fair_row", "_fair_is_readable", "_fair_total"
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,7 @@ class Scorer:
     def of_fit(
         cls, preparation: FeaturePreparationModel, model: Any, derivations: dict[str, str]
     ) -> "Scorer":
-        if isinstance(preparation, ColumnPreparationModel):
-            model = model._with_card(preparation.with_spellings(model.card))
-        return cls(preparation, model, derivations)
+        return cls(*preparation.completed(model), derivations)
 
     @classmethod
     def from_store(cls, store: ModelStore, version: str) -> "Scorer":
@@ -62,33 +62,41 @@ class Scorer:
         return getattr(self.classifier, "card", None)
 
     @property
+    def additive(self) -> Additive:
+        return self.preparation.additive(self.classifier)
+
+    @property
     def learnt(self) -> tuple[Any, ...]:
         """All that a decision depends on."""
-        model = self.classifier
-        return (
-            self.preparation.features,
-            self.card or (list(model.coefficients), model.intercept),
-            model.getThreshold(),
-        )
+        return self.preparation.features, self.additive
 
     def decide(self, df: DataFrame, reasons: int | None = None, *, rederive: bool = False) -> DataFrame:
-        """Add DECISION (1 is favorable), SCORE, a scorecard's POINTS and perhaps REASONS.
+        """Add DECISION (1 is favorable), SCORE, POINTS and perhaps REASONS.
 
         All are null where a feature is unreadable or the champion's score is missing. The derived features
         are added too, and `rederive` lets them replace columns of the same names.
         """
-        df = add_derived(df, self.derivations, replace=rederive)
-        if isinstance(self.preparation, ColumnPreparationModel):
-            model = self.classifier.copy({self.classifier.handleInvalid: "skip"})
-            return _by_card(self.preparation, model, df, reasons)
-        return linear_sql.with_decisions(
-            df,
-            self.preparation.features,
-            self.classifier,
-            decision=DECISION,
-            score=SCORE,
-            reasons=(REASONS, reasons) if reasons else None,
+        df, card = add_derived(df, self.derivations, replace=rederive), self.additive
+        reader, features = FeatureReader(df), self.preparation.features
+        # The model reads its inputs under the user's own names, so the row as it came is set aside.
+        rows = df.selectExpr(
+            f"struct(*) AS {_ROW}",
+            f"{is_readable(reader, features)} AS {_IS_READABLE}",
+            *(f"{card_input(reader, each)} AS {quoted(each.name)}" for each in features),
         )
+        rows = rows.withColumn(_TOTAL, total_ticks(card, rows))
+        # NaN is above every number in Spark SQL, so an unguarded one would be approved.
+        total = F.expr(f"if({_IS_READABLE} AND abs({_TOTAL}) < double('inf'), {_TOTAL}, NULL)")
+        points, log_odds, is_favorable = outcome(card, total)
+        outputs = {
+            DECISION: is_favorable.cast("double"),
+            SCORE: 1 / (1 + F.exp(-log_odds)) if self.classifier.hasParam("probabilityCol") else log_odds,
+            POINTS: points,
+        }
+        if reasons:
+            rows = with_reasons(card, rows, ~is_favorable, top=reasons, output=REASONS)
+            outputs[REASONS] = F.col(REASONS)
+        return rows.select(f"{_ROW}.*", *(value.alias(name) for name, value in outputs.items()))
 
 
 def check_pipeline_files(folder: Location) -> None:
@@ -113,20 +121,3 @@ def _unloadable(folder: Location, error: Exception) -> InvalidInputError:
         f"The pipeline in {folder} cannot be loaded: {cause(error)} Restore it from a backup, or "
         "choose another version with `spark-fair models promote`."
     )
-
-
-def _by_card(
-    preparation: ColumnPreparationModel, model: Any, df: DataFrame, reasons: int | None
-) -> DataFrame:
-    # The card reads its inputs under the user's own names, so the row as it came is set aside.
-    is_readable = f"{preparation.is_readable(df)} AS {_IS_READABLE}"
-    scored = model.transform(df.selectExpr(f"struct(*) AS {_ROW}", is_readable, *preparation.as_typed(df)))
-    outputs = {
-        DECISION: F.col(model.getPredictionCol()),
-        SCORE: F.unwrap_udt(model.getProbabilityCol())["values"][1],
-        POINTS: F.col(model.getPointsCol()),
-    }
-    if reasons:
-        scored, outputs[REASONS] = add_reasons(model, scored, reasons, REASONS), F.col(REASONS)
-    guarded = (F.when(F.col(_IS_READABLE), value).alias(name) for name, value in outputs.items())
-    return scored.select(f"{_ROW}.*", *guarded)

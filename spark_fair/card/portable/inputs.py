@@ -1,13 +1,15 @@
 """From a table's columns to the values that a card looks up: missing codes, derived columns and spellings."""
 
+import functools
 import math
 import re
 from dataclasses import dataclass, field
 
+import numpy as np
 from sqlglot import exp
 
-from spark_fair.card.binning import Intervals, Levels, stored_forms
-from spark_fair.card.definition import Card, Champion, Term
+from spark_fair.card.binning import Intervals, Levels, lower_text, stored_forms
+from spark_fair.card.definition import Additive, Champion, Term
 from spark_fair.card.portable import nodes
 from spark_fair.card.portable.derived import NUMBERS, Kind, NotPortable, Typed, translate
 from spark_fair.card.portable.nodes import Node, Special
@@ -16,6 +18,7 @@ from spark_fair.errors import InvalidInputError
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _EXACT_BELOW = 2**53
+_END_OF_CASED_LETTERS = 0x20000
 _LONGEST_PURPOSE = 48  # PostgreSQL cuts a name at 63 bytes
 
 
@@ -46,7 +49,7 @@ class WorkingColumn:
 class PreparedInputs:
     """Collects the steps that lead to each term's value. A step reads only the table and earlier steps."""
 
-    def __init__(self, card: Card, preparation: Preparation) -> None:
+    def __init__(self, card: Additive, preparation: Preparation) -> None:
         self._preparation = preparation
         self._kinds = {term.column: _kind_of(term) for term in card.terms} | preparation.kinds
         self._prepared: dict[str, Typed] = {}
@@ -69,8 +72,10 @@ class PreparedInputs:
             if index != binning.other:
                 literals[index] += [nodes.text(spelling)] if is_text else _numbers(binning.column, spelling)
         if is_text and binning.spellings:
-            lower = _lower(Special.TRIMMED.of(value), "".join(binning.spellings))
-            value = self.add(f"{binning.column} spelling", Special.WITHOUT_IDLE_ENDING.of(lower), "text")
+            key = Special.TRIMMED.of(value)
+            if not binning.is_exact:
+                key = Special.WITHOUT_IDLE_ENDING.of(_lower(key, "".join(binning.bin_of_text)))
+            value = self.add(f"{binning.column} spelling", key, "text")
         return value, literals
 
     def is_text(self, column: str) -> bool:
@@ -88,7 +93,7 @@ class PreparedInputs:
         number = Special.UNLESS_NAN.of(value.tree)
         if codes := self._preparation.codes_kept_apart.get(term.column):
             written = nodes.as_double(nodes.field(term.column))
-            number = nodes.either(nodes.is_among(written, map(nodes.number, codes)), written, number)
+            number = nodes.either(nodes.is_among(written, _stored(codes, value.kind)), written, number)
         return self.add(term.column, number, "double")
 
     def _column(self, written: str) -> Typed:
@@ -117,11 +122,11 @@ class PreparedInputs:
         value = compared = nodes.field(name)
         if kind in NUMBERS:
             value = compared = nodes.as_double(value)
-            listed = [nodes.number(float(code)) for code in codes if _NUMBER.fullmatch(code)]
+            listed = _stored([float(code) for code in codes if _NUMBER.fullmatch(code)], kind)
         elif kind == "text":
             value = exp.Cast(this=value, to=exp.DataType.build("text"))
-            compared = _lower(Special.TRIMMED.of(value), "".join(codes).lower())
-            listed = [nodes.text(code.lower()) for code in codes]
+            compared = _lower(Special.TRIMMED.of(value), lower_text("".join(codes)))
+            listed = [nodes.text(lower_text(code)) for code in codes]
         else:
             listed = []
         if listed:
@@ -151,11 +156,22 @@ def _numbers(column: str, level: str) -> list[Node]:
     return [nodes.number(form) for form in stored_forms(value)]
 
 
+def _stored(codes: list[float], kind: Kind) -> list[Node]:
+    """A column that was trained on in 32 bits rounds even a whole code, such as 99999999."""
+    forms = {form for code in codes for form in stored_forms(code)}
+    forms |= {float(np.float32(code)) for code in codes if kind == "float"}
+    return [nodes.number(form) for form in sorted(forms)]
+
+
 def _lower(value: Node, compared_with: str) -> Node:
-    """Under some collations LOWER knows only A to Z, so the other letters that matter are lowered by name."""
-    for letter in sorted(set(compared_with)):
-        if not letter.isascii() and letter.upper().lower() == letter != letter.upper():
-            value = exp.Replace(
-                this=value, expression=nodes.text(letter.upper()), replacement=nodes.text(letter)
-            )
+    """As `lower_text`. Engines agree only on A to Z, so the other letters that matter are lowered by name."""
+    for letter, lower in _letters_past_ascii():
+        if lower[0] in compared_with:
+            value = exp.Replace(this=value, expression=nodes.text(letter), replacement=nodes.text(lower))
     return exp.Lower(this=value)
+
+
+@functools.cache
+def _letters_past_ascii() -> list[tuple[str, str]]:
+    pairs = ((letter, lower_text(letter)) for letter in map(chr, range(0x80, _END_OF_CASED_LETTERS)))
+    return [(letter, lower) for letter, lower in pairs if lower != letter]

@@ -80,6 +80,17 @@ def chain(kind: type[Node], values: Iterable[Node]) -> Node:
     return result
 
 
+def total(values: list[Node]) -> Node:
+    """Added in halves, as `engine.sql.total` does, so that unrounded terms give the very same sum."""
+    half = len(values) // 2
+    return operation(exp.Add, total(values[:half]), total(values[half:])) if half else values[0]
+
+
+def greatest(values: list[Node]) -> Node:
+    """Of 0 and these."""
+    return exp.Greatest(this=number(0), expressions=[value.copy() for value in values], ignore_nulls=True)
+
+
 def is_missing(value: Node) -> Node:
     return operation(exp.Is, value, exp.Null())
 

@@ -1,4 +1,4 @@
-"""Where to cut a column of numbers: near its quantiles, at numbers that are easy to read."""
+"""Where to cut a column of numbers: near its quantiles, between values, at numbers that are easy to read."""
 
 import math
 from decimal import Decimal
@@ -10,6 +10,10 @@ from spark_fair.core.data.blocks import Array
 
 # How far an edge may move from its quantile to become rounder, as a part of one bin.
 _LEEWAY = 0.25
+# Numbers that differ by less than this part of their size may be one value, stored in 32 bits and in 64.
+_SAME_VALUE = 2e-7
+
+_Gap = tuple[float, float]
 
 
 def find_edges(sketch: Sketch, max_bins: int, min_rows: int) -> tuple[float, ...]:
@@ -28,9 +32,38 @@ def find_edges(sketch: Sketch, max_bins: int, min_rows: int) -> tuple[float, ...
         if (beside := (fills_a_bin[:-1] | fills_a_bin[1:]) & (distances <= 0.5)).any():
             distances[~beside] = np.inf
         near = np.flatnonzero(distances <= max(_LEEWAY, distances.min()))
-        ideal = sketch.lows[distances.argmin() + 1]
-        edges.append(roundest(float(sketch.highs[near[0]]), float(sketch.lows[near[-1] + 1]), float(ideal)))
+        edge = _in_gaps(*(_gap(sketch, each) for each in (near[0], near[-1], distances.argmin())))
+        edges.append(_off_the_values(edge, sketch))
     return _without_small_bins(sorted(edges), sketch, max(min_rows, 1))
+
+
+def _gap(sketch: Sketch, index: int) -> _Gap:
+    return float(sketch.highs[index]), float(sketch.lows[index + 1])
+
+
+def _in_gaps(first: _Gap, last: _Gap, ideal: _Gap) -> float:
+    """The roundest number from the first gap to the last, well clear of the values at the two ends."""
+
+    def along(gap: _Gap, part: float) -> float:
+        return min(max(gap[0] * (1 - part) + gap[1] * part, gap[0]), gap[1])
+
+    edge = roundest(along(first, 0.3), along(last, 0.7), along(ideal, 0.51))
+    return edge if edge > first[0] else first[1]  # no number lies between neighbouring doubles
+
+
+def _off_the_values(edge: float, sketch: Sketch) -> float:
+    """An edge on a value moves to just under it, or that value's last digits would choose its bin."""
+    doubt = _SAME_VALUE * abs(edge)
+    cell = sketch.highs.searchsorted(edge - doubt)
+    if sketch.lows[cell] > edge + doubt:
+        return edge
+    if cell and sketch.lows[cell] >= edge - doubt:
+        gap = _gap(sketch, cell - 1)
+    else:  # within a cell, where only a regular step, as of whole numbers, tells the next value down
+        half_steps = sketch.lows[1:] / 2 - sketch.highs[:-1] / 2
+        is_regular = np.quantile(half_steps, 0.1) / 1.5 < half_steps.min()
+        gap = edge - 2 * float(half_steps.min()) * bool(is_regular), edge
+    return _in_gaps(gap, gap, gap) if 4 * doubt < gap[1] - gap[0] < math.inf else edge
 
 
 def _full_bin(weights: Array, bins: int) -> float:

@@ -54,7 +54,18 @@ def test_a_column_that_is_mostly_zero_spends_its_other_bins_on_the_rest():
 
 def test_few_values_get_a_bin_each_and_only_finite_ones_count():
     values = np.repeat([-0.0, 0.0, 1, 2, 7, np.nan, np.inf], [5, 5, 900, 10, 10, 50, 50])
-    assert find_edges(Sketch.of(values), 32, 10) == (1, 2, 5)
+    assert find_edges(Sketch.of(values), 32, 10) == (0.5, 1.5, 5)
+
+
+@pytest.mark.parametrize(("step", "levels"), [(0.1, 3), (0.01, 100), (1, 40), (1, 90_000), (0.001, 9000)])
+def test_no_row_changes_its_bin_with_the_last_digits_of_its_value(step, levels):
+    values = (step * (7 + np.random.default_rng(0).integers(levels, size=ROWS))).round(3)
+    narrow = values.astype("float32").astype(float)
+    for trained_on in (values, narrow):
+        edges = find_edges(Sketch.of(trained_on), 16, 10)
+        assert len(edges) >= min(levels - 1, 12)
+        for stored in (narrow, values - 1e-9, values + 1e-9):
+            np.testing.assert_array_equal(counts(stored, edges), counts(values, edges))
 
 
 def test_a_weight_moves_the_edges_as_copies_of_the_row_would():
