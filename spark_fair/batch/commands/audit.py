@@ -6,6 +6,7 @@ from typing import Any
 
 from spark_fair.audit import Audit, audit
 from spark_fair.batch.commands.audit_periods import on_calendar
+from spark_fair.batch.dataset.accounts import account_for
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.loading import Loaded, load
 from spark_fair.batch.dataset.outcomes import split_outcomes
@@ -31,10 +32,11 @@ def run(settings: AuditSettings) -> Result:
     with job_session("audit", settings) as spark, logs.collected_warnings() as warnings:
         folder = report_folder(spark, settings)
         loaded = load(spark, settings, {name: "number" for name in (settings.score, settings.weight) if name})
-        facts = provenance(settings)
-        if loaded.restricted:
-            facts["unmatched_ids"] = count_unmatched(loaded.rows)
-        report = _audit(loaded, settings).with_provenance(facts)
+        facts = {"unmatched_ids": count_unmatched(loaded.rows)} if loaded.restricted else {}
+        report = _audit(loaded, settings)
+        undecided = {"with no decision": round(report.overall["undecided"])}
+        account = account_for(loaded.table, settings, round(report.overall["count"]), undecided)
+        report = report.with_provenance(provenance(settings, account) | facts)
         if settings.period:
             report = on_calendar(report, settings)
         if notes := [warning for warning in warnings if warning not in report.warnings]:
@@ -81,8 +83,7 @@ def _audit(loaded: Loaded, settings: AuditSettings) -> Audit:
         if role in columns and df.schema[columns[role]].dataType.typeName() == "string":
             tidy[columns[role]] = numbers(df, columns[role], f"--{role}")
     if settings.period and settings.date_col:
-        dates = find_column(df, settings.date_col, "--date-col")
-        tidy[_PERIOD] = period_key(df, dates, settings.date_format, settings.period)
+        tidy[_PERIOD] = period_key(df, settings.date_col, settings.period)
         arguments["period"] = _PERIOD
     measure = partial(explain, controls=controls, categorical_controls=codes) if controls or codes else audit
     return measure(

@@ -5,13 +5,15 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from spark_fair import __version__
+from spark_fair.batch.dataset.accounts import account_for
 from spark_fair.batch.dataset.provenance import provenance
+from spark_fair.batch.dataset.selection import date_range
 from spark_fair.batch.io import files, tracking
 from spark_fair.batch.io.outputs import report_folder, write_files
 from spark_fair.batch.monitoring.counting import count_periods
 from spark_fair.batch.monitoring.page import MonitoringReport
 from spark_fair.batch.monitoring.report import group_notes, monitoring_figures, summary_of
-from spark_fair.batch.monitoring.review import Baseline, review
+from spark_fair.batch.monitoring.review import Baseline, review, silence_alerts
 from spark_fair.batch.monitoring.rows import monitored_rows
 from spark_fair.batch.monitoring.version import WatchedVersion
 from spark_fair.batch.runtime import logs, secrets
@@ -59,7 +61,13 @@ def run(settings: MonitorSettings) -> Result:
 def _monitor(spark: SparkSession, version: WatchedVersion, settings: MonitorSettings) -> dict[str, Any]:
     rows, profile = monitored_rows(spark, settings, version), version.profile
     counted = count_periods(rows, version)
-    found = review(counted.periods, Baseline(profile, version.groups, counted.grouped.gated), settings)
+    found = review(
+        counted.periods, Baseline(profile, version.groups, counted.grouped.gated, version.auc), settings
+    )
+    found.alerts.extend(silence_alerts(counted.days, date_range(settings)))
+    notes = [*counted.grouped.notes, *group_notes(found)]
+    if counted.days and not date_range(settings)[1]:
+        notes.append(f"The last row is of {counted.days[-1]}. To be alerted if rows stop, give --window.")
     not_checked = [
         *[_NO_PROFILE] * (profile is None),
         *rows.not_checked,
@@ -71,14 +79,14 @@ def _monitor(spark: SparkSession, version: WatchedVersion, settings: MonitorSett
         "version": version.manifest["version"],
         **summary_of(found, not_checked),
         "not_checked": not_checked,
-        "notes": [*counted.grouped.notes, *group_notes(found)],
+        "notes": notes,
         "cutoff": cutoff_text(version.manifest),
         **monitoring_figures(counted.periods, counted.calendar, found, profile),
         "limits": limits | {"alert_ratio": counted.grouped.request.min_impact_ratio},
         "provenance": {
             "created": now(),
             "store": secrets.masked(settings.store),
-            **provenance(settings),
+            **provenance(settings, account_for(rows.table, settings, counted.rows)),
             "spark_fair_version": __version__,
             "spark_version": spark.version,
         },

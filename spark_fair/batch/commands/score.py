@@ -8,12 +8,15 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.batch.commands.score_checks import check_rows
-from spark_fair.batch.dataset.as_trained import scoring_request
+from spark_fair.batch.dataset.accounts import account_for
+from spark_fair.batch.dataset.as_trained import trained_readings, with_trainings_missing
 from spark_fair.batch.dataset.expressions import add_derived
 from spark_fair.batch.dataset.keeping import kept
+from spark_fair.batch.dataset.named_columns import named_in
 from spark_fair.batch.dataset.selection import select_rows
 from spark_fair.batch.io import files
 from spark_fair.batch.io.addresses import resolve
+from spark_fair.batch.io.readings import ReadRequest
 from spark_fair.batch.io.sinks import Sink, open_sink
 from spark_fair.batch.io.sources import input_addresses
 from spark_fair.batch.io.spelling import matching_names
@@ -41,23 +44,21 @@ def run(settings: ScoreSettings) -> Result:
         # Taken with the version and as finely as the history's times, so that `models show --at` finds it.
         now = datetime.datetime.fromisoformat(records.now())
         manifest = store.manifest(version)
-        if "missing_value" not in settings.model_fields_set:
-            # A placeholder such as -999 must not become a number just because tonight's flags omit it.
-            settings = settings.model_copy(update={"missing_value": manifest["settings"]["missing_value"]})
+        settings = with_trainings_missing(settings, manifest)
         address = resolve(settings.output, settings.output_format, settings.output_option, "--output")
         sink = open_sink(spark, address, settings.output_mode, input_addresses(settings))
-        to_csv = sink.format == "csv"
-        table = read_input(spark, settings, scoring_request(manifest, settings, to_csv))
+        scorer = Scorer.load(store.folder(version), derivations={})
+        table = read_input(spark, settings, _request(manifest, scorer, settings, sink))
         df = select_rows(table.rows, settings)
         added = _added_columns(df, manifest, settings, now if _adds_time(df, sink, settings) else None)
         sink.check_is_not_read_by(df)
         # Derived before the rows are kept, or a formula that reads the clock could change between the scans.
         df = add_derived(df, manifest["input"]["derivations"])
-        scorer = Scorer.load(store.folder(version), derivations={})
         profile = TrainingProfile.load(store.folder(version))
         with kept(df):
             # Every row is scored and checked before any is written. Scoring again is faster than caching.
             counts = check_rows(df, scorer, profile, settings)
+            account = account_for(table, settings, counts["rows"])
             sink.write(scorer.decide(df, settings.reasons).select(*map(F.expr, table.copied), *added))
     log.info("Scored %s rows with version %s.", f"{counts['rows']:,}", version)
     return Result(
@@ -66,7 +67,19 @@ def run(settings: ScoreSettings) -> Result:
             "scored_at": now.isoformat(),
             "output": secrets.masked(settings.output),
             **counts,
+            "input_rows": account,
         }
+    )
+
+
+def _request(manifest: dict[str, Any], scorer: Scorer, settings: ScoreSettings, sink: Sink) -> ReadRequest:
+    readings, needed = trained_readings(manifest, scorer.preparation.features), manifest["input"]["needed"]
+    return ReadRequest(
+        kinds={name: "text" for name, reading in readings.items() if not reading.is_numeric},
+        trained={name: readings[name] for name in needed if name in readings},
+        needed=named_in(settings, needed),
+        codes=True,
+        copy="text" if sink.format == "csv" else "typed",
     )
 
 

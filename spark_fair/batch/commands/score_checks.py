@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from spark_fair.batch.dataset.feature_codes import Codes
 from spark_fair.batch.dataset.feature_columns import MISSING, UNREADABLE, UNSEEN, Category, Feature
 from spark_fair.batch.dataset.feature_sql import FeatureReader, is_unreadable
+from spark_fair.batch.dataset.selection import no_rows
 from spark_fair.batch.monitoring.profile import (
     ColumnProfile,
     NumberBins,
@@ -22,6 +23,7 @@ from spark_fair.batch.runtime import faults
 from spark_fair.batch.settings.jobs import ScoreSettings
 from spark_fair.batch.settings.monitoring import AlertSettings
 from spark_fair.batch.store.scorer import DECISION, Scorer
+from spark_fair.errors import InvalidInputError
 from spark_fair.report import formats
 
 log = logging.getLogger(__name__)
@@ -38,6 +40,8 @@ def check_rows(
     checked = scorer.decide(df)
     codes = count_decision_codes(checked, scorer, profile)[None]
     rows, undecided = codes[DECISION].total(), codes[DECISION][MISSING]
+    if not rows:
+        raise InvalidInputError(f"{no_rows(settings)} The earlier output is left as it was.")
     features = scorer.preparation.features
     misfits = Counter(
         {each.name: codes[each.name][UNSEEN] + codes[each.name][UNREADABLE] for each in features}
@@ -57,8 +61,6 @@ def check_rows(
                 f"{undecided:,} rows have {_why_undecided(scorer)}, so nothing was written. Mend them, or "
                 "give --handle-invalid skip to keep them with no decision."
             )
-    if not rows:
-        log.warning("There are no rows to score, so the output has none.")
     return {
         "rows": rows,
         "favorable": codes[DECISION][1],

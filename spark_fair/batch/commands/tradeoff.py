@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _FILES = ("tradeoff.csv", "tradeoff.html", "tradeoff.json")
 _PRINTED = ("validation_impact_ratio", "validation_accuracy", "validation_auc", "goal_met")
-_NAMING_COLUMNS = ("categorical", "monotone", "special_values", "reason_text")
+_NAMING_COLUMNS = ("categorical", "exact_levels", "fixed_cols", "monotone", "special_values", "reason_text")
 _NAMING_SLOTS = ("lower_bounds_on_coefficients", "upper_bounds_on_coefficients")
 
 
@@ -41,7 +41,7 @@ def run(settings: TradeoffSettings) -> Result:
             preparation = preparation_of(data, settings)
             _warn_if_commands_split_otherwise(settings)
             facts = {
-                **provenance(settings),
+                **provenance(settings, data.account),
                 "label": f"{data.outcomes.column}, favorable if {' or '.join(data.outcomes.favorable)}",
                 "features": data.features,
                 "warnings_about_the_input": " ".join(warnings),
@@ -72,6 +72,7 @@ def run(settings: TradeoffSettings) -> Result:
             "report": str(folder / "tradeoff.html"),
             "table": str(folder / "tradeoff.csv"),
             "record": str(folder / "tradeoff.json"),
+            "input_rows": data.account,
             "best": None if record.chosen is None else points[record.chosen],
             "alternatives": list(record.alternatives.candidate),
             "points": points,

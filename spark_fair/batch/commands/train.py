@@ -163,5 +163,5 @@ def _write_version(
     )
     previous = store.readable_manifest(serving.version if serving else None)
     report = version_report(holdout.report, manifest, previous)
-    write_report(report.with_provenance(provenance(settings)), folder)
+    write_report(report.with_provenance(provenance(settings, data.account)), folder)
     return manifest, lambda other: baselines.compare(other)[1]

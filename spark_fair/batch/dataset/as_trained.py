@@ -1,43 +1,28 @@
 """Reading new rows as a stored version's training rows were read."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
 
-from spark_fair.batch.dataset.named_columns import named_in, named_in_sql
-from spark_fair.batch.dataset.selection import date_range
-from spark_fair.batch.io.readings import OTHER_COLUMNS, ColumnKind, ReadRequest, saved_readings
-from spark_fair.batch.settings.groups import AttributeSettings, InputSettings
+from spark_fair.batch.dataset.feature_columns import Category, Feature
+from spark_fair.batch.io.missing_values import saved_missing
+from spark_fair.batch.io.readings import Reading, saved_readings
+from spark_fair.batch.settings.groups import MISSING_VALUES, CsvSettings
 
-
-def scoring_request(manifest: dict[str, Any], settings: InputSettings, to_csv: bool) -> ReadRequest:
-    """A column that only passes through is never changed to fit a type."""
-    readings, needed = saved_readings(manifest), manifest["input"]["needed"]
-    texts: dict[str, ColumnKind] = {
-        name: "passing text" for name, reading in readings.items() if not reading.is_numeric
-    }
-    return ReadRequest(
-        kinds={OTHER_COLUMNS: "passing", **texts},
-        trained={name: readings[name] for name in needed if name in readings},
-        needed=named_in(settings, needed),
-        is_computed_with=_behind_derivations(manifest, settings),
-        codes=True,
-        copy="text" if to_csv else "typed",
-    )
+S = TypeVar("S", bound=CsvSettings)
 
 
-def monitoring_request(manifest: dict[str, Any], settings: AttributeSettings) -> ReadRequest:
-    kinds: dict[str, ColumnKind] = dict.fromkeys(settings.band, "integer")
-    deriving = settings.model_copy(update={"derive": manifest["settings"]["derive"] | settings.derive})
-    return ReadRequest(
-        kinds=kinds | ({settings.id: "id"} if settings.id else {}),
-        trained=saved_readings(manifest),
-        needed=named_in(deriving, manifest["input"]["needed"]),
-        is_computed_with=_behind_derivations(manifest, settings),
-        codes=True,
-    )
+def with_trainings_missing(settings: S, manifest: dict[str, Any]) -> S:
+    """A placeholder such as -999 must not become a number just because tonight's flags omit it."""
+    return settings.model_copy(update=saved_missing(manifest, settings))
 
 
-def _behind_derivations(manifest: dict[str, Any], settings: InputSettings) -> Callable[[str], bool]:
-    """None if rows are selected, since those with misfits may be left out."""
-    is_selecting = settings.where or date_range(settings)[1]
-    return named_in_sql([] if is_selecting else manifest["input"]["derivations"].values())
+def trained_readings(manifest: dict[str, Any], features: Sequence[Feature]) -> dict[str, Reading]:
+    """A word such as NA that the model learnt as a level stays one, in any format."""
+    readings = saved_readings(manifest)
+    for feature in features:
+        if isinstance(feature, Category) and (reading := readings.get(feature.name)):
+            levels = {*reading.kept_words, *map(str.lower, feature.slot_of_spelling)}
+            kept = [word for word in map(str.lower, MISSING_VALUES) if word in levels]
+            readings[feature.name] = replace(reading, kept_words=kept)
+    return readings

@@ -23,10 +23,7 @@ def check_missing_words(name: str, groups: Collection[str], words: Mapping[str, 
     for word, rows in words.items():
         if word.upper() != _ALSO_A_CODE:
             continue
-        fix = (
-            f"If it means no value, give --missing-value {word}. If it is a group, give --missing-value with "
-            "only the other words that mean none, such as --missing-value '?'."
-        )
+        fix = f"If it means no value, give --missing-value {word}. If it is a group, --not-missing {word}."
         if codes := _codes_like(word, groups):
             faults.report(
                 f"'{name}' is '{word}' in {rows:,} rows, which could mean no value, or be a group like "
@@ -66,14 +63,13 @@ def far_values_sql(name: str, edges: Sequence[float]) -> str:
     )
 
 
-def warn_of_codes(name: str, far_values: Values) -> None:
+def check_codes(name: str, far_values: Values, not_missing: Collection[str]) -> None:
     """A long tail, as of incomes, passes through 999 too, so a code must outnumber the rest of its side."""
     rows = {value: spellings.total() for value, spellings in far_values.items()}
     for value, count in rows.items():
         is_low = value.startswith("-")
-        if count > rows.get(_OTHER_LOW if is_low else _OTHER_HIGH, 0):
-            log.warning(
-                "'%s' is %s in %s row(s), which count in its %s band. If that is a code for no value, give "
-                "--missing-value %s, with any other words that mean none.",
-                *(name, value, f"{count:,}", "lowest" if is_low else "highest", value),
+        if count > rows.get(_OTHER_LOW if is_low else _OTHER_HIGH, 0) and value not in not_missing:
+            faults.report(
+                f"'{name}' is {value} in {count:,} row(s), far outside its bands. If that means no value, "
+                f"give --missing-value={value}. If it is a value, --not-missing={value}."
             )

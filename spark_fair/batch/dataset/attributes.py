@@ -14,7 +14,7 @@ from spark_fair.batch.dataset.expressions import sources_of
 from spark_fair.batch.dataset.values import Values, count_values, numbers, respelled
 from spark_fair.batch.io.readings import Reading
 from spark_fair.batch.io.spelling import find_column, matching_names
-from spark_fair.batch.settings.groups import MISSING_VALUES, AttributeSettings
+from spark_fair.batch.settings.groups import AttributeSettings
 from spark_fair.engine.columns import crossings, value_key
 from spark_fair.errors import InvalidInputError
 
@@ -31,6 +31,7 @@ class Attributes:
     """Of each attribute of groups: the words that were read as no value by default, with their rows."""
     watched: list[str] = field(default_factory=list)
     """Those of `categorical` and `probabilities` that no fit sees."""
+    not_missing: Sequence[str] = ()
 
     @classmethod
     def find(
@@ -60,6 +61,7 @@ class Attributes:
                 name: _missing_words(name, df, settings, readings) for name in named if name not in bands
             },
             watched=list(dict.fromkeys([*columns, *watched])),
+            not_missing=settings.not_missing,
         )
         if twice := set(attributes.categorical) & set(attributes.continuous):
             raise InvalidInputError(f"'{min(twice)}' is named both as groups and as continuous. Keep one.")
@@ -88,7 +90,7 @@ class Attributes:
         for name, words in self.missing_words.items():
             attribute_checks.check_missing_words(name, values[name], words)
         for name in self.bands:
-            attribute_checks.warn_of_codes(name, values.get(_far_column(name), {}))
+            attribute_checks.check_codes(name, values.get(_far_column(name), {}), self.not_missing)
 
     def count_and_check(self, df: DataFrame, also: dict[str, str]) -> dict[str, Values]:
         """The values of `to_count` and of the columns `also`, in one scan."""
@@ -153,8 +155,8 @@ def _missing_words(
 ) -> Counter[str]:
     """Words that the user named are not in doubt. A derived attribute has those of the columns it reads."""
     words: Counter[str] = Counter()
-    if settings.missing_value == MISSING_VALUES:
-        for source in sources_of([name], settings.derive, df) if name in settings.derive else [name]:
-            for match in matching_names(source, readings):
-                words.update({} if readings[match].is_numeric else readings[match].missing)
-    return words
+    for source in sources_of([name], settings.derive, df) if name in settings.derive else [name]:
+        for match in matching_names(source, readings):
+            words.update({} if readings[match].is_numeric else readings[match].missing)
+    named = {word.lower() for word in settings.missing_value}
+    return Counter({word: rows for word, rows in words.items() if word.lower() not in named})

@@ -12,8 +12,9 @@ from spark_fair.batch.dataset.holdout import with_hold_out
 from spark_fair.batch.dataset.loading import Loaded, load
 from spark_fair.batch.dataset.restricted import MATCHED
 from spark_fair.batch.dataset.roles import Roles, assign_roles
+from spark_fair.batch.io.missing_values import code_of
 from spark_fair.batch.io.readings import ColumnKind, code_column
-from spark_fair.batch.io.spelling import find_column, matching_names
+from spark_fair.batch.io.spelling import find_column, matching_names, name_key
 from spark_fair.batch.runtime import faults
 from spark_fair.batch.settings.classifier import ClassifierSettings
 from spark_fair.errors import InvalidInputError
@@ -39,7 +40,7 @@ def choose_columns(
     spark: SparkSession, settings: ClassifierSettings, also_keep: Sequence[str], amounts: Sequence[str] = ()
 ) -> ChosenColumns:
     """`amounts` are text columns to read as numbers."""
-    kinds: dict[str, ColumnKind] = dict.fromkeys(settings.categorical, "text")
+    kinds: dict[str, ColumnKind] = dict.fromkeys([*settings.categorical, *settings.exact_levels], "text")
     loaded = load(spark, settings, kinds | dict.fromkeys(amounts, "number"), also_keep, codes=True)
     df = loaded.rows
     _report_absent(df, settings)
@@ -58,7 +59,9 @@ def choose_columns(
     rows = with_hold_out(loaded, settings, content=[*used, *roles.set_aside], used=used, extra=extra)
     rules = FeatureRules(
         names=roles.features,
-        categorical=_categorical(settings, roles.features),
+        categorical=_features(settings.categorical, roles.features, "--categorical"),
+        exact=_features(settings.exact_levels, roles.features, "--exact-levels"),
+        far_values=_far_values(settings, roles.features),
         trusted=roles.asked,
         min_level_count=settings.min_level_count,
         max_levels=settings.max_levels,
@@ -76,12 +79,21 @@ def feature_named(name: str, features: Sequence[str], flag: str) -> str:
     return matches[0]
 
 
-def _categorical(settings: ClassifierSettings, features: list[str]) -> set[str]:
+def _features(names: list[str], features: list[str], flag: str) -> set[str]:
     found = set()
-    for name in settings.categorical:
+    for name in names:
         with faults.noted():
-            found.add(feature_named(name, features, "--categorical"))
+            found.add(feature_named(name, features, flag))
     return found
+
+
+def _far_values(settings: ClassifierSettings, features: list[str]) -> dict[str, list[float | None]]:
+    special = {name_key(name): codes for name, codes in settings.params.get("specialValues", {}).items()}
+    return {
+        name: [*map(code_of, settings.not_missing), *special.get(name_key(name), [])]
+        for name in features
+        if not matching_names(name, settings.keep)
+    }
 
 
 def _report_absent(df: DataFrame, settings: ClassifierSettings) -> None:

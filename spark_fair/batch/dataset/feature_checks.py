@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 from pyspark.sql import types as T
@@ -10,16 +10,18 @@ from pyspark.sql import types as T
 from spark_fair.batch.io.numbers import spelling_of
 from spark_fair.batch.io.spelling import words_of
 from spark_fair.batch.runtime import faults
+from spark_fair.card.binning import number_text
 from spark_fair.engine.arrow_survey import NumberSummary, TextSummary
 
 log = logging.getLogger(__name__)
 
 CATEGORY_TYPES = (T.StringType, T.VarcharType, T.CharType, T.BooleanType)
-DATE_TYPES = (T.DateType, T.TimestampType, T.TimestampNTZType)
 FEATURE_TYPES = (*CATEGORY_TYPES, T.NumericType, T.NullType)
 
 _FEWEST_TO_JUDGE = 20
 _FEWEST_OF_A_LEVEL = 10
+_MOST_CODES, _FEWEST_OF_A_CODE = 4, 3
+_FAR = 5  # times the range of the other values
 _ID_WORDS = {"id", "key", "uuid", "guid", "index", "ssn"}
 _SERIAL_WORDS = {"number", "no", "num", "nr", "nbr", "ref", "reference", "serial", "seq", "code"}
 
@@ -120,6 +122,21 @@ def check_numbers(name: str, summary: NumberSummary, sample: np.ndarray) -> None
             "--exclude %s.",
             name,
             name,
+        )
+
+
+def check_far_values(name: str, sample: np.ndarray, known: Collection[float | None]) -> None:
+    """Codes such as 99999999, or -7 and -8, repeat at one end, across a gap far wider than all the rest."""
+    values, rows = np.unique(sample[np.isfinite(sample)], return_counts=True)
+    values, rows = (each[~np.isin(values, list(filter(None, known)))] for each in (values, rows))
+    if len(values) < 2 * _MOST_CODES + _FEWEST_OF_A_LEVEL:
+        return
+    gaps = np.diff(values) > _FAR * (values[-_MOST_CODES - 1] - values[_MOST_CODES])
+    for at in (at for at in range(-_MOST_CODES, _MOST_CODES) if gaps[at] and rows[at] >= _FEWEST_OF_A_CODE):
+        code = number_text(values[at])
+        faults.report(
+            f"The feature '{name}' is {code} in {rows[at] / len(sample):.1%} of the rows, far from all its "
+            f"other values. If that means no value, give --missing-value={code}. If not, give --keep {name}."
         )
 
 

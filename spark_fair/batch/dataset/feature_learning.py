@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from spark_fair.batch.dataset import feature_checks as checks
+from spark_fair.batch.dataset.dates import DATE_TYPES
 from spark_fair.batch.dataset.feature_columns import UNSEEN, Category, Feature, Number
 from spark_fair.batch.dataset.feature_sql import FeatureReader
 from spark_fair.batch.dataset.survey import Survey, SurveyPlan
@@ -27,6 +28,8 @@ class FeatureRules:
     why_text: Mapping[str, str | None] = field(default_factory=dict)
     exact: Collection[str] = ()
     """Categories whose spellings are not merged."""
+    far_values: Mapping[str, Collection[float | None]] = field(default_factory=dict)
+    """The numbers to look for codes in, each with the far values that are known to be none."""
 
     def plan(self, reader: FeatureReader) -> SurveyPlan:
         """Of the columns whose type a feature can have."""
@@ -56,7 +59,7 @@ def learn_features(reader: FeatureReader, survey: Survey, rules: FeatureRules) -
     for name in rules.names:
         kind, summary = reader.type_of(name), survey.train.columns.get(name)
         text = summary if isinstance(summary, TextSummary) and name not in rules.categorical else None
-        if isinstance(kind, checks.DATE_TYPES) or (text and checks.holds_dates(text)):
+        if isinstance(kind, DATE_TYPES) or (text and checks.holds_dates(text)):
             dates.append(name)
         elif summary is None:
             faults.report(checks.not_a_feature(name, f"it is {kind.simpleString()}"))
@@ -77,6 +80,8 @@ def learn_features(reader: FeatureReader, survey: Survey, rules: FeatureRules) -
 def _number(name: str, summary: NumberSummary, survey: Survey, rules: FeatureRules) -> Number:
     if name not in rules.trusted:
         checks.check_numbers(name, summary, survey.sample[name].to_numpy(float))
+    if name in rules.far_values:
+        checks.check_far_values(name, survey.sample[name].to_numpy(float), rules.far_values[name])
     codes = survey.train.columns.get(code_column(name))
     assert not isinstance(codes, NumberSummary)
     return Number.learnt(name, summary, codes, survey.train.rows)

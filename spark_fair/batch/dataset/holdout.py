@@ -12,8 +12,7 @@ from spark_fair.batch.dataset.outcomes import Outcomes
 from spark_fair.batch.dataset.restricted import id_text
 from spark_fair.batch.io.readings import is_hidden
 from spark_fair.batch.io.spelling import find_column, matching_names, name_key
-from spark_fair.batch.io.table_parts import require_same_kinds
-from spark_fair.batch.io.tables import read_input
+from spark_fair.batch.io.tables import read_input, require_same_kinds
 from spark_fair.batch.runtime import faults
 from spark_fair.batch.settings.classifier import TrainingDataSettings
 from spark_fair.engine.columns import quoted

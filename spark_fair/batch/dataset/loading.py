@@ -6,22 +6,23 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_fair.batch.dataset.expressions import add_derived
-from spark_fair.batch.dataset.named_columns import named_in
+from spark_fair.batch.dataset.named_columns import group_kinds, named_in
 from spark_fair.batch.dataset.restricted import RestrictedTable
-from spark_fair.batch.dataset.selection import select_rows
-from spark_fair.batch.io.readings import ColumnKind, PlainKind, Reading, ReadRequest
+from spark_fair.batch.dataset.selection import filters_of, select_rows
+from spark_fair.batch.io.inference import convert_text
+from spark_fair.batch.io.readings import ColumnKind, Reading, ReadRequest, Table
 from spark_fair.batch.io.spelling import name_key
-from spark_fair.batch.io.table_parts import column_kinds
-from spark_fair.batch.io.tables import read_input
-from spark_fair.batch.io.text_numbers import read_numbers
+from spark_fair.batch.io.tables import column_kinds, read_input
 from spark_fair.batch.settings.classifier import TrainingDataSettings
 from spark_fair.batch.settings.groups import AttributeSettings
+from spark_fair.engine.columns import quoted
 
 
 @dataclass(frozen=True)
 class Loaded:
     """`rows` are selected and completed. `readings` covers the input's columns that the job needs."""
 
+    table: Table
     rows: DataFrame
     readings: dict[str, Reading]
     restricted: RestrictedTable | None
@@ -33,10 +34,6 @@ class Loaded:
         """With those of the restricted table."""
         return (self.restricted.readings if self.restricted else {}) | self.readings
 
-    @property
-    def kinds(self) -> dict[str, PlainKind]:
-        return {name: reading.kind for name, reading in self.readings.items()}
-
 
 def load(
     spark: SparkSession,
@@ -46,16 +43,16 @@ def load(
     codes: bool = False,
 ) -> Loaded:
     """A text column of any source is read as numbers if `kinds` says so. `codes` is as in a ReadRequest."""
-    ids: dict[str, ColumnKind] = {settings.id: "id"} if settings.id else {}
-    known: dict[str, ColumnKind] = {**dict.fromkeys(settings.band, "integer"), **kinds, **ids}
-    request = ReadRequest(known, needed=_needed(settings, [*also_needed, *kinds]), codes=codes)
+    request = ReadRequest(
+        kinds | group_kinds(settings), needed=_needed(settings, [*also_needed, *kinds]), codes=codes
+    )
     table = read_input(spark, settings, request)
     restricted = RestrictedTable(table.rows, settings) if settings.sensitive_input else None
     rows = complete(table.rows, restricted, settings)
     selected, readings = select_rows(rows, settings), table.readings
-    if selected is not rows:
+    if filters_of(settings):
         selected, readings = _retyped(selected, readings, settings)
-    return Loaded(selected, readings, restricted, replace(request, trained=readings))
+    return Loaded(table, selected, readings, restricted, replace(request, trained=readings))
 
 
 def complete(df: DataFrame, restricted: RestrictedTable | None, settings: AttributeSettings) -> DataFrame:
@@ -81,8 +78,13 @@ def _retyped(
     misfitting = [name for name, reading in readings.items() if reading.is_numeric and kinds[name] == "text"]
     marks = {reading.decimal for reading in readings.values() if reading.decimal}
     usual = min(marks) if len(marks) == 1 else None
-    selected, _ = read_numbers(selected, misfitting, ".")
-    selected, again = read_numbers(selected, mixed, settings.decimal, settings.missing_value, usual=usual)
+    plain = convert_text(selected, misfitting, settings.model_copy(update={"decimal": "."}), ReadRequest())
+    again = convert_text(selected, mixed, settings, ReadRequest(), usual)
+    values = {name: each.value for name, each in (plain | again).items() if each.reading.is_numeric}
+    if values:
+        selected = selected.selectExpr(
+            *(f"{values.get(name, quoted(name))} AS {quoted(name)}" for name in selected.columns)
+        )
     return selected, readings | {
-        name: replace(each, missing=readings[name].missing) for name, each in again.items()
+        name: replace(each.reading, missing=readings[name].missing) for name, each in again.items()
     }

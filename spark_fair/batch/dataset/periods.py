@@ -7,17 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
-from spark_fair.batch.io.numbers import ISO_DATE
-from spark_fair.batch.runtime.causes import refused_as_input
+from spark_fair.batch.dataset.selection import DAY
+from spark_fair.batch.io.spelling import find_column
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
 
 NO_DATE = "(no date)"
 UNREADABLE_DATE = "(unreadable date)"
 MAX_PERIODS = 400
-ISO_PATTERN = "yyyy-MM-dd"
 
 _LONGEST_GAP_LISTED = 12  # or one row dated 1900 would put a century of empty periods on every chart
 _LENGTHS = {"day": (1, "D"), "week": (7, "D"), "month": (1, "M"), "quarter": (3, "M")}
@@ -27,29 +25,11 @@ _YEARS = range(2, 9999)  # 0001-01-01 and 9999-12-31 are a warehouse's words for
 Day = datetime.date
 
 
-def is_dated(df: DataFrame, name: str) -> bool:
-    return isinstance(df.schema[name].dataType, T.DateType | T.TimestampType | T.TimestampNTZType)
-
-
-def day_of(df: DataFrame, name: str, pattern: str | None) -> Column:
-    """Each row's day, and null where it is missing or does not fit `pattern` (by default, ISO 8601)."""
-    if is_dated(df, name):
-        return column(name).cast("date")
-    text = F.trim(column(name).cast("string"))
-    if pattern is None:
-        text, pattern = F.when(text.rlike(ISO_DATE), F.substring(text, 1, 10)), ISO_PATTERN
-    return F.try_to_timestamp(text, F.lit(pattern)).cast("date")
-
-
-def period_key(df: DataFrame, name: str, pattern: str | None, period: str) -> Column:
-    """Text to group by: the first day of each row's period, or NO_DATE, or UNREADABLE_DATE. No scan."""
-    if pattern is not None:
-        with refused_as_input(f"--date-format {pattern} cannot be used"):
-            df.sparkSession.range(1).select(F.try_to_timestamp(F.lit("?"), F.lit(pattern))).collect()
-    day = day_of(df, name, pattern)
-    first = day if period == "day" else F.trunc(day, period)
-    is_blank = F.coalesce(F.trim(column(name).cast("string")), F.lit("")) == ""
-    return F.coalesce(first.cast("string"), F.when(is_blank, NO_DATE).otherwise(UNREADABLE_DATE))
+def period_key(df: DataFrame, date_col: str, period: str) -> Column:
+    """Text to group `select_rows`'s rows by: the first day of the period, or NO_DATE, or UNREADABLE_DATE."""
+    first = F.col(DAY) if period == "day" else F.trunc(DAY, period)
+    written = F.trim(column(find_column(df, date_col, "--date-col")).cast("string"))
+    return F.coalesce(first.cast("string"), F.when(written != "", UNREADABLE_DATE).otherwise(NO_DATE))
 
 
 @dataclass(frozen=True)

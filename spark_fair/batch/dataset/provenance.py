@@ -8,6 +8,7 @@ from spark_fair.batch.settings.groups import AttributeSettings
 
 _RECORDED = (
     "input",
+    "sheet",
     "where",
     "date_col",
     "derive",
@@ -18,7 +19,7 @@ _RECORDED = (
 )
 
 
-def provenance(settings: AttributeSettings) -> dict[str, Any]:
+def provenance(settings: AttributeSettings, account: dict[str, Any]) -> dict[str, Any]:
     given = settings.model_dump(mode="json")
     first, last = date_range(settings)
     facts = {name: given[name] for name in _RECORDED if given.get(name)}
@@ -27,4 +28,4 @@ def provenance(settings: AttributeSettings) -> dict[str, Any]:
     }
     if last:
         facts["dates"] = f"{first} to {last}" if first else f"up to {last}"
-    return secrets.masked(facts)
+    return secrets.masked(facts) | {"input_rows": account}

@@ -5,11 +5,12 @@ import logging
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from spark_fair.batch.dataset.named_columns import group_kinds
 from spark_fair.batch.io.addresses import resolve
 from spark_fair.batch.io.readings import ReadRequest
 from spark_fair.batch.io.spelling import find_column, matching_names
 from spark_fair.batch.io.tables import read_table
-from spark_fair.batch.settings.groups import AttributeSettings
+from spark_fair.batch.settings.groups import AttributeSettings, CsvSettings
 from spark_fair.engine.columns import column, group_column
 from spark_fair.errors import InvalidInputError
 
@@ -37,10 +38,8 @@ class RestrictedTable:
             setting,
         )
         # It comes from another system, so what was said of --input's layout does not apply to it.
-        csv = settings.model_copy(
-            update={"columns": [], "header": None, "separator": None, "decimal": None, "encoding": None}
-        )
-        read = read_table(df.sparkSession, [address], csv, ReadRequest({settings.id: "id"}), setting)
+        csv = CsvSettings(missing_value=settings.missing_value, not_missing=settings.not_missing)
+        read = read_table(df.sparkSession, [address], csv, ReadRequest(group_kinds(settings)), setting)
         table, self.readings = read.rows, read.readings
         key = find_column(table, settings.id, f"For {setting}, --id")
         self._id = settings.id

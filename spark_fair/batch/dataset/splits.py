@@ -4,12 +4,14 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_fair.batch.dataset import feature_checks, holdout, validity
+from spark_fair.batch.dataset.accounts import account_for
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.chosen import ChosenColumns, choose_columns
 from spark_fair.batch.dataset.feature_columns import Category, Feature
@@ -22,7 +24,6 @@ from spark_fair.batch.dataset.outcomes import Outcomes, split_outcomes
 from spark_fair.batch.dataset.restricted import count_unmatched
 from spark_fair.batch.dataset.selection import no_rows
 from spark_fair.batch.dataset.survey import Survey, SurveyPlan, survey_rows
-from spark_fair.batch.dataset.trained_readings import completed_readings
 from spark_fair.batch.dataset.understood import ColumnNote, column_notes, notes_table
 from spark_fair.batch.dataset.values import Values, numbers, refuse_identifiers, too_many_values
 from spark_fair.batch.io.readings import Reading
@@ -55,6 +56,7 @@ class Dataset:
     outcomes: Outcomes
     weight: str | None
     counts: dict[str, int]
+    account: dict[str, Any]
     sample: pd.DataFrame
     """Of the training rows: each feature as a number or as text."""
     columns: list[ColumnNote]
@@ -163,6 +165,9 @@ def _dataset(found: _Surveyed, settings: ClassifierSettings) -> Dataset:
         groups = attributes.tidied(rows, values)
         references = attributes.reference_groups(settings.reference_groups, values)
     train, held_out = survey.train.rows, survey.held_out.rows
+    used, skipped = train + held_out, survey.rows - train - held_out
+    if settings.validation:  # the account is of --input
+        used, skipped = train, rows.where(~F.col(HELD_OUT)).count() - train if skipped else 0
     return Dataset(
         train=valid.where(~F.col(HELD_OUT)),
         held_out=valid.where(F.col(HELD_OUT)),
@@ -181,9 +186,10 @@ def _dataset(found: _Surveyed, settings: ClassifierSettings) -> Dataset:
             "held_out": held_out,
             "unmatched_ids": unmatched,
         },
+        account=account_for(loaded.table, settings, used, {"with no label or a bad number": skipped}),
         sample=survey.sample,
         columns=_notes(chosen, learnt, dates, settings),
-        readings=completed_readings(loaded.readings, learnt, survey.sample, settings.missing_value),
+        readings=loaded.readings,
         source_types={
             field.name: field.dataType.typeName()
             for field in loaded.rows.schema.fields

@@ -7,12 +7,14 @@ from typing import Literal
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_fair.batch.dataset.feature_checks import DATE_TYPES
+from spark_fair.batch.dataset.dates import DATE_TYPES
 from spark_fair.batch.dataset.feature_columns import Category, Feature
 from spark_fair.batch.io.readings import Reading, is_hidden
 from spark_fair.card.binning import number_text
 from spark_fair.report import formats
 from spark_fair.report.tables import Cells, TextTable
+
+_MOST_MERGES = 10
 
 Kind = Literal["number", "category", "date", "other"]
 
@@ -79,6 +81,11 @@ def _described(feature: Feature, reading: Reading | None) -> str:
         parts = [
             formats.counted(len(feature.levels), "level") + " and rarer ones, pooled" * feature.has_other
         ]
+        parts += [
+            f"{formats.listed(map(repr, spellings))} taken as one"
+            for spellings in feature.merged[:_MOST_MERGES]
+        ]
+        parts += [f"{len(feature.merged):,} such merges in all"] * (len(feature.merged) > _MOST_MERGES)
         parts += ["too many to tell a new one from a rare one"] * (feature.unseen_share is None)
     else:
         parts = [*([reading.describe()] if reading else []), f"mean {formats.significant(feature.mean)}"]

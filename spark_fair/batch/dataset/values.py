@@ -6,8 +6,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from spark_fair.batch.io.inference import convert_text, example
+from spark_fair.batch.io.readings import ReadRequest
 from spark_fair.batch.io.spelling import merge_spellings
-from spark_fair.batch.io.text_numbers import numbers_in_text
+from spark_fair.batch.settings.groups import CsvSettings
 from spark_fair.engine.collecting import distinct_in_first_rows
 from spark_fair.engine.columns import group_column, number_column
 from spark_fair.errors import InvalidInputError
@@ -69,4 +71,13 @@ def numbers(df: DataFrame, name: str, setting: str) -> Column:
     """A column as doubles. Text is taken if it all reads as numbers, and otherwise the cell is named."""
     if not isinstance(df.schema[name].dataType, T.StringType):
         return number_column(df, name, setting)
-    return numbers_in_text(df, name, setting)
+    converted = convert_text(df, [name], CsvSettings(), ReadRequest({name: "number"}))[name]
+    needs = f"{setting} needs numbers, but column '{name}'"
+    if why := converted.reading.why_text:
+        raise InvalidInputError(f"{needs} cannot be read so: {why}. Write them all one way.")
+    if converted.misfit:
+        raise InvalidInputError(
+            f"{needs} holds '{example(df, converted.misfit)}'. Mend it, or name it with --missing-value "
+            "if it means no value."
+        )
+    return F.expr(converted.value)

@@ -47,6 +47,15 @@ def writable_folder(spark: SparkSession, path: str, setting: str) -> Location:
     return folder
 
 
+def shown(file: str) -> str:
+    return secrets.shown_path(file.removeprefix("file:"))
+
+
+def size_of(spark: SparkSession, file: str) -> int:
+    files, path = hadoop_path(spark, file)
+    return files.getFileStatus(path).getLen()
+
+
 def literal_path(file: str) -> str:
     """Spark takes every path as a glob."""
     return re.sub(r"([\[\]{}*?\\])", r"\\\1", file)
@@ -75,6 +84,10 @@ def first_bytes(spark: SparkSession, file: str, count: int) -> bytes:
     codec = java.org.apache.hadoop.io.compress.CompressionCodecFactory(files.getConf()).getCodec(path)
     try:
         with closing(files.open(path)) as stream:
-            return bytes((codec.createInputStream(stream) if codec else stream).readNBytes(count))
+            # Java 8 has no readNBytes. Guava's and Commons IO's helpers are on every Spark's class path.
+            start = java.com.google.common.io.ByteStreams.limit(
+                codec.createInputStream(stream) if codec else stream, count
+            )
+            return bytes(java.org.apache.commons.io.IOUtils.toByteArray(start))
     except Py4JJavaError as error:
         raise InvalidInputError(f"{file} cannot be read: {cause(error)}") from None

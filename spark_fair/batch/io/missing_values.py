@@ -1,14 +1,16 @@
 """What stands for no value: words, whatever their case, and numeric codes, however they are written."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Self
+from typing import Any, Self
 
-from pyspark.sql import types as T
+import numpy as np
 
-from spark_fair.batch.io.cell_sql import is_in, matches
+from spark_fair.batch.io.numbers import matches
+from spark_fair.batch.settings.groups import MISSING_VALUES, CsvSettings
+from spark_fair.engine import sql
 
 # 00 is a word, not zero; and so is 9,999, which is either of two numbers.
 _CODE = re.compile(r"[-+]?(?:0|[1-9][0-9]*)(?:\.[0-9]+|,(?![0-9]{3}$)[0-9]+)?")
@@ -17,6 +19,25 @@ _CODE = re.compile(r"[-+]?(?:0|[1-9][0-9]*)(?:\.[0-9]+|,(?![0-9]{3}$)[0-9]+)?")
 def code_of(word: str) -> float | None:
     word = word.strip().replace("−", "-")
     return float(word.replace(",", ".")) if _CODE.fullmatch(word) else None
+
+
+def missing_words(settings: CsvSettings, kept: Iterable[str] = ()) -> list[str]:
+    """The usual words for no value, less those that are `kept` as values, and the user's own."""
+    values = {word.lower() for word in (*settings.not_missing, *kept)}
+    return [word for word in MISSING_VALUES if word.lower() not in values] + settings.missing_value
+
+
+def saved_missing(manifest: Mapping[str, Any], added: CsvSettings) -> dict[str, list[str]]:
+    """A version's `missing_value` and `not_missing`, with any that tonight's flags have `added`."""
+    named, kept = manifest["settings"]["missing_value"], manifest["settings"].get("not_missing")
+    if kept is None:  # until 1.1.0, the list replaced the defaults
+        kept = [word for word in MISSING_VALUES if word.lower() not in map(str.lower, named)]
+        named = [] if named == MISSING_VALUES else named
+    more, fewer = added.missing_value, added.not_missing
+    return {
+        "missing_value": [word for word in named if word.lower() not in map(str.lower, fewer)] + more,
+        "not_missing": [word for word in kept if word.lower() not in map(str.lower, more)] + fewer,
+    }
 
 
 @dataclass(frozen=True)
@@ -32,22 +53,24 @@ class MissingValues:
         codes = {code for code in map(code_of, words) if code is not None}
         return cls(words, tuple(sorted({*codes, *also_codes})))
 
-    def is_written_code(self, text: str) -> str:
-        return matches(text, "|".join(map(_spellings, self.codes))) if self.codes else "false"
+    def is_missing_text(self, text: str) -> str:
+        is_code = matches(text, "|".join(map(_spellings, self.codes))) if self.codes else "false"
+        return f"(lower({text}) IN ({sql.texts(self.words)}) OR {is_code})" if self.words else is_code
 
-    def is_missing_text(self, trimmed: str) -> str:
-        return f"({is_in(f'lower({trimmed})', self.words)} OR {self.is_written_code(trimmed)})"
-
-    def is_code(self, number: str, stored_as: T.DataType | None = None) -> str:
-        """A code is compared in the column's own precision: in 32 bits, 99.9 is not the double 99.9."""
-        type = "FLOAT" if isinstance(stored_as, T.FloatType) else "DOUBLE"
-        listed = ", ".join(f"CAST({code!r}D AS {type})" for code in self.codes)
-        return f"CAST({number} AS {type}) IN ({listed})" if listed else "false"
-
-    def written_code(self, trimmed: str) -> str:
+    def code_in_text(self, text: str) -> str:
         """The code that a text holds, as a double, or else null."""
-        number = f"try_cast(translate({trimmed}, ',−', '.-') AS DOUBLE)"
-        return f"IF({self.is_written_code(trimmed)}, {number}, NULL)"
+        return self._first((matches(text, _spellings(code)), code) for code in self.codes)
+
+    def code_in_number(self, number: str) -> str:
+        """Likewise. A code may have been stored in 32 bits, where 99.9 is not the double 99.9."""
+        return self._first(
+            (f"double({number}) IN ({sql.doubles([code, float(np.float32(code))])})", code)
+            for code in self.codes
+        )
+
+    def _first(self, tests: Iterable[tuple[str, float]]) -> str:
+        cases = " ".join(f"WHEN {test} THEN {sql.double(code)}" for test, code in tests)
+        return f"CASE {cases} END" if cases else "double(NULL)"
 
 
 def _spellings(code: float) -> str:

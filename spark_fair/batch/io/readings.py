@@ -1,10 +1,12 @@
 """How each column is read, and what a job asks of the reader. A Reading's fields are file format."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from pydantic import TypeAdapter
 from pyspark.sql import DataFrame
 
 from spark_fair.batch.io.missing_values import MissingValues
@@ -13,14 +15,8 @@ from spark_fair.batch.io.spelling import name_key
 from spark_fair.engine.columns import HIDDEN
 
 PlainKind = Literal["text", "integer", "number"]
-ColumnKind = Literal[PlainKind, "id", "passing", "passing text"]
-"""What a column is known to hold. An id is an integer if all its values are, and otherwise text.
-
-A passing column is only copied to the output: none of its words stands for a missing value, and it is
-numeric only if every value is a plain number.
-"""
-OTHER_COLUMNS = "*"
-"""In a mapping of kinds, stands for every column that it does not name."""
+ColumnKind = Literal[PlainKind, "id", "group"]
+"""An id is an integer if all its values are, and otherwise text. A group is an attribute or an outcome."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +34,7 @@ class Reading:
     missing: dict[str, int] = field(default_factory=dict)
     """The words and codes for no value that a column of text held, as written, with their rows."""
     kept_words: list[str] = field(default_factory=list)
-    """Levels of a typed source, such as NA, that a CSV file's reader would take for no value."""
-    typical: float | None = None
-    """The geometric mean of the numbers' sizes, without zeros. Unknown for a source's own numbers."""
-    spread: float = 0.0
-    """The standard deviation of the logarithms of those sizes."""
+    """Levels, such as NA, that are no value in other columns of a CSV file. In lower case."""
     why_text: str | None = None
     """Why a column that holds numbers is text all the same: "it mixes $ and €"."""
 
@@ -52,16 +44,14 @@ class Reading:
 
     def describe(self) -> str:
         """Such as "number, in percent, with a decimal comma"."""
-        parts = [{"integer": "whole number"}.get(self.kind, self.kind)]
-        if self.unit:
-            parts.append(f"in {'percent' if self.unit == PERCENT else self.unit}")
-        if self.kind == "number" and self.decimal == ",":
-            parts.append("with a decimal comma")
-        if self.dash_is_zero:
-            parts.append("with a dash for zero")
-        if self.missing:
-            parts.append(f"with {' or '.join(map(repr, self.missing))} for no value")
-        return ", ".join(parts)
+        parts = {
+            "whole number" if self.kind == "integer" else self.kind: True,
+            f"in {'percent' if self.unit == PERCENT else self.unit}": self.unit,
+            "with a decimal comma": self.kind == "number" and self.decimal == ",",
+            "with a dash for zero": self.dash_is_zero,
+            f"with {' or '.join(map(repr, self.missing))} for no value": self.missing,
+        }
+        return ", ".join(part for part, holds in parts.items() if holds)
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value}
@@ -72,16 +62,12 @@ def saved_readings(manifest: Mapping[str, Any]) -> dict[str, Reading]:
     saved = manifest["input"].get("readings") or {
         name: {"kind": kind} for name, kind in manifest["input"]["kinds"].items()
     }
-    return {name: Reading(**each | {"codes": tuple(each.get("codes", ()))}) for name, each in saved.items()}
+    return TypeAdapter(dict[str, Reading]).validate_python(saved)
 
 
 def code_column(name: str) -> str:
     """The hidden column that holds, as a double, the missing code for which column `name` is null."""
     return f"{HIDDEN}code_{name}"
-
-
-def written_column(name: str) -> str:
-    return f"{HIDDEN}written_{name}"
 
 
 def is_hidden(name: str) -> bool:
@@ -95,29 +81,25 @@ class ReadRequest:
     kinds: Mapping[str, ColumnKind] = field(default_factory=dict)
     trained: Mapping[str, Reading] = field(default_factory=dict)
     needed: Callable[[str], bool] = lambda name: True
-    """A CSV column that is not needed stays text as written, and may share its name."""
-    is_computed_with: Callable[[str], bool] = lambda name: False
-    """A misfit in such a column is refused at once, since SQL that met it could not name the column."""
+    """A column that is not needed stays as it is, and may share its name."""
     codes: bool = False
     """Add each `code_column`, if there are several codes to tell apart."""
     copy: Literal["text", "typed"] | None = None
     """The columns will be written out again, to CSV or to a format that has types."""
 
     def kind_of(self, name: str) -> ColumnKind | None:
-        if trained := self.training_of(name):
-            return trained.kind
-        return self._kinds.get(name_key(name), self._kinds.get(OTHER_COLUMNS))
+        return trained.kind if (trained := self.training_of(name)) else self._kinds.get(name_key(name))
 
     def training_of(self, name: str) -> Reading | None:
-        key = name_key(name)
-        return None if self._kinds.get(key) == "id" else self._trained.get(key)
-
-    def is_passing(self, name: str) -> bool:
-        return self.kind_of(name) in ("passing", "passing text")
+        return None if self._kinds.get(name_key(name)) == "id" else self._trained.get(name_key(name))
 
     def missing_values(self, named: Iterable[str]) -> MissingValues:
         """A code of training must not become a number because tonight's flags omit it."""
-        return MissingValues.of(named, {code for each in self.trained.values() for code in each.codes})
+        return MissingValues.of(named, self._codes)
+
+    @cached_property
+    def _codes(self) -> set[float]:
+        return {code for each in self.trained.values() for code in each.codes}
 
     @cached_property
     def _kinds(self) -> dict[str, ColumnKind]:
@@ -130,9 +112,13 @@ class ReadRequest:
 
 @dataclass(frozen=True)
 class Table:
-    """`readings` covers the columns that were looked at. `rows` may have hidden columns."""
+    """`readings` covers the columns that are needed. `rows` may have hidden columns."""
 
     rows: DataFrame
     readings: dict[str, Reading]
     copied: list[str]
     """SQL that selects the input's own columns from `rows`, as a request's `copy` asks for them."""
+    count: int | None = None
+    """Of `rows`, if reading has counted them."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    """The rows of text files that are no person's, by what they are."""

@@ -66,7 +66,21 @@ def read_typed(spark: SparkSession, address: Address, format: str) -> DataFrame:
     path = address.path
     if format == "table":
         return reader.table(str(path))
-    return reader.format(format).load(files.as_glob(spark, path) if path and format in FILE_FORMATS else path)
+    if not (path and format in FILE_FORMATS):
+        return reader.format(format).load(path)
+    found = files.data_files(spark, path)
+    if address.option("recursiveFileLookup") is None:
+        # Spark looks either for name=value folders, which become columns, or in every folder.
+        below = (file.removeprefix(files.locate(spark, path).uri).rpartition("/")[0] for file in found)
+        reader = reader.option("recursiveFileLookup", not any("=" in folders for folders in below))
+    df = reader.format(format).load(files.as_glob(spark, path))
+    is_chosen = any(map(address.option, ("pathGlobFilter", "modifiedBefore", "modifiedAfter")))
+    if (missed := len(found) - len(df.inputFiles())) > 0 and not is_chosen:
+        raise InvalidInputError(
+            f"Spark would pass over {missed:,} of the {len(found):,} files in {path}, which are not all in "
+            "name=value folders. Move them, or give each part as an --input."
+        )
+    return df
 
 
 def _default_options(address: Address, format: str) -> dict[str, str]:
@@ -74,4 +88,10 @@ def _default_options(address: Address, format: str) -> dict[str, str]:
         # Without a fetch size, some drivers hold the whole table in memory. MySQL's heeds it only by cursor.
         is_mysql = (address.option("url") or "").startswith("jdbc:mysql:")
         return {"fetchsize": str(_FETCHED_ROWS), **({"useCursorFetch": "true"} if is_mysql else {})}
-    return {"mode": "FAILFAST"} if format == "json" else {}
+    return (
+        {"mode": "FAILFAST"}
+        if format == "json"
+        else {"mergeSchema": "true"}
+        if format in FILE_FORMATS
+        else {}
+    )

@@ -18,6 +18,14 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold().strip())
 
 
+def check_name(name: str) -> str:
+    if re.search(r"\$\{.*\}", name):
+        raise InvalidInputError(
+            f"The column '{name}' has ${{...}} in its name, which Spark takes for a variable. Rename it."
+        )
+    return name
+
+
 def words_of(name: str) -> list[str]:
     """ "applicantRace_1" is applicant, race and 1."""
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())

@@ -8,9 +8,9 @@ import pandas as pd
 from spark_fair.audit import counting
 from spark_fair.audit.sums import LABELS, cell_sums, sum_attributes
 from spark_fair.batch.dataset.feature_codes import Codes
-from spark_fair.batch.dataset.periods import Calendar, calendar_of
+from spark_fair.batch.dataset.periods import Calendar, Day, calendar_of
 from spark_fair.batch.dataset.restricted import MATCHED, count_unmatched
-from spark_fair.batch.dataset.selection import date_range, no_rows
+from spark_fair.batch.dataset.selection import DAY, date_range, no_rows
 from spark_fair.batch.dataset.values import refuse_identifiers
 from spark_fair.batch.monitoring.groups import GroupedRows, grouped_rows
 from spark_fair.batch.monitoring.outcomes import outcome_rows, period_aucs
@@ -31,6 +31,9 @@ class MonitoredCounts:
     periods: list[PeriodCounts]
     calendar: Calendar
     grouped: GroupedRows
+    rows: int
+    days: list[Day]
+    """Those that have rows, in order."""
 
 
 def count_periods(rows: MonitoredRows, version: WatchedVersion) -> MonitoredCounts:
@@ -48,6 +51,7 @@ def count_periods(rows: MonitoredRows, version: WatchedVersion) -> MonitoredCoun
         # Coded from the cache: in one stage with the scoring, the job is much slower.
         codes = count_decision_codes(rows.df, version.scorer, profile, by=PERIOD) if profile else {}
         aucs = period_aucs(grouped, cells, spans.get(ALL_PERIODS, []), profile)
+        days = rows.df.select(DAY).dropna().distinct().collect() if rows.settings.date_col else []
     finally:
         rows.df.unpersist()
     periods = []
@@ -70,7 +74,9 @@ def count_periods(rows: MonitoredRows, version: WatchedVersion) -> MonitoredCoun
                 outcomes=outcome_rows(decided, grouped, aucs, label if label == ALL_PERIODS else keys[0]),
             )
         )
-    return MonitoredCounts(periods, calendar, grouped)
+    return MonitoredCounts(
+        periods, calendar, grouped, int(cells["count"].sum()), sorted(day for (day,) in days)
+    )
 
 
 def _spans(cells: pd.DataFrame, settings: MonitorSettings) -> tuple[Calendar, dict[str, list[str]]]:

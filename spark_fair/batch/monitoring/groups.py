@@ -97,6 +97,7 @@ def _request(rows: MonitoredRows, version: WatchedVersion, values: dict[str, Val
         parity="selection",
         judged=[],
         held_in_training=version.scorer.classifier.summary.heldGroups,
+        uncrossed=attributes.watched,
     )
 
 

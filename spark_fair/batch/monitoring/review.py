@@ -3,18 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy import special
 
+from spark_fair.batch.dataset.periods import Day
 from spark_fair.batch.monitoring.profile import TrainingProfile
 from spark_fair.batch.monitoring.shifts import Alert, Observed, shift_alerts
 from spark_fair.batch.settings.monitoring import AlertSettings
+from spark_fair.core.fairness.quality import auc_variance
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
 from spark_fair.core.shift.ratio import ratio_fall
 from spark_fair.report import formats
 
 ALL_PERIODS = "all"
+_DAYS_OF_SILENCE = 7
 
 Comparison = tuple[str, int | None]
 """An attribute, and the label of the rows that are compared: None for all rows, 1 for favorable."""
@@ -43,6 +48,8 @@ class Baseline:
     profile: TrainingProfile | None
     groups: dict[Comparison, GroupCounts]
     gated: Sequence[Comparison]
+    auc: tuple[float, float] | None = None
+    """With its variance."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,7 @@ def review(periods: Sequence[PeriodCounts], baseline: Baseline, limits: AlertSet
         found = list(_ratio_findings(period, baseline, level))
         if baseline.profile and period.observed:
             found += shift_alerts(period.label, period.observed, baseline.profile, limits, level)
+        found += _quality_alerts(period, baseline, limits, level)
         if period.decided < period.rows:
             found.append(_undecided(period))
         known = {(alert.kind, alert.subject) for alert in alerts if period.label == ALL_PERIODS}
@@ -87,6 +95,34 @@ def review(periods: Sequence[PeriodCounts], baseline: Baseline, limits: AlertSet
                 alerts.append(finding)
     statements = [_statement(doubt, labels) for doubt, labels in doubts.items()]
     return Review(large, alerts, statements, any(_is_checked(period, baseline) for period in large))
+
+
+def _quality_alerts(
+    period: PeriodCounts, baseline: Baseline, limits: AlertSettings, level: float
+) -> list[Alert]:
+    """Outcomes are often of approved people alone, which lowers any AUC, so only a collapse alerts."""
+    now = period.outcomes[0] if period.outcomes else {}
+    if not (baseline.auc and now.get("auc") is not None and 0 < now["favorable_rate"] < 1):
+        return []
+    before, variance = baseline.auc
+    error = np.sqrt(variance + auc_variance(before, now["count"], now["favorable_rate"]))
+    if not before - now["auc"] > max(limits.max_auc_loss * (before - 0.5), -special.ndtri(level) * error):
+        return []
+    detail = (
+        f"The AUC has fallen to {formats.decimal(now['auc'])}, from {formats.decimal(before)} when trained."
+    )
+    return [Alert("quality", period.label, "AUC", detail)]
+
+
+def silence_alerts(days: Sequence[Day], window: tuple[Day | None, Day | None]) -> list[Alert]:
+    """Rows may come weekly or monthly, so a silence is judged by the longest one before it."""
+    first, last = window
+    if not (days and last):
+        return []
+    longest = max(((later - day).days for day, later in pairwise([first or days[0], *days])), default=0)
+    if (silent := (last - days[-1]).days) <= max(2 * longest, _DAYS_OF_SILENCE):
+        return []
+    return [Alert("rows", ALL_PERIODS, "rows", f"No rows have come in the {silent:,} days after {days[-1]}.")]
 
 
 def _undecided(period: PeriodCounts) -> str:

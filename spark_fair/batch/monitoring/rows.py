@@ -11,13 +11,14 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from spark_fair.batch.dataset.as_trained import monitoring_request
+from spark_fair.batch.dataset.as_trained import trained_readings, with_trainings_missing
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.expressions import add_derived
+from spark_fair.batch.dataset.named_columns import group_kinds, named_in
 from spark_fair.batch.dataset.periods import period_key
 from spark_fair.batch.dataset.restricted import MATCHED, RestrictedTable
-from spark_fair.batch.dataset.selection import select_rows
-from spark_fair.batch.io.readings import Reading
+from spark_fair.batch.dataset.selection import DAY, select_rows
+from spark_fair.batch.io.readings import Reading, ReadRequest, Table
 from spark_fair.batch.io.spelling import find_column, matching_names
 from spark_fair.batch.io.tables import read_input
 from spark_fair.batch.monitoring.review import ALL_PERIODS
@@ -30,13 +31,14 @@ from spark_fair.errors import InvalidInputError
 PERIOD = "_fair_period"
 
 _ATTRIBUTES = ("sensitive", "band", "group_probability")
-_INHERITED = ("missing_value", "min_group_size", "weight", "label")
+_INHERITED = ("min_group_size", "weight", "label")
 
 
 @dataclass(frozen=True)
 class MonitoredRows:
     """`df` has PERIOD, DECISION, SCORE, the columns named here and, given a profile, the features."""
 
+    table: Table
     df: DataFrame
     settings: MonitorSettings
     attributes: Attributes
@@ -46,35 +48,37 @@ class MonitoredRows:
 
 
 def monitored_rows(spark: SparkSession, given: MonitorSettings, version: WatchedVersion) -> MonitoredRows:
-    """Builds the query, and runs none of it."""
-    settings = _as_in_training(given, version.manifest)
-    df, readings = _read(spark, settings, version.manifest)
+    settings = _as_in_training(with_trainings_missing(given, version.manifest), version.manifest)
+    table = read_input(spark, settings, _request(settings, version))
+    df, readings = _completed(table, settings, version.manifest)
     df = select_rows(df, settings, keep_undated=True)
     for name in version.attributes:
         if len(matches := matching_names(name, df.columns)) == 1:
             df = df.withColumnRenamed(matches[0], name)  # so that "Sex" is compared with training's "sex"
     settings, not_checked = _without_absent(settings, given, df)
-    attributes = Attributes.find(df, settings, continuous=[], readings=readings)
+    watch = [name for name in version.watch if not matching_names(name, settings.sensitive)]
+    present = [name for name in watch if matching_names(name, [*df.columns, *settings.group_probability])]
+    attributes = Attributes.find(df, settings, continuous=[], readings=readings, watch=present)
+    trained = version.manifest["settings"]
     watched = [*attributes.categorical, *attributes.probabilities]
     fix = "Name it too." if _names_attributes(given) else "Add it, or give --sensitive-input and --id."
     not_checked += [
         f"The ratio by {name} is not checked: the version has that attribute, and this run does not. {fix}"
-        for name in dict.fromkeys(name for kind in _ATTRIBUTES for name in version.manifest["settings"][kind])
+        for name in dict.fromkeys([*(name for kind in _ATTRIBUTES for name in trained[kind]), *watch])
         if not matching_names(name, watched)
     ]
     label = settings.label and find_column(df, settings.label, "--label")
     weight = settings.weight and find_column(df, settings.weight, "--weight")
     period = F.lit(ALL_PERIODS)
     if settings.date_col:
-        dates = find_column(df, settings.date_col, "--date-col")
-        period = period_key(df, dates, settings.date_format, settings.period or "month")
+        period = period_key(df, settings.date_col, settings.period or "month")
     df = version.scorer.decide(df.withColumn(PERIOD, period), rederive=True)
     kept = [PERIOD, DECISION, SCORE, *attributes.columns, label, weight]
     if version.profile:
         kept += [find_column(df, each.name, "The model") for each in version.scorer.preparation.features]
-    kept += matching_names(MATCHED, df.columns)
+    kept += [name for name in (MATCHED, DAY) if name in df.columns]
     df = df.select(*(column(name) for name in dict.fromkeys(kept) if name))
-    return MonitoredRows(df, settings, attributes, label, weight, not_checked)
+    return MonitoredRows(table, df, settings, attributes, label, weight, not_checked)
 
 
 def _names_attributes(given: MonitorSettings) -> bool:
@@ -100,10 +104,20 @@ def _as_in_training(given: MonitorSettings, manifest: dict[str, Any]) -> Monitor
     return given.model_copy(update=values)
 
 
-def _read(
-    spark: SparkSession, settings: MonitorSettings, manifest: dict[str, Any]
+def _request(settings: MonitorSettings, version: WatchedVersion) -> ReadRequest:
+    manifest = version.manifest
+    deriving = settings.model_copy(update={"derive": manifest["settings"]["derive"] | settings.derive})
+    return ReadRequest(
+        kinds=group_kinds(settings),
+        trained=trained_readings(manifest, version.scorer.preparation.features),
+        needed=named_in(deriving, [*manifest["input"]["needed"], *version.watch]),
+        codes=True,
+    )
+
+
+def _completed(
+    table: Table, settings: MonitorSettings, manifest: dict[str, Any]
 ) -> tuple[DataFrame, dict[str, Reading]]:
-    table = read_input(spark, settings, monitoring_request(manifest, settings))
     df, readings = table.rows, table.readings
     if settings.sensitive_input:
         restricted = RestrictedTable(df, settings)

@@ -18,7 +18,7 @@ from spark_fair.report import formats
 class Alert:
     """`subject` is the attribute or the column. `detail` is a sentence that can stand alone."""
 
-    kind: Literal["ratio", "selection_rate", "score", "feature"]
+    kind: Literal["ratio", "selection_rate", "score", "feature", "quality", "rows"]
     period: str
     subject: str
     detail: str

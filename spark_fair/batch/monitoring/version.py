@@ -10,6 +10,7 @@ from spark_fair.batch.monitoring.profile import TrainingProfile
 from spark_fair.batch.monitoring.review import Comparison
 from spark_fair.batch.store.scorer import Scorer
 from spark_fair.batch.store.versions import ModelStore
+from spark_fair.core.fairness.quality import auc_variance
 from spark_fair.core.fairness.ratios import GroupCounts
 
 _ANY_LABEL = -1
@@ -46,6 +47,18 @@ class WatchedVersion:
             )
             for (attribute, label), groups in sums.groupby(level=[0, 1])
         }
+
+    @property
+    def watch(self) -> list[str]:
+        return self.manifest["settings"].get("watch", [])
+
+    @property
+    def auc(self) -> tuple[float, float] | None:
+        """On the held-out rows, and its variance."""
+        if (auc := self.manifest["metrics"]["areaUnderROC"]) is None:
+            return None
+        favorable = self.manifest.get("shares", {}).get("of_labels", 0.5)
+        return auc, auc_variance(auc, self.manifest["rows"]["held_out"], favorable)
 
     @property
     def attributes(self) -> list[str]:

@@ -24,6 +24,7 @@ _ECHOING_LOGGERS = ("SQLQueryContextLogger", "DataFrameQueryContextLogger")
 _JOB_CONF = {
     "spark.sql.legacy.javaCharsets": "true",  # or Spark 4 refuses windows-1252
     "spark.sql.ansi.enabled": "true",  # or Spark 3 turns a bad cast in --where or --derive into a silent null
+    "spark.sql.legacy.timeParserPolicy": "CORRECTED",  # or Spark 3 raises on some text that is no date
     "spark.sql.codegen.hugeMethodLimit": "8000",  # HotSpot only interprets a longer method
 }
 _LOCAL_CONF = {

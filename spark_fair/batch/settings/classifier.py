@@ -41,9 +41,12 @@ class TrainingDataSettings(AttributeSettings):
     feature: kinds.Names = setting([], "COL", "use only these, not every other column")
     exclude: kinds.Names = setting([], "COL", "a column that is no feature")
     keep: kinds.Names = setting(
-        [], "COL", "a feature, though it is named like a protected attribute or looks like an identifier"
+        [], "COL", "a feature, though it looks protected, like an identifier, leaky or coded"
     )
     categorical: kinds.Names = setting([], "COL", "a feature whose numbers are codes, not amounts")
+    exact_levels: kinds.Names = setting(
+        [], "COL", "a category whose levels stay apart if they differ in case or in a final . or .0"
+    )
     min_level_count: kinds.Count = setting(MIN_LEVEL_COUNT, "ROWS", "rarer levels of a category are pooled")
     max_levels: Annotated[int, Field(ge=1, le=10_000)] = setting(
         MAX_LEVELS, "N", "levels of a category beyond the most frequent N are pooled"
@@ -91,6 +94,7 @@ class ClassifierSettings(TrainingDataSettings):
         by_name = [value for value in self.params.values() if isinstance(value, dict)]
         return [
             *self.categorical,
+            *self.exact_levels,
             *(part for each in by_name for name in each for part in (name, name.split("=")[0])),
         ]
 

@@ -15,15 +15,10 @@ from spark_fair.batch.settings.fields import like, setting
 from spark_fair.stages.params import GroupParams
 
 QualityMetric = Literal["accuracy", "areaUnderROC", "logLoss", "precision"]
+PercentScale = Literal["fraction", "points"]
+PERCENT_HELP = "how 36% is written where it has no sign: as the fraction 0.36, or as 36 points"
 
 MISSING_VALUES = ["?", "NA", "N/A", "#N/A", "NaN", "null"]
-
-
-def named_missing(missing_value: list[str]) -> list[str]:
-    """What a --missing-value list makes missing in every format. The default one is for CSV alone."""
-    return [] if missing_value == MISSING_VALUES else missing_value
-
-
 MIN_LEVEL_COUNT, MAX_LEVELS = 10, 100
 WINDOW = re.compile(r"([1-9]\d{0,4}) ?(d|w|m|y|days?|weeks?|months?|years?|)")
 
@@ -55,16 +50,19 @@ class Settings(BaseModel):
 
 
 class CsvSettings(Settings):
-    """CSV files (detected unless set)"""
+    """CSV files and workbooks (detected unless set)"""
 
     columns: kinds.NameList = setting([], "A,B,...", "column names for files with no header row")
     header: bool | None = setting(None, "", "whether the table's first row holds column names")
     separator: kinds.Name | None = setting(None, "CHAR", "the character between fields, or 'tab'")
     decimal: Literal[".", ","] | None = setting(None, "MARK", "the decimal mark, '.' or ','")
     encoding: kinds.Name | None = setting(None, "NAME", "such as utf-8, utf-16 or windows-1252")
+    sheet: kinds.Text | None = setting(None, "NAME", "the sheet to read, of a workbook that has several")
     missing_value: kinds.Texts = setting(
-        MISSING_VALUES, "TEXT", "text that means no value, besides an empty field; replaces the defaults"
+        [], "TEXT", f"a word or code that means no value, besides a blank and {' '.join(MISSING_VALUES)}"
     )
+    not_missing: kinds.Texts = setting([], "TEXT", "one of those words, or a far number, that is a value")
+    percent_as: PercentScale | None = setting(None, "", PERCENT_HELP)
 
     @field_validator("separator")
     @classmethod
@@ -97,7 +95,7 @@ class InputSettings(CsvSettings):
     where: kinds.Name | None = setting(None, "SQL", "use only the rows that meet this condition")
     date_col: kinds.Name | None = setting(None, "COL", "the column that dates each row")
     date_format: kinds.Name | None = setting(
-        None, "PATTERN", "Spark's pattern for dates held as text, such as dd/MM/yyyy (default: ISO 8601)"
+        None, "PATTERN", "Spark's pattern for dates held as text, such as dd/MM/yyyy, if they do not show it"
     )
     run_date: datetime.date | None = setting(
         None, "YYYY-MM-DD", "the last day to use (default with --window or --start-date: today, in UTC)"

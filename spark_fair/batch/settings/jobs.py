@@ -9,8 +9,10 @@ from spark_fair.batch.settings import fields as kinds
 from spark_fair.batch.settings.classifier import ClassifierSettings, GoalSettings
 from spark_fair.batch.settings.fields import setting
 from spark_fair.batch.settings.groups import (
+    PERCENT_HELP,
     AttributeSettings,
     InputSettings,
+    PercentScale,
     PeriodSettings,
     QualityMetric,
     Settings,
@@ -214,6 +216,7 @@ class ModelsSettings(Settings):
         4, "N", "the reasons that an export gives a denial"
     )
     prefix: _Prefix = setting("", "TEXT", "put before the name of each of an export's outputs")
+    percent_as: PercentScale | None = setting(None, "", f"in the table that an export reads, {PERCENT_HELP}")
 
     @model_validator(mode="after")
     def _action_is_whole(self) -> Self:

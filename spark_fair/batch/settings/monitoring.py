@@ -20,6 +20,9 @@ class AlertSettings(Settings):
     max_share_change: kinds.NonNegative = setting(
         0.05, "SHARE", "the most that an input's share of missing, unseen or outlandish values may move"
     )
+    max_auc_loss: kinds.NonNegative = setting(
+        0.5, "SHARE", "the most that may be lost of the AUC's lead over 0.5, where outcomes have arrived"
+    )
     false_alarm_rate: Annotated[float, Field(ge=1e-6, le=0.5)] = setting(
         0.05, "SHARE", "the most runs that may alert when nothing has changed"
     )

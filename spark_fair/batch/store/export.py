@@ -2,7 +2,11 @@
 
 from typing import Any
 
-from spark_fair.batch.settings.groups import MISSING_VALUES
+from spark_fair.batch.dataset.as_trained import with_trainings_missing
+from spark_fair.batch.io.missing_values import missing_words
+from spark_fair.batch.io.numbers import PERCENT
+from spark_fair.batch.io.readings import saved_readings
+from spark_fair.batch.settings.groups import CsvSettings
 from spark_fair.batch.settings.jobs import ModelsSettings
 from spark_fair.card.binning import Levels
 from spark_fair.card.definition import Additive, Champion
@@ -11,6 +15,7 @@ from spark_fair.card.portable.derived import Kind
 from spark_fair.card.portable.inputs import Preparation
 from spark_fair.card.sql import to_sql
 from spark_fair.card.table import to_csv
+from spark_fair.errors import InvalidInputError
 
 _KIND_OF_TYPE: dict[str, Kind] = {
     **dict.fromkeys(("byte", "short", "integer", "long"), "integer"),
@@ -23,7 +28,7 @@ _KIND_OF_TYPE: dict[str, Kind] = {
 
 
 def exported(card: Additive, manifest: dict[str, Any], settings: ModelsSettings) -> str:
-    preparation = _preparation(card, manifest)
+    preparation = _preparation(card, manifest, settings)
     if settings.format == "csv":
         return to_csv(card, preparation.derivations)
     options: dict[str, Any] = {
@@ -37,20 +42,25 @@ def exported(card: Additive, manifest: dict[str, Any], settings: ModelsSettings)
     return f"-- spark_fair {manifest['settings']['classifier']}, version {manifest['version']}\n{select}"
 
 
-def _preparation(card: Additive, manifest: dict[str, Any]) -> Preparation:
-    given, codes = manifest["input"], manifest["settings"]["missing_value"]
-    types = given.get("types") or {name: given["kinds"][name] for name in given["needed"]}  # as in 1.0.0
-    missing_codes = dict.fromkeys(types, codes)
-    if codes == MISSING_VALUES:
-        # These are missing only in a CSV file. One that training met in a typed source is a level.
-        for part in card.terms:
-            if not isinstance(part, Champion) and isinstance(part.binning, Levels):
-                met = {text.lower() for text in part.binning.bin_of_text}
-                missing_codes[part.column] = [code for code in codes if code.lower() not in met]
+def _preparation(card: Additive, manifest: dict[str, Any], settings: ModelsSettings) -> Preparation:
+    given, readings = manifest["input"], saved_readings(manifest)
+    types = given.get("types") or {name: readings[name].kind for name in given["needed"]}  # as in 1.0.0
+    named = with_trainings_missing(CsvSettings(), manifest)
+    kept = {name: list(reading.kept_words) for name, reading in readings.items()}
+    for part in card.terms:
+        if not isinstance(part, Champion) and isinstance(part.binning, Levels) and part.column in kept:
+            kept[part.column] += part.binning.bin_of_text
+    percents = [name for name in types if readings[name].unit == PERCENT]
+    if percents and not settings.percent_as and settings.format != "csv":
+        raise InvalidInputError(
+            f"'{percents[0]}' had % signs in training. Say how the table that the export reads holds 36%: "
+            "give --percent-as fraction for 0.36, or --percent-as points for 36."
+        )
     return Preparation(
         kinds={name: _KIND_OF_TYPE[kind] for name, kind in types.items() if kind in _KIND_OF_TYPE},
         derivations=given["derivations"],
-        missing_codes=missing_codes,
+        missing_codes={name: missing_words(named, kept[name]) for name in types},
         codes_kept_apart=given.get("codes_kept_apart", {}),
+        fractions=percents if settings.percent_as == "fraction" else [],
         refuses_infinity=True,
     )

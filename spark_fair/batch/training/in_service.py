@@ -16,17 +16,13 @@ from spark_fair.audit.scored_rows import scored_rows
 from spark_fair.audit.settings import AuditRequest
 from spark_fair.audit.sums import cell_sums, sum_attributes
 from spark_fair.batch.dataset.splits import LABEL, Dataset
-from spark_fair.batch.dataset.trained_readings import find_placeholder, is_read_otherwise
-from spark_fair.batch.io.missing_values import MissingValues
-from spark_fair.batch.io.readings import saved_readings
-from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.runtime.data_errors import data_errors_explained
-from spark_fair.batch.settings.groups import named_missing
 from spark_fair.batch.settings.jobs import TrainSettings
 from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.batch.training import gate
 from spark_fair.batch.training.holdout_evaluation import HoldoutEvaluation, log_loss, warn_of_undecided
+from spark_fair.batch.training.misreading import check_readings
 from spark_fair.core.fairness.quality import share
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
@@ -38,7 +34,6 @@ log = logging.getLogger(__name__)
 
 _KEPT = "_fair_kept"
 _PROPOSED = "_fair_proposed"
-_OR_PROMOTE = "or review the new version and promote it with `spark-fair models promote`."
 
 
 @dataclass(frozen=True)
@@ -102,36 +97,12 @@ class Baselines:
                 stored = Scorer.from_store(self.store, version)
                 if metric == "logLoss" and not stored.classifier.hasParam("probabilityCol"):
                     raise InvalidInputError("For logLoss, its score must be a probability, and it is not.")
-                _check_readings(self.store.manifest(version), data, self.settings)
+                check_readings(self.store.manifest(version), data, self.settings)
                 rows = _both_decisions(stored, self.candidate, data)
                 return _measured(version, rows, data.counts["held_out"], self.holdout.report, metric)
         except InvalidInputError as error:
             log.warning("Version %s cannot be measured on the held-out rows. %s", version, error)
             return InService(version, reason=str(error))
-
-
-def _check_readings(manifest: dict[str, Any], data: Dataset, settings: TrainSettings) -> None:
-    """A model that misread tonight's rows would be too easy to beat."""
-    readings, dropped = saved_readings(manifest), {}
-    named_then, named_now = map(
-        named_missing, (manifest["settings"]["missing_value"], settings.missing_value)
-    )
-    for name in sorted(readings.keys() & manifest["input"]["needed"]):
-        for match in matching_names(name, list(data.readings)):
-            then, now = readings[name], data.readings[match]
-            if is_read_otherwise(then, now, data.counts["train"]):
-                raise InvalidInputError(
-                    f"It read '{name}' as {then.describe()}, and these rows have it as {now.describe()}. "
-                    f"Write the column as before, {_OR_PROMOTE}"
-                )
-            if match in data.held_out.columns:
-                dropped[match] = MissingValues.of({*named_then, *then.missing} - {*named_now, *now.missing})
-    if found := find_placeholder(data.held_out, dropped):
-        name, value = found
-        raise InvalidInputError(
-            f"It read '{value}' in '{name}' as no value, and these rows have it as a value. "
-            f"Name it with --missing-value, {_OR_PROMOTE}"
-        )
 
 
 def _both_decisions(serving: Scorer, candidate: Scorer, data: Dataset) -> DataFrame:

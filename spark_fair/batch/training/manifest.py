@@ -57,6 +57,7 @@ def build_manifest(
             "in_service": serving and asdict(serving),
             "champion": holdout.champion,
             "rows": data.counts,
+            "input_rows": data.account,
             "dates": dict(zip(("first", "last"), date_range(settings), strict=True)),
             "label": {
                 "column": data.outcomes.column,
@@ -68,7 +69,6 @@ def build_manifest(
             "columns": [asdict(note) for note in data.columns],
             "input": {
                 "needed": list(data.source_types),
-                "kinds": {name: reading.kind for name, reading in data.readings.items()},
                 "readings": {name: reading.to_json() for name, reading in data.readings.items()},
                 "types": data.source_types,
                 "derivations": data.derivations,

@@ -61,6 +61,7 @@ def conclude(
         "compared": compared
         and {key: compared[key] for key in ("version", "impact_ratio", "auc", "changed")},
         "rows": manifest["rows"],
+        "input_rows": manifest.get("input_rows"),
         "features": manifest["features"],
     }
     return Result(facts, ExitStatus.NOT_PASSED if is_refused else ExitStatus.DONE)

@@ -18,6 +18,7 @@ from spark_fair.errors import InvalidInputError
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _EXACT_BELOW = 2**53
+_FINEST = 10**7
 _END_OF_CASED_LETTERS = 0x20000
 _LONGEST_PURPOSE = 48  # PostgreSQL cuts a name at 63 bytes
 
@@ -34,6 +35,8 @@ class Preparation:
     """By column of the table."""
     codes_kept_apart: dict[str, list[float]] = field(default_factory=dict)
     """By column: those that are missing to a formula, but have bins of their own."""
+    fractions: list[str] = field(default_factory=list)
+    """The columns that hold 0.36 for the model's 36."""
     refuses_infinity: bool = False
 
 
@@ -131,6 +134,10 @@ class PreparedInputs:
             listed = []
         if listed:
             value = self.add(f"{name} known", nodes.unless(nodes.is_among(compared, listed), value), kind)
+        if name in self._preparation.fractions:
+            # Rounded, since 0.29 × 100 is just under 29.
+            points = nodes.operation(exp.Div, nodes.rounded(value, 100 * _FINEST), _FINEST)
+            return Typed(self.add(f"{name} percent", points, "double"), "double")
         return Typed(value, kind)
 
 

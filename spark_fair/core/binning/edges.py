@@ -54,7 +54,7 @@ def _in_gaps(first: _Gap, last: _Gap, ideal: _Gap) -> float:
 def _off_the_values(edge: float, sketch: Sketch) -> float:
     """An edge on a value moves to just under it, or that value's last digits would choose its bin."""
     doubt = _SAME_VALUE * abs(edge)
-    cell = sketch.highs.searchsorted(edge - doubt)
+    cell = int(sketch.highs.searchsorted(edge - doubt))
     if sketch.lows[cell] > edge + doubt:
         return edge
     if cell and sketch.lows[cell] >= edge - doubt:

@@ -42,3 +42,8 @@ def auc(negatives: np.ndarray, positives: np.ndarray, wins_within: np.ndarray | 
     within = positives * negatives / 2 if wins_within is None else wins_within
     wins = within + positives * (negatives.cumsum(axis=-1) - negatives)
     return share(wins.sum(axis=-1), positives.sum(axis=-1) * negatives.sum(axis=-1))
+
+
+def auc_variance(auc: float, rows: float, favorable_share: float) -> float:
+    """The highest that it can be, however the scores are spread (Birnbaum and Klose)."""
+    return auc * (1 - auc) / (rows * min(favorable_share, 1 - favorable_share))
