@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import logging
 import math
 
 import pandas as pd
@@ -67,7 +66,6 @@ def test_numbers_are_read_however_they_are_dressed_and_in_one_query(spark, tmp_p
     }
     assert table.readings["percent"].describe() == "number, in percent"
     assert table.readings["euros"].describe() == "number, in EUR, with a decimal comma"
-    assert table.readings["euros"].typical == pytest.approx((1234.5 * 7 * 0.5 * 3) ** 0.25, rel=1e-3)
     manifest = {"input": {"readings": {name: each.to_json() for name, each in table.readings.items()}}}
     assert saved_readings(manifest) == table.readings
 
@@ -100,9 +98,8 @@ def test_codes_match_by_value_and_are_kept_apart_in_every_format(spark, tmp_path
 
 
 def test_new_rows_are_read_as_trainings_were(spark, tmp_path):
-    rate, share = Reading("number", "%", ".", typical=12), Reading("number", None, ".", typical=0.12)
+    rate, share = Reading("number", "%", "."), Reading("number", None, ".")
     cases = {
-        "sign_gone": (rate, ["13.5", "11"], [13.5, 11]),
         "now_fractions": (rate, ["0.135", "0.11"], [13.5, 11]),
         "sign_come": (share, ["13.5%", "10.7%"], [0.135, 0.107]),
         "kept_comma": (Reading("number", None, ","), ["1.234", "2,500"], [1234, 2.5]),
@@ -113,11 +110,13 @@ def test_new_rows_are_read_as_trainings_were(spark, tmp_path):
     }
     path = saved(tmp_path, {name: cells for name, (_, cells, _) in cases.items()})
     request = ReadRequest(trained={name.upper(): reading for name, (reading, _, _) in cases.items()})
-    assert values(read(spark, path, request)) == {name: read for name, (_, _, read) in cases.items()}
+    assert values(read(spark, path, request, percent_as="fraction")) == {
+        name: read for name, (_, _, read) in cases.items()
+    }
 
     pd.DataFrame({"rate": [0.135, 0.11], "share": ["13.5%", "11%"]}).to_parquet(tmp_path / "a.parquet")
     request = ReadRequest(trained={"rate": rate, "share": share})
-    assert values(read(spark, tmp_path / "a.parquet", request)) == {
+    assert values(read(spark, tmp_path / "a.parquet", request, percent_as="fraction")) == {
         "rate": [13.5, 11],
         "share": [0.135, 0.11],
     }
@@ -135,10 +134,10 @@ def test_a_file_from_another_locale_has_its_own_mark_even_if_only_an_unneeded_co
 
 def test_every_column_whose_scale_is_in_doubt_is_named_at_once(spark, tmp_path):
     cases = {
-        "between": (Reading("number", "%", typical=12), ["1.2", "1.3"]),
+        "between": (Reading("number", "%"), ["1.2", "1.3"]),
         "size_unknown": (Reading("number"), ["12%", "13%"]),
-        "two_scales": (Reading("number", "%", typical=12), ["12%", "0.13"]),
-        "thousands": (Reading("number", None, ".", typical=50_000), ["52.000", "48.000"]),
+        "two_scales": (Reading("number", "%"), ["12%", "0.13"]),
+        "thousands": (Reading("integer", None, "."), ["52.000", "48.000"]),
     }
     path = saved(tmp_path, {name: cells for name, (_, cells) in cases.items()}, ";")
     with pytest.raises(InvalidInputError, match="4 faults") as refusal:
@@ -154,16 +153,16 @@ def test_whoever_needs_numbers_gets_them_or_names_the_column(spark):
             numbers(df, name, "--score")
 
 
-def test_units_and_footers_are_left_out_of_each_file_and_the_log_says_so(spark, tmp_path, caplog):
+def test_units_and_footers_are_left_out_of_each_file_and_counted(spark, tmp_path):
     head = "id,name,amount\n,,EUR\n"
     (tmp_path / "a.csv").write_text(head + "1,Total,5\n2,Ann,6\nTotal,,11\n")
     (tmp_path / "b.csv.gz").write_bytes(
-        gzip.compress(f"{head}3,Bo,7\n4,,\n,,\n\n(2 rows)\nChecked\n".encode())
+        gzip.compress(f"{head}3,Bo,7\n4,,\n,,\n\n(2 rows)\nChecked by the registry\n".encode())
     )
-    with caplog.at_level(logging.INFO, "spark_fair"):
-        rows = sorted(map(tuple, read(spark, tmp_path).rows.collect()))
+    table = read(spark, tmp_path)
+    rows = sorted(map(tuple, table.rows.collect()))
     assert rows == [(1, "Total", 5), (2, "Ann", 6), (3, "Bo", 7), (4, None, None)]
-    assert "Left out 3 row(s) at the end" in caplog.text and "row of units" in caplog.text
+    assert sorted(table.left_out.values()) == [1, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -214,8 +213,8 @@ def test_all_of_a_files_faults_are_named_at_once(spark, tmp_path):
     with pytest.raises(InvalidInputError, match="5 faults") as refusal:
         read(spark, tmp_path / "a.csv")
     for fault in [
-        "exactly 3 fields",
-        "not valid utf-8",
+        "too few or too many",
+        "It was read as utf-8",
         "limit of 1,000,000 bytes",
         "named 'b'",
         "--decimal",

@@ -23,7 +23,9 @@ DRAWS = {
 
 def read(spark, path, trained):
     """The columns as lists, their readings, and any refusal."""
-    settings = InputSettings(input=[str(path)], missing_value=["n/a"] if trained else ["n/a", "-999"])
+    settings = InputSettings(
+        input=[str(path)], missing_value=[] if trained else ["-999"], percent_as="fraction"
+    )
     refusal = []
     try:
         with faults.gathered():

@@ -76,7 +76,7 @@ def test_a_column_is_numbers_once_its_words_are_left_out(spark, tmp_path):
     settings = AttributeSettings(input=[str(path)], sensitive=["code"], where="age <> 'unknown'")
     loaded = load(spark, settings, {})
     assert [tuple(row) for row in loaded.rows.collect()] == [(30, "1"), (41, "x")]
-    assert loaded.kinds == {"age": "integer", "code": "text"}
+    assert [each.kind for each in loaded.readings.values()] == ["integer", "text"]
 
 
 def test_known_kinds_win_over_what_the_values_look_like(spark, tmp_path):
@@ -94,10 +94,10 @@ def test_an_ambiguous_mark_follows_the_rest_of_the_file_or_the_flag(spark, tmp_p
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ("a,b,c\n1,2,3\n4,5\n6,7,8\n1,2,3,4\n", r"2 row\(s\) without exactly 3 fields"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n1,2,3,4\n", r"2 row\(s\) with too few or too many fields"),
         ('a,b,c\n1,2,x\n3,4,"y\n5,6,z\n7,8,z\n', "quote that is never closed"),
         ("a;b\n1.234;x\n2.500;y\n", "1.234.*--decimal"),
-        (b"a,b\n" + b"1,plain\n" * 20_000 + "2,Zürich\n".encode("cp1252"), "not valid utf-8.*--encoding"),
+        (b"a,b\n" + b"1,plain\n" * 20_000 + "2,Zürich\n".encode("cp1252"), "not valid.*utf-8.*--encoding"),
         ("", "is empty"),
     ],
     ids=["ragged", "open quote", "ambiguous", "late accent", "empty"],
@@ -177,3 +177,9 @@ def test_a_destination_that_is_added_to_has_room_only_for_the_columns_it_has(spa
         assert destination.has_room_for("made_at") and not destination.has_room_for("scored_at")
     finally:
         spark.sql("DROP TABLE IF EXISTS earlier_scores")
+
+
+def test_a_file_with_very_long_lines_shows_its_layout(spark, tmp_path):
+    lines = ["a,b,note", *[f"{row},2.5,{'word ' * 30_000}end" for row in range(14)]]
+    types, rows = read(spark, written(tmp_path, "\n".join(lines)))
+    assert ([kind for _, kind in types], len(rows)) == (["bigint", "double", "string"], 14)

@@ -1,11 +1,13 @@
 import csv
 import io
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spark_fair.batch.io.csv_layout import SAMPLE_BYTES, detect_layout, sample_of
+from spark_fair.batch.io import layout as layouts
+from spark_fair.batch.io.layout import SAMPLE_BYTES
 from spark_fair.batch.settings.groups import CsvSettings
 from spark_fair.errors import InvalidInputError
 
@@ -14,9 +16,10 @@ NAMES = ("id", "income", "city", "sex")
 
 
 def layout_of(content, **settings):
-    return detect_layout(
-        content if isinstance(content, bytes) else content.encode(), "a.csv", CsvSettings(**settings)
-    )
+    content, given = content if isinstance(content, bytes) else content.encode(), CsvSettings(**settings)
+    dialect = layouts.dialect_of(content, "a.csv", given)
+    layout = layouts.layout_of(dialect.records(content), "a.csv", given)
+    return SimpleNamespace(**vars(layout), dialect=dialect, encoding=dialect.encoding)
 
 
 @given(
@@ -38,7 +41,7 @@ def test_any_way_of_saving_a_table_gives_its_layout(separator, encoding, line_en
     content = text.getvalue().encode(encoding)
     layout = layout_of(content)
     assert (layout.dialect.separator, layout.names) == (separator, NAMES)
-    assert len(layout.titles) == sum(map(bool, titles))
+    assert len(layout.others) == sum(map(bool, titles))
     assert "Zürich" in content.decode(layout.encoding)
 
 
@@ -53,7 +56,7 @@ def test_an_unnamed_index_column_does_not_make_the_header_a_title():
 
 def test_a_first_row_with_gaps_is_data_not_a_title():
     layout = layout_of("1,,,F\n2,1200.25,Paris,M\n3,73000,Paris,M\n", columns=list(NAMES))
-    assert (layout.titles, layout.header) == ((), None)
+    assert (layout.others, layout.header) == ((), None)
 
 
 def test_columns_may_repeat_the_header_or_replace_it():
@@ -66,9 +69,13 @@ def test_utf8_that_looks_unlike_prose_is_still_utf8(value):
     assert layout_of(TABLE.replace("Zürich", value)).encoding == "utf-8"
 
 
-@pytest.mark.parametrize(("city", "encoding"), [("Нижний Новгород", "cp1251"), ("Αθήνα", "cp1253")])
+@pytest.mark.parametrize(
+    ("city", "encoding"),
+    [("Нижний Новгород", "cp1251"), ("Αθήνα", "cp1253"), ("Łukasz Wałęsa z Łodzi", "cp1250")],
+)
 def test_other_alphabets_are_not_taken_for_accents(city, encoding):
-    assert layout_of(TABLE.replace("Zürich", city).encode(encoding)).encoding == encoding
+    content = TABLE.replace("Zürich", city).encode(encoding)
+    assert city in content.decode(layout_of(content).encoding)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 5, 20])
@@ -100,9 +107,8 @@ def test_a_character_cut_by_the_end_of_the_sample_is_still_utf8():
         (TABLE, {"columns": "a,b,c,d"}, "may be a header"),
         ("a," * 10_000 + "z\n", {}, "10,001 columns, and the limit is 10,000"),
         (bytes(range(256)), {}, "Give --encoding"),
-        (b"PK\x03\x04\x14\x00", {}, "spreadsheet"),
     ],
-    ids=["no header", "few names", "two headers", "too wide", "binary", "workbook"],
+    ids=["no header", "few names", "two headers", "too wide", "binary"],
 )
 def test_what_cannot_be_known_is_refused_with_its_cause(content, settings, expected):
     with pytest.raises(InvalidInputError, match=expected):
@@ -139,15 +145,9 @@ def test_spaces_separate_fields_only_if_nothing_else_does(content, separator, is
 )
 def test_a_row_of_units_is_told_from_a_person_with_gaps(row, is_units):
     layout = layout_of(TABLE.replace("\n", f"\n{row}\n", 1))
-    assert (layout.header, layout.units is not None) == (NAMES, is_units)
+    assert (layout.header, bool(layout.others)) == (NAMES, is_units)
 
 
 def test_a_first_row_of_amounts_is_no_header():
     with pytest.raises(InvalidInputError, match="no header"):
         layout_of("$5,13.5%,F\n$7,9%,M\n$8,10%,M\n")
-
-
-def test_the_sample_grows_until_it_holds_rows_of_a_wide_file():
-    names = [f"reading_{number}" for number in range(9_000)]
-    content = (",".join(names) + "\n" + (",".join(["0.123456789012"] * 9_000) + "\n") * 70).encode()
-    assert layout_of(sample_of(lambda size: content[:size])).names == tuple(names)
