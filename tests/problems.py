@@ -13,6 +13,9 @@ from spark_fair.core.fit import train
 from spark_fair.core.settings import Attribute, Goal, Learner
 from tests.shared_data import read_adult, shared_file
 
+FREE = {"keepSigns": False, "ratioScope": "training"}
+"""Params for a problem in which every feature goes with the group, so that a ratio needs a sign reversed."""
+
 
 @dataclass
 class Problem:

@@ -111,7 +111,7 @@ def test_landmarks_follow_the_seed_and_not_the_partitions_or_the_storage(spark, 
 def test_transform_keeps_the_other_columns_and_calls_python_once(frame, model):
     transformed = model.transform(frame)
     assert transformed.columns == [*frame.columns, "kernelFeatures"]
-    assert transformed.schema["kernelFeatures"].metadata == {"ml_attr": {"num_attrs": 10}}
+    assert transformed.schema["kernelFeatures"].metadata["ml_attr"]["num_attrs"] == 10
     assert transformed._jdf.queryExecution().executedPlan().toString().count("<lambda>(") == 1
 
 

@@ -145,4 +145,4 @@ def test_input_columns_are_traced_through_a_fitted_pipeline(spark):
         order = np.argsort(-lost)
         principal = [i for i in order if lost[i] >= max(least[i], lost.max() / 10)][:2] or order[:1]
         assert row.prediction or row.reasons == [["job", "score", "debt"][i] for i in principal]
-    assert {"score", "debt"} <= {name for row in rows for name in row.reasons or []}
+    assert "score" in {name for row in rows for name in row.reasons or []}

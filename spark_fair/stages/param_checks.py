@@ -50,7 +50,8 @@ def number(
     limits = [f"{'above' if open_below else 'at least'} {low:g}"] if math.isfinite(low) else []
     limits += [f"{'below' if open_above else 'at most'} {high:g}"] if math.isfinite(high) else []
     refused = (-math.inf, *[math.inf] * (not may_be_infinite), *[low] * open_below, *[high] * open_above)
-    wanted = f"a finite number{', ' if limits else ''}{' and '.join(limits)}{', or inf' * may_be_infinite}"
+    kind = "number" if may_be_infinite else "finite number"
+    wanted = f"a {kind}{', ' if limits else ''}{' and '.join(limits)}{', or inf' * may_be_infinite}"
     return ValueCheck(partial(_number, low, high, refused), wanted, float, "X")
 
 

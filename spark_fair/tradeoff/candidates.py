@@ -86,21 +86,20 @@ def unconstrained_of(estimator: FairEstimator[Any]) -> SearchEntry:
 
 def without_each(unconstrained: SearchEntry, columns: bool | Columns, train: DataFrame) -> list[SearchEntry]:
     estimator, request = unconstrained.estimator, unconstrained.request
-    fits: dict[str, tuple[FairEstimator[Any], FitRequest]]
     if isinstance(request, ScorecardRequest):
         _check_count(len(request.inputs.names))
-        fits = {
-            name: (_without_input(estimator, name), replace(request, left_out=(name,)))
-            for name in request.inputs.names
-        }
-    else:
-        fits = {
-            name: (each, request_of(each))
-            for name, each in _without_features(estimator, columns, train).items()
-        }
+        return [_without_input(unconstrained, name) for name in request.inputs.names]
     return [
-        SearchEntry(f"without {name}", "without_column", *fit, left_out=name) for name, fit in fits.items()
+        SearchEntry(f"without {name}", "without_column", each, request_of(each), left_out=name)
+        for name, each in _without_features(estimator, columns, train).items()
     ]
+
+
+def without_champion(unconstrained: SearchEntry) -> list[SearchEntry]:
+    """The plain scorecard, if the search is of repairs."""
+    request = unconstrained.request
+    champion = isinstance(request, ScorecardRequest) and request.inputs.champion
+    return [_without_input(unconstrained, champion)] if champion else []
 
 
 def _check_count(columns: int) -> None:
@@ -111,14 +110,22 @@ def _check_count(columns: int) -> None:
         )
 
 
-def _without_input(scorecard: FairEstimator[Any], column: str) -> FairEstimator[Any]:
+def _without_input(entry: SearchEntry, column: str) -> SearchEntry:
+    """A champion's score has every column in it, so it is left out too."""
+    assert isinstance(entry.request, ScorecardRequest)
+    gone = tuple(filter(None, {column, entry.request.inputs.champion}))
+
     def others(name: str) -> Any:
-        given = scorecard.getOrDefault(name)
-        kept = [each for each in given if each != column]
+        given = entry.estimator.getOrDefault(name)
+        kept = [each for each in given if each not in gone]
         return ({each: given[each] for each in kept} if isinstance(given, dict) else kept) or None
 
-    by_column = ("inputCols", "categoricalCols", "specialValues", "monotone", "reasonText")
-    return scorecard.copy().setParams(**{name: others(name) for name in by_column})
+    by_column = ("inputCols", "categoricalCols", "specialValues", "monotone", "reasonText", "fixedCols")
+    estimator = entry.estimator.copy().setParams(
+        championCol=None, **{name: others(name) for name in by_column}
+    )
+    request = replace(entry.request, left_out=gone)
+    return SearchEntry(f"without {column}", "without_column", estimator, request, left_out=column)
 
 
 def _without_features(

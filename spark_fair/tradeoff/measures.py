@@ -55,7 +55,7 @@ class Measures:
                 tables.append(table.assign(point=point, rows=name, attribute=attribute.name, label=label))
                 if ratios is not None:
                     judged[point].append(ratios)
-                    present = ratios.names(ratios.has_rate & ~ratios.exempt)
+                    present = ratios.names(ratios.has_rate)
                     held -= {place_name(attribute.name, group, label) for group in present}
         self.left_out = sorted(held)
         """Groups that the fit compared, but that have too few of these rows."""
@@ -134,9 +134,8 @@ def _by_point(
             selected, favored = np.array(
                 [(g.favored_rows[point], g.favored_weight[point]) for g in members]
             ).T
-            ratios = judge(
-                fit.goal, attribute.name, GroupCounts(names, rows, weight, favored, squares, any_label)
-            )
+            counts = GroupCounts(names, rows, weight, favored, squares, any_label)
+            ratios = judge(fit.goal, attribute.name, counts, fit.ratio.held_groups(attribute.name, label))
             table = group_table(attribute.name, ratios, rows, selected)
             table["compared"] = ratios.deciding & (not ratios.is_exempt)
         yield point, table.assign(covariance=covariance), ratios

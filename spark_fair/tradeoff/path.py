@@ -17,7 +17,13 @@ from spark_fair.errors import InvalidInputError, SparkFairWarning
 from spark_fair.stages.estimator import FairEstimator, model_of
 from spark_fair.stages.fitting import fitting
 from spark_fair.tradeoff.baseline import JudgedRows
-from spark_fair.tradeoff.candidates import Columns, points_of, unconstrained_of, without_each
+from spark_fair.tradeoff.candidates import (
+    Columns,
+    points_of,
+    unconstrained_of,
+    without_champion,
+    without_each,
+)
 from spark_fair.tradeoff.measures import Measures
 from spark_fair.tradeoff.result import Tradeoff
 from spark_fair.tradeoff.search import Search
@@ -55,9 +61,10 @@ def tradeoff(
     judged_on = list(frames)[-1]
     for rows, df in frames.items():
         _check_frame(rows, df, points[0].request.source, champion if rows == judged_on else None)
-    candidates = [*points, unconstrained_of(estimator)]
+    unconstrained = unconstrained_of(estimator)
+    candidates = [*points, unconstrained, *without_champion(unconstrained)]
     if without_each_column:
-        candidates += without_each(candidates[-1], without_each_column, train)
+        candidates += without_each(unconstrained, without_each_column, train)
 
     name = f"{type(estimator).__name__} × {len(candidates)}"
     with fitting(train, [candidate.request for candidate in candidates], name) as (fitted, data):

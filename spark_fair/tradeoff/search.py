@@ -17,6 +17,7 @@ from spark_fair.tradeoff.measures import METRIC_COLUMNS, ROWS_TITLES, Measures
 
 ALTERNATIVE, POSSIBLE = "fairer and as good", "possibly both"
 
+_LEAST_GAIN = 0.0005  # less is shown as 0.000
 _DIFFERENCES = [f"{figure}_{part}" for figure in FIGURES for part in ("difference", "low", "high")]
 
 
@@ -80,14 +81,16 @@ class Search:
         rows, name = self.rows, METRIC_COLUMNS[metric]
         sign, worst_end = (1, "low") if is_larger_better(metric) else (-1, "high")
         gain, least_gain = sign * rows[f"{name}_difference"], sign * rows[f"{name}_{worst_end}"]
-        fairer = (rows.impact_ratio_low > 0) & (rows.impact_ratio_difference > 0) & ~rows.degenerate
+        fairer = (
+            (rows.impact_ratio_low > 0) & (rows.impact_ratio_difference >= _LEAST_GAIN) & ~rows.degenerate
+        )
         as_good = (least_gain >= -tolerance) & ~rows.degenerate
         results = {
             "": (rows.kind == self.baseline) | (self.differences is None),
             "degenerate": rows.degenerate,
             "undefined": rows.impact_ratio_difference.isna() | gain.isna(),
             ALTERNATIVE: fairer & as_good,
-            "no fairer": rows.impact_ratio_difference <= 0,
+            "no fairer": rows.impact_ratio_difference < _LEAST_GAIN,
             "not as good": gain < -tolerance,
         }
         return rows.assign(

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.problems import biased
+from tests.problems import FREE, biased
 
 
 @pytest.fixture(scope="session")
@@ -20,4 +20,4 @@ def rows(spark, problem):
 def model(rows):
     from spark_fair.classification import FairLogisticRegression
 
-    return FairLogisticRegression(sensitiveCols=["group"]).fit(rows)
+    return FairLogisticRegression(sensitiveCols=["group"], **FREE).fit(rows)

@@ -14,7 +14,7 @@ from spark_fair.classification import FairHingeClassifier, FairLinearSVC, FairLo
 from spark_fair.engine import jvm
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.errors import SparkFairWarning, UnmetGoalError
-from tests.problems import Problem, adult_reference, reference_optima
+from tests.problems import FREE, Problem, adult_reference, reference_optima
 
 pytestmark = pytest.mark.filterwarnings("ignore::spark_fair.errors.SparkFairWarning")
 ESTIMATORS = {"logistic": FairLogisticRegression, "svm": FairLinearSVC, "hinge": FairHingeClassifier}
@@ -113,9 +113,9 @@ def test_the_optimum_does_not_depend_on_how_rows_are_stored(rows, problem, arran
     ],
 )
 def test_the_summary_counts_the_very_decisions_that_transform_makes(rows, name, goal):
-    model = ESTIMATORS[name](sensitiveCols=["group"], weightCol="weight", minImpactRatio=0.9, **goal).fit(
-        rows
-    )
+    model = ESTIMATORS[name](
+        sensitiveCols=["group"], weightCol="weight", minImpactRatio=0.9, **FREE, **goal
+    ).fit(rows)
     scored = model.transform(rows.withColumnRenamed("group", "hidden")).select(
         "hidden", "weight", "prediction"
     )
@@ -167,6 +167,7 @@ def test_every_kind_of_attribute_is_read_and_unknowns_are_counted(rows):
         continuousSensitiveCols=["age"],
         groupProbabilityCols={"race": ["p", "q"]},
         referenceGroups={"code": 1},
+        **FREE,
     )
     model = estimator.fit(df)
     summary = model.summary
@@ -245,7 +246,7 @@ def test_a_fit_leaves_no_cache_and_changes_nothing(spark, rows, monkeypatch, cap
     before = state()
     outcome = pytest.raises(interruption) if interruption else contextlib.nullcontext()
     with caplog.at_level(logging.INFO, "spark_fair"), outcome:
-        FairLogisticRegression(sensitiveCols=["group"]).fit(rows)
+        FairLogisticRegression(sensitiveCols=["group"], **FREE).fit(rows)
     after = state()
     context.setJobDescription(None)
     assert after[0] <= before[0]

@@ -25,6 +25,7 @@ from spark_fair.classification import (
 )
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.errors import InvalidInputError, SparkFairWarning
+from tests.problems import FREE
 from tests.shared_data import ROOT
 from tests.stages.small_driver import objective_on_150_megabytes
 
@@ -88,6 +89,7 @@ def test_stages_and_summaries_survive_saving(rows, tmp_path, estimator_class):
         minImpactRatio=0.7,
         selectionRate=0.3,
         parity="odds",
+        **FREE,
     )
     estimator.save(str(tmp_path / "estimator"))
     model = estimator_class.load(str(tmp_path / "estimator")).fit(rows)
@@ -128,7 +130,7 @@ def test_fit_multiple_caches_once_and_matches_separate_fits(rows, problem, monke
 
 
 def pipeline():
-    classifier = FairLogisticRegression(featuresCol="scaled", sensitiveCols=["group"])
+    classifier = FairLogisticRegression(featuresCol="scaled", sensitiveCols=["group"], **FREE)
     return Pipeline(stages=[StandardScaler(inputCol="features", outputCol="scaled"), classifier]), classifier
 
 

@@ -20,6 +20,7 @@ EXAMPLES = {
     "solver": "l-bfgs",
     "ratioScope": "training",
     "keepSigns": True,
+    "maxGrowth": 3.0,
     "lowerBoundsOnCoefficients": {"income": 0},
     "upperBoundsOnCoefficients": {"debt": 0},
 }

@@ -115,6 +115,8 @@ class _TrainCommand:
     def __call__(self, candidate: SearchEntry) -> str:
         values = self.settings.model_dump(include=set(ClassifierSettings.model_fields), exclude_unset=True)
         values |= {"run_date": date_range(self.settings)[1], "champion": self.corrected_champion}
+        if candidate.left_out:
+            values["champion"] = None
         if candidate.left_out or self.settings.only_compares_champion:
             values |= self._without(candidate.left_out, values)
         if candidate.kind == "goal":
@@ -128,7 +130,8 @@ class _TrainCommand:
 
     def _without(self, column: str | None, values: dict[str, Any]) -> dict[str, Any]:
         """`train` refuses a setting that names what is no feature."""
-        kept = [feature for feature in self.preparation.features if feature.name != column]
+        gone = (column, self.corrected_champion) if column else ()
+        kept = [feature for feature in self.preparation.features if feature.name not in gone]
         names, slots = (
             [feature.name for feature in kept],
             {slot for feature in kept for slot in feature.slots},

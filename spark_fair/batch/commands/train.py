@@ -28,8 +28,11 @@ from spark_fair.batch.training.pipeline import make_classifier, preparation_of
 from spark_fair.batch.training.report import version_report
 from spark_fair.errors import InvalidInputError, SparkFairError, UnmetGoalError
 from spark_fair.stages.estimator import fit_together
+from spark_fair.stages.summary import FairTrainingSummary
 
 log = logging.getLogger(__name__)
+
+_SMALL_GROUP = 1_000  # training rows
 
 
 def run(settings: TrainSettings) -> Result:
@@ -49,7 +52,7 @@ def run(settings: TrainSettings) -> Result:
         needed = [name for manifest in manifests for name in manifest["input"]["needed"]]
         with open_dataset(spark, settings, also_keep=needed) as data:
             try:
-                fitted = _fit(data, settings)
+                fitted, small_groups = _fit(data, settings)
             except UnmetGoalError as error:
                 log.error("No version was made. %s", error)
                 facts = {"version": None, "verdict": "fail", "report": None, "promoted": False}
@@ -58,7 +61,8 @@ def run(settings: TrainSettings) -> Result:
                 )
             version = store.new_version()
             try:
-                manifest, recheck = _write_version(store, version, fitted, data, settings, warnings)
+                notes = {"warnings": warnings, "small_groups": small_groups}
+                manifest, recheck = _write_version(store, version, fitted, data, settings, notes)
             except BaseException:
                 store.folder(version).delete()
                 raise
@@ -124,13 +128,29 @@ def _for_fit(data: Dataset, preparation: FeaturePreparationModel) -> DataFrame:
     return data.with_groups(preparation.for_fit(data.train))
 
 
-def _fit(data: Dataset, settings: TrainSettings) -> Scorer:
+def _fit(data: Dataset, settings: TrainSettings) -> tuple[Scorer, dict[str, Any] | None]:
     estimator = make_classifier(data, settings, _goal(data, settings))
     preparation = preparation_of(data, settings)
     log.info("%s", _sizes(data))
-    classifier = estimator.fit(_for_fit(data, preparation))
+    rows = _for_fit(data, preparation)
+    classifier = estimator.fit(rows)
     log.info("The fit, on the training rows:\n%s", classifier.summary)
-    return Scorer.of_fit(preparation, classifier, data.derivations)
+    small_groups = _without_small_groups(estimator, classifier.summary, rows)
+    return Scorer.of_fit(preparation, classifier, data.derivations), small_groups
+
+
+def _without_small_groups(
+    estimator: Any, summary: FairTrainingSummary, rows: DataFrame
+) -> dict[str, Any] | None:
+    """What they cost, by a second fit. None unless some bind, and two larger groups are left to compare."""
+    sizes, groups = summary.bindingGroups["count"], summary.groups.dropna(subset="group")
+    if not (sizes < _SMALL_GROUP).any():
+        return None
+    least = int(sizes[sizes < _SMALL_GROUP].max()) + 1
+    if not groups.attribute[groups["count"] >= least].duplicated().any():
+        return None
+    [(model, _)] = fit_together([estimator.copy().setMinGroupSize(least)], rows)
+    return {"min_group_size": least, "auc": model.summary.areaUnderROC}
 
 
 def _write_version(
@@ -139,7 +159,7 @@ def _write_version(
     fitted: Scorer,
     data: Dataset,
     settings: TrainSettings,
-    warnings: list[str],
+    notes: dict[str, Any],
 ) -> tuple[dict[str, Any], promotion.Recheck]:
     """Everything but the commit. The copy that is examined is loaded back, as `score` will load it."""
     folder = store.folder(version)
@@ -159,7 +179,7 @@ def _write_version(
         holdout=holdout,
         serving=serving,
         comparisons=checks,
-        warnings=warnings,
+        notes=notes,
     )
     previous = store.readable_manifest(serving.version if serving else None)
     report = version_report(holdout.report, manifest, previous)

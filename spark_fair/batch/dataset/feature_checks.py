@@ -1,6 +1,5 @@
 """Whether a column is fit to be a feature, judged by its type, its name and its surveyed values."""
 
-import logging
 import re
 from collections.abc import Callable, Collection
 
@@ -12,8 +11,6 @@ from spark_fair.batch.io.spelling import words_of
 from spark_fair.batch.runtime import faults
 from spark_fair.card.binning import number_text
 from spark_fair.engine.arrow_survey import NumberSummary, TextSummary
-
-log = logging.getLogger(__name__)
 
 CATEGORY_TYPES = (T.StringType, T.VarcharType, T.CharType, T.BooleanType)
 FEATURE_TYPES = (*CATEGORY_TYPES, T.NumericType, T.NullType)
@@ -99,14 +96,6 @@ def check_numbers(name: str, summary: NumberSummary, sample: np.ndarray) -> None
     if summary.whole is None or summary.present < _FEWEST_TO_JUDGE:
         return
     sampled = sample[np.isfinite(sample)]
-    if _are_dates(summary, sampled):
-        log.warning(
-            "The feature '%s' looks like a date, such as %d, and is taken as an amount. Consider "
-            "--exclude %s.",
-            name,
-            summary.high,
-            name,
-        )
     if summary.whole.count <= summary.present / 2:
         return
     last_word = words_of(name)[-1:]
@@ -117,12 +106,7 @@ def check_numbers(name: str, summary: NumberSummary, sample: np.ndarray) -> None
     elif _counts_rows(summary, step=1):
         faults.report(_identifier(name, "it numbers the rows", "--keep"))
     elif _SERIAL_WORDS.intersection(last_word) or _counts_rows(summary, _step(sampled)):
-        log.warning(
-            "The feature '%s' looks like a serial number, which says nothing of a person. Consider "
-            "--exclude %s.",
-            name,
-            name,
-        )
+        faults.report(_identifier(name, "it is named or spaced like a serial number", "--keep"))
 
 
 def check_far_values(name: str, sample: np.ndarray, known: Collection[float | None]) -> None:
@@ -152,8 +136,11 @@ def _step(sampled: np.ndarray) -> float:
     return max(float(np.gcd.reduce(np.diff(exact))), 1.0)
 
 
-def _are_dates(summary: NumberSummary, sampled: np.ndarray) -> bool:
+def are_dates(summary: NumberSummary, sample: np.ndarray) -> bool:
     """Such as 20240131 and 202401."""
+    if summary.whole is None or summary.present < _FEWEST_TO_JUDGE:
+        return False
+    sampled = sample[np.isfinite(sample)]
     is_day = summary.low >= 1900_01_01 and summary.high <= 2099_12_31
     if not (is_day or (summary.low >= 1900_01 and summary.high <= 2099_12)) or summary.low == summary.high:
         return False

@@ -59,7 +59,12 @@ def learn_features(reader: FeatureReader, survey: Survey, rules: FeatureRules) -
     for name in rules.names:
         kind, summary = reader.type_of(name), survey.train.columns.get(name)
         text = summary if isinstance(summary, TextSummary) and name not in rules.categorical else None
-        if isinstance(kind, DATE_TYPES) or (text and checks.holds_dates(text)):
+        number = summary if isinstance(summary, NumberSummary) and name not in rules.trusted else None
+        if (
+            isinstance(kind, DATE_TYPES)
+            or (text and checks.holds_dates(text))
+            or (number and checks.are_dates(number, survey.sample[name].to_numpy(float)))
+        ):
             dates.append(name)
         elif summary is None:
             faults.report(checks.not_a_feature(name, f"it is {kind.simpleString()}"))

@@ -32,7 +32,7 @@ def build_manifest(
     holdout: HoldoutEvaluation,
     serving: InService | None,
     comparisons: list[gate.Check],
-    warnings: list[str],
+    notes: dict[str, Any],
 ) -> dict[str, Any]:
     checks = [*holdout.checks, *comparisons]
     label_type = data.train.schema[data.outcomes.column].dataType
@@ -80,7 +80,7 @@ def build_manifest(
             "goal_ratio": candidate.classifier.getMinImpactRatio(),
             "training": candidate.classifier.summary.to_dict(),
             "card": candidate.card and candidate.card.to_json(),
-            "warnings": warnings,
+            **notes,
             "settings": secrets.masked(
                 settings.model_dump(mode="json") | {"gate_ratio": settings.required_ratio}
             ),

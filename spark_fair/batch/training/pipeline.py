@@ -39,7 +39,6 @@ def make_classifier(data: Dataset, settings: ClassifierSettings, goal: dict[str,
     attributes = data.attributes.fitted
     references = {k: group for k, group in data.reference_groups.items() if k not in data.attributes.watched}
     params = {
-        # A night that cannot meet the population scope still gets a model, unless the scope was named.
         **settings.params,
         **(
             _scorecard_params(data, settings)
@@ -76,6 +75,10 @@ def _scorecard_params(data: Dataset, settings: ClassifierSettings) -> dict[str, 
             specials[feature.name] = list(dict.fromkeys([*specials.get(feature.name, []), *feature.codes]))
     return {
         **by_column,
+        "fixedCols": [
+            feature_named(name, data.features, "--fixed-cols")
+            for name in settings.params.get("fixedCols", [])
+        ],
         "inputCols": [name for name in data.features if name != data.champion],
         "championCol": data.champion,
         "minBinCount": settings.min_level_count,

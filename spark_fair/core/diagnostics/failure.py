@@ -51,8 +51,14 @@ def find_failure(evidence: Evidence, collapse: str | None) -> UnmetGoalError | N
     if collapse:
         return UnmetGoalError(f"{opening}. The nearest is degenerate: {collapse}", evidence.ratio)
     holds = ratio.holds(evidence.rates)
-    if holds and evidence.outlook.holds and not _misses_share(evidence):
-        return None
+    if holds and evidence.outlook.holds:
+        if not _misses_share(evidence):
+            return None
+        return UnmetGoalError(
+            f"{opening} at selectionRate={goal.selection_rate:g}. The nearest meets the ratio, but its "
+            f"scores tie, so it favors {evidence.share:.1%} of rows. Ask for that share, or add features.",
+            evidence.ratio,
+        )
     expected, needs = evidence.outlook.compared_rates, evidence.needs()
     blames_expected = goal.is_for_population and (
         holds or ratio.slack(expected).min() < ratio.slack(evidence.rates).min()
@@ -73,7 +79,9 @@ def find_failure(evidence: Evidence, collapse: str | None) -> UnmetGoalError | N
     elif goal.is_for_population:
         opening += " on new people"
         fixes += ["add rows"]
-    share = f", with {evidence.share:.1%} of rows favored" * _misses_share(evidence)
+    share = f", and tied scores miss selectionRate: {evidence.share:.1%} are favored" * _misses_share(
+        evidence
+    )
     return UnmetGoalError(
         f"{opening}. The best ratio reached is {rounded_down(evidence.ratio)}{evidence.outlook.reached()}"
         f"{share}. In the way: {blocking}. {evidence.rows_needed()}{', '.join(fixes)}, or set "

@@ -1,5 +1,6 @@
 """The impact ratio as pairs of subgroups, whose favorable rates must have r_low − ρ·r_high ≥ 0."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -29,13 +30,16 @@ def rate_variances(rates: Array, rows: Array) -> Array:
     return padded * (1 - padded) / np.maximum(rows, 1e-9)
 
 
-def judge(goal: Goal, attribute: str, counts: GroupCounts) -> GroupRatios:
-    """One attribute's counts under a fit's settings."""
+def judge(
+    goal: Goal, attribute: str, counts: GroupCounts, held: Collection[str] | None = None
+) -> GroupRatios:
+    """One attribute's counts under a fit's settings. The groups that it `held` are judged however few."""
     return GroupRatios(
         counts,
         goal.min_impact_ratio or FOUR_FIFTHS,
         goal.min_group_size,
         goal.reference_groups.get(attribute),
+        held_in_training=held,
     )
 
 
@@ -62,6 +66,14 @@ class RatioGoal:
         counts = GroupCounts(groups, rows, weights, 0 * weights, sizes.squared_weights[members], rows)
         return [
             (members[low], members[high]) for low, high in judge(goal, section.attribute.name, counts).pairs
+        ]
+
+    def held_groups(self, attribute: str, label: int | None) -> list[str]:
+        places = (self.places[subgroup] for subgroup in self.held)
+        return [
+            group
+            for section, group in places
+            if (section.attribute.name, section.label) == (attribute, label)
         ]
 
     def slack(self, rates: Array) -> Array:

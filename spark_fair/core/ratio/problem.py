@@ -98,6 +98,7 @@ class RatioProblem:
     """How many times narrower than usual the decisions are smoothed."""
     share_range: tuple[float, float] = (0.0, 1.0)
     """Approving everyone, or no one, meets any ratio, so the overall rate is held within this range."""
+    share_tolerance: float = 0.9 * SHARE_TOLERANCE
 
     @property
     def everyone(self) -> int:
@@ -196,7 +197,7 @@ class RatioProblem:
         if wanted is None:
             return shortfall
         # Where ties kept the fit without the ratio from the share, this one may miss it by as much.
-        overspent = abs(share - wanted) - max(abs(self.share_without_goal - wanted), 0.9 * SHARE_TOLERANCE)
+        overspent = abs(share - wanted) - max(abs(self.share_without_goal - wanted), self.share_tolerance)
         return max(shortfall, overspent) if overspent > 1e-12 else shortfall
 
     def plan(

@@ -30,6 +30,8 @@ _KEPT_SHARE = 0.4
 _CUSHION, _MOST_CUSHION = 0.55, 0.28
 # The highest sharpness, and the rows for each coordinate with which it is half way there from 1.
 _SHARPEST, _HALF_SHARP = 3.0, 200
+# How far tied scores may keep a model from a set share, once no model is found that is nearer.
+_TIED_SHARES = (0.02, 0.05)
 # A pair binds if its ratio is this near to that of the tightest pair.
 _BINDING = 0.01
 
@@ -156,7 +158,13 @@ class RatioFit:
         problem = RatioProblem(
             self.objective, self.bounds, goal, conditions, share, sharpness * error_weight, sharpness
         )
-        return (yield from self._starts(problem.keeping(_KEPT_SHARE)).search())
+        for tolerance in (problem.share_tolerance, *_TIED_SHARES):
+            problem = replace(problem, share_tolerance=tolerance)
+            search = yield from self._starts(problem.keeping(_KEPT_SHARE)).search()
+            missed = abs(search.best.rates[problem.everyone] - (goal.selection_rate or np.nan))
+            if search.succeeded or not missed > tolerance:
+                break
+        return search
 
     def _sharpness(self, membership: Membership) -> float:
         """Following the real decisions closely wins back accuracy that small groups cost.

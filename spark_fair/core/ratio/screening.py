@@ -87,10 +87,20 @@ class Screening:
 
     def _best(self, mixtures: Array) -> Array:
         """Rows of a mixture of the axes, and then its best cut-off, shortfall and worth."""
+        mixtures = self._with_signs_kept(mixtures)
         mixtures = mixtures / np.linalg.norm(mixtures, axis=1, keepdims=True)
         entries = len(mixtures) * max(len(self._members), _BINS * len(self.problem.conditions.low))
         chunks = np.array_split(mixtures, min(1 + entries // _CHUNK_ENTRIES, len(mixtures)))
         return _ranked(np.vstack([self._measured(chunk) for chunk in chunks]))
+
+    def _with_signs_kept(self, mixtures: Array) -> Array:
+        """Few draws have every sign that the bounds ask for, so wrong signs become zeros."""
+        box, slopes = self.problem.bounds.box, slice(len(self.problem.objective.coordinates.varying))
+        lower, upper = np.where(box.lower < 0, -np.inf, 0)[slopes], np.where(box.upper > 0, np.inf, 0)[slopes]
+        drawn = mixtures @ self._axes[:, slopes]
+        kept = drawn.clip(lower, upper)
+        kept = np.where(kept.any(axis=1, keepdims=True), kept, drawn)
+        return mixtures + (kept - drawn) @ np.linalg.pinv(self._axes[:, slopes])
 
     def _measured(self, mixtures: Array) -> Array:
         problem, count, rows = self.problem, len(mixtures), len(self._members)

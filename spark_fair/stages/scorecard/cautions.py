@@ -15,7 +15,7 @@ _FLAT = 0.02
 
 
 def cautions(card: Card, fit: Fit, scores: LabelledSketch | None) -> Iterator[str]:
-    if card.champion and scores:
+    if card.champion and scores and fit.moments.counts.width - 1 not in fit.learner.left_out:
         yield from _of_champion(card.champion, scores, fit)
     for part in card.characteristics:
         yield from _of_column(part, _FLAT * card.scale.points_per_log_odds, card.champion is not None)

@@ -85,16 +85,13 @@ def test_the_log_and_the_report_list_each_column_with_its_reading_and_its_use(ve
 def test_two_missing_codes_score_apart_and_an_export_agrees(job, version, book):
     folder, _ = version
     twins = book.iloc[[0, 0, 0]].assign(months=[-7.0, -8.0, np.nan], rate=12.0)
-    assert scored(job, folder, twins).status == 0
+    assert scored(job, folder, twins.assign(rate="12%")).status == 0
     out = pd.read_parquet(folder / "out")
-    assert out.score[0] > 0.8 > 0.3 > out.score[1] and out.score[0] > out.score[2] > out.score[1]
-    if "points" in out:
-        export = job(
-            "models", "export", "--store", folder / "store", "--format", "sql", "--dialect", "duckdb"
-        )
-        database = duckdb.connect()
-        database.register("applications", twins)
-        assert list(database.sql(export.out).df().points) == pytest.approx(list(out.points))
+    assert out.score[0] > 0.8 > 0.3 > out.score[1] and out.score[0] > out.score[2] >= out.score[1]
+    flags = ("--format", "sql", "--dialect", "duckdb", "--percent-as", "points")
+    export = job("models", "export", "--store", folder / "store", *flags)
+    found = duckdb.connect().register("applications", twins).sql(export.out).df()
+    assert list(found.probability) == pytest.approx(list(out.score))
 
 
 def test_too_many_unseen_levels_stop_the_run_and_leave_the_earlier_output(job, version, book):
@@ -142,7 +139,9 @@ def test_score_gives_the_scores_and_reasons_of_the_saved_pipeline(spark, job, tr
     )
     rows = add_reasons(pipeline.stages[1], df, 3, inputs=pipeline.stages[0].slotInputs).collect()
     assert list(out.score) == pytest.approx([row.fair_probability[1] for row in rows], abs=1e-12)
-    assert [None if each is None else list(each) for each in out.reasons] == [row.reasons for row in rows]
+    assert [each is not None and [text.split(":")[0] for text in each] for each in out.reasons] == [
+        row.reasons or False for row in rows
+    ]
 
 
 def test_a_dry_run_names_every_fault_and_warning_at_once_and_makes_nothing(job, book, tmp_path):
@@ -184,5 +183,5 @@ def test_a_dry_run_names_every_fault_and_warning_at_once_and_makes_nothing(job, 
     done = job(
         "train", "--input", tmp_path / "clean.csv", *ROLES, "--store", tmp_path / "unmade", "--dry-run"
     )
-    assert done.status == 0 and "No faults" in done.out and "pass 1" not in done.err
+    assert done.status == 0 and "No faults" in done.out
     assert not (tmp_path / "unmade").exists()

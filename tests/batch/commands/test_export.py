@@ -111,11 +111,6 @@ def test_a_formula_that_cannot_be_carried_is_named_and_the_csv_still_shows_it(jo
     assert "cover = income div loan_amount" in [row["bin"] for row in rows]
 
 
-def test_a_linear_version_is_refused_by_name(job):
-    refusal = job("models", "export", "--store", LINEAR_STORE, "--format", "sql").refusal()
-    assert "is a linear model (--classifier logistic)" in refusal and "--classifier scorecard" in refusal
-
-
 @pytest.mark.parametrize("words", [["export"], ["export", "--format", "json"], ["list", "--format", "sql"]])
 def test_a_format_belongs_to_its_action(job, words):
     assert (

@@ -147,3 +147,16 @@ def test_a_blank_run_id_or_version_is_refused(job, train, people, store, blank):
 def test_a_dry_run_finds_what_the_classifier_would_refuse(train, people, tmp_path, flags, fault):
     done = train(people.head(400), tmp_path / "store", "--dry-run", *flags)
     assert done.status == 2 and fault in done.out
+
+
+def test_the_report_names_the_groups_that_bind_and_what_the_small_ones_cost(train, people, tmp_path):
+    small = people.index % 12 == 0
+    rows = people.assign(race=np.where(small, "d", np.where(people.race == "a", "a", "b")))
+    rows = pd.concat([rows, rows[~small].assign(id=rows.id + 10_000)]).assign(
+        debt=lambda t: t.debt + 1.5 * (t.race == "d")
+    )
+    done = train(rows, tmp_path / "store", "--min-impact-ratio", 0.85, "--selection-rate", 0.6)
+    recorded, page = manifest(done), Path(done.json["report"]).read_text()
+    assert recorded["small_groups"]["auc"] > recorded["training"]["areaUnderROC"]
+    for words in ("It binds on d (", "Holding the groups under", "The gap of d (race)", "swaps in and out"):
+        assert words in page

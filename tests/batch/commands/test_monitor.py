@@ -197,14 +197,17 @@ def test_a_run_that_could_check_nothing_is_neither_clean_nor_an_alert(watch, wat
     for name, text in earlier.items():
         (folder / name).write_text(text)
     with killed_at_each_write(folder, tmp_path / "kills") as states:
-        rows = month("", 200, 7).assign(applied_on="31/01/2026")
+        rows = month("", 200, 7).assign(applied_on="the 31st")
         done, report, _ = watch(rows, "--date-col", "applied_on", folder=folder)
     assert (report["verdict"], report["alerts"], report["unreadable_dates"]) == ("unchecked", [], 200)
     assert "--date-format" in done.refusal()
     are_earlier = {
-        tuple((state / name).read_text() == text for name, text in earlier.items()) for state in states
+        frozenset(
+            (state / name).read_text() == text for name, text in earlier.items() if (state / name).exists()
+        )
+        for state in states
     }
-    assert are_earlier == {(True, True), (False, False)}
+    assert are_earlier - {frozenset()} == {frozenset([True]), frozenset([False])}
 
 
 def test_a_version_of_release_1_has_its_ratios_watched_and_the_rest_named_as_skipped(watch, recent, tmp_path):
@@ -237,7 +240,8 @@ def test_on_the_held_out_rows_it_gives_the_gates_own_ratios(job, watch, loans, t
     )
     version = done.json["version"]
     manifest = json.loads((tmp_path / "store" / "versions" / version / "manifest.json").read_text())
-    gated = [check["value"] for check in manifest["gate"]["checks"] if check["name"].startswith("ratio")]
+    estimates = pd.DataFrame(manifest["gate"]["estimates"]).query("judged and not reference")
+    gated = estimates.groupby(["label", "attribute"], sort=False).held_out_ratio.min().tolist()
     _, report, _ = watch(tmp_path / "test.parquet", "--version", version, store=tmp_path / "store")
     assert len(gated) == 4 and report["limits"]["alert_ratio"] == 0.7
     assert gated == pytest.approx(
@@ -259,3 +263,20 @@ def test_the_column_that_keeps_a_row_from_being_scored_is_named(watch):
     )
     assert report["periods"][0]["undecided"] == 1
     assert "could not be scored, for text or infinity in 'late_payments'" in done.out
+
+
+def test_outcomes_that_no_longer_follow_the_scores_raise_an_alert(watch):
+    sound, shuffled = month("2026-01", 900, 1), month("2026-02", 900, 2)
+    shuffled["outcome"] = np.random.default_rng(0).permutation(shuffled.outcome)
+    done, report, _ = watch(pd.concat([sound, shuffled]), "--date-col", "applied_on")
+    assert done.status == 3
+    assert [(alert["kind"], alert["period"]) for alert in report["alerts"]] == [("quality", "2026-02")]
+
+
+@pytest.mark.parametrize(("run_date", "alerts"), [("2026-03-05", []), ("2026-04-19", ["rows"])])
+def test_rows_that_stop_coming_raise_an_alert(watch, run_date, alerts):
+    rows = loan_applications(1200, 1).assign(
+        applied_on=np.repeat(pd.date_range("2026-01-01", periods=60), 20)
+    )
+    _, report, _ = watch(rows, "--date-col", "applied_on", "--run-date", run_date, "--period", "quarter")
+    assert [alert["kind"] for alert in report["alerts"]] == alerts

@@ -51,7 +51,7 @@ def test_every_row_gets_a_decision_in_the_labels_words_and_denials_get_reasons(
     approved, denied = out[out.decision == "repaid"], out[out.decision == "defaulted"]
     assert len(approved) + len(denied) == done.json["rows"] == 200 and done.json["favorable"] == len(approved)
     assert approved.score.min() > denied.score.max() and approved.reasons.isna().all()
-    assert out.reasons[0][0] == "late_payments" and denied.reasons.map(len).between(1, 2).all()
+    assert out.reasons[0][0] == "late_payments: 30" and denied.reasons.map(len).between(1, 2).all()
     assert set(out.model_version) == {trained[1].json["version"]}
     assert set(out.scored_at) == {pd.Timestamp(done.json["scored_at"]).tz_localize(None)}
     assert abs(pd.Timestamp(done.json["scored_at"]) - pd.Timestamp.now("UTC")) < pd.Timedelta(hours=1)
@@ -64,12 +64,12 @@ def test_every_row_gets_a_decision_in_the_labels_words_and_denials_get_reasons(
 
 def test_an_unreadable_number_stops_the_run_or_is_kept_with_no_decision(score, applicants, tmp_path):
     (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "part-0").write_text("earlier")
-    assert "data that score did not write" in score(applicants).refusal()
+    (tmp_path / "out" / "part-0.parquet").write_text("earlier")
+    assert "score did not write" in score(applicants).refusal()
     (tmp_path / "out" / "_SPARK_FAIR").touch()
     applicants["late_payments"] = ["several", *applicants.late_payments[1:]]
     assert "'late_payments'" in (refusal := score(applicants).refusal()) and "'several'" in refusal
-    assert (tmp_path / "out" / "part-0").read_text() == "earlier"
+    assert (tmp_path / "out" / "part-0.parquet").read_text() == "earlier"
     assert score(applicants, "--handle-invalid", "skip").json["undecided"] == 1
     assert list(pd.read_parquet(tmp_path / "out").decision.isna()) == [True] + [False] * 199
 
@@ -78,7 +78,7 @@ def test_unused_columns_are_copied_as_written_and_an_emptied_feature_is_warned_o
     score, applicants, tmp_path
 ):
     extras = {"phone": "+4915112345678", "country": "NA", "code": "12E3", "share": 0.25}
-    done = score(applicants.assign(credit_history_years=None, **extras))
+    done = score(applicants.assign(credit_history_years=None, **extras), "--max-misfit", 1)
     assert pd.read_parquet(tmp_path / "out")[list(extras)].drop_duplicates().to_dict("records") == [extras]
     assert done.json["missing"] == {"credit_history_years": 200} and "far more than in training" in done.err
 
@@ -121,10 +121,11 @@ def test_no_column_is_replaced(score, applicants, tmp_path):
 def test_the_time_is_left_out_where_the_input_has_one_or_earlier_output_has_none(score, applicants, tmp_path):
     assert "which is kept" in score(applicants.assign(scored_at="monday")).err
     assert set(pd.read_parquet(tmp_path / "out").scored_at) == {"monday"}
+    assert score(applicants, "--no-scored-at").status == 0
     (tmp_path / "out" / "_SPARK_FAIR").write_text("")  # as the first release left it
     assert "no column 'scored_at'" in score(applicants, "--output-mode", "append").err
     parts = [pd.read_parquet(part) for part in (tmp_path / "out").glob("part-*")]
-    assert sum(len(part) for part in parts if "scored_at" not in part) == 200
+    assert sum(len(part) for part in parts if "scored_at" not in part) == 400
 
 
 def test_a_missing_feature_version_or_store_is_named(job, score, applicants, store, tmp_path):

@@ -95,7 +95,9 @@ def test_an_unfair_model_is_kept_with_its_report_and_served_only_by_a_recorded_o
     assert "'title' all but reveals 'sex'" in done.err and "'income' all but" not in done.err
     sections = {section["title"]: section for section in record(store, version, "report.json")["sections"]}
     assert [check["check"] for check in sections["Gate: fail"]["table"] if check["verdict"] == "fail"] == [
-        "ratio by sex"
+        "ratio by sex",
+        "leakage",
+        "changed decisions",
     ]
     assert all(
         group["rate_change"] < -0.2 and group["share_change"] == 0 for group in sections["Drift"]["table"]

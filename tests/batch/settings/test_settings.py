@@ -185,7 +185,9 @@ def test_a_secret_that_was_typed_out_is_masked_in_records():
     }
     recorded = secrets.masked(typed)
     assert "hunter2" not in str(recorded)
-    assert recorded["options"]["token"] == "${TOKEN}" and recorded["input"][0].endswith("password=***&ssl=1")
+    assert recorded["options"]["token"] == "${TOKEN}" and recorded["input"][0].endswith(
+        "password=***&ssl=***"
+    )
 
 
 def test_the_help_of_standardization_says_what_turning_it_on_does(capsys):

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.sparse import csr_matrix
@@ -122,14 +123,14 @@ def test_a_loss_budget_stops_at_the_smallest_factor_that_the_bounds_allow(proble
 def test_a_ratio_that_the_signs_put_out_of_reach_names_the_features_held(problem):
     problem = replace(problem, x=problem.x[:, :2])
     fit = problem.fit(keep_signs=True, min_impact_ratio=0.95, selection_rate=0.5)
-    assert "Held by a bound or a direction: assets" in str(Diagnostics(fit, ["income", "assets"]).failure)
+    assert "a limit on the goal: assets" in str(Diagnostics(fit, ["income", "assets"]).failure)
 
 
 def test_signs_that_leave_only_a_constant_model_are_named(problem):
     fit = replace(problem, x=problem.x[:, :2]).fit(keep_signs=True, covariance_bound=0.0)
     diagnostics = Diagnostics(fit, ["income", "assets"])
     assert fit.is_constant and not diagnostics.goal_met
-    assert "Held by a bound or a direction: " in diagnostics.warnings()[0]
+    assert "a limit on the goal: " in diagnostics.warnings()[0]
 
 
 def test_bounds_of_the_wrong_length_or_on_a_constant_feature_are_refused(problem):
@@ -138,3 +139,33 @@ def test_bounds_of_the_wrong_length_or_on_a_constant_feature_are_refused(problem
     constant = replace(problem, x=problem.x * [1, 1, 0, 1])
     with pytest.raises(InvalidInputError, match="Feature 2 is the same in every row"):
         constant.fit(Learner(lower_bounds=(0.0, 0.0, 0.1, 0.0)), covariance_bound=0.0)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_under_a_covariance_bound_the_rules_optimum_is_cvxpys(seed):
+    rng = np.random.default_rng(seed)
+    problem = biased(seed, 800, 4)
+    is_second = problem.sensitive["group"] == "g1"
+    level = (rng.integers(3, size=800) + is_second * rng.integers(2, size=800) + problem.y).astype(int)
+    problem.x = np.column_stack([problem.x, np.eye(5)[level][:, 1:]])
+    learner = Learner(reg_param=1e-3, categories=((4, 5, 6, 7),), tol=1e-9)
+    free = problem.fit(learner, covariance_bound=np.inf).rule.model.coefficients
+    rows, _ = problem.covariance_rows()
+    bound = 0.2 * np.abs(rows @ free).max()
+
+    beta, intercept = cp.Variable(8), cp.Variable()
+    levels = np.vstack([np.zeros(8), np.eye(8)[4:]])
+    steps = np.vstack([np.eye(8)[:4], np.diff(levels[np.argsort(levels @ free)], axis=0)])
+    limits = [
+        steps @ beta >= np.minimum(2 * steps @ free, 0),
+        steps @ beta <= np.maximum(2 * steps @ free, 0),
+    ]
+    loss = cp.mean(cp.logistic(-cp.multiply(2 * problem.y - 1, problem.x @ beta + intercept)))
+    penalty = 1e-3 / 2 * cp.sum_squares(cp.multiply(problem.deviations(), beta))
+    optimum = cp.Problem(cp.Minimize(loss + penalty), [*limits, cp.abs(rows @ beta) <= bound]).solve(
+        cp.CLARABEL
+    )
+
+    fit = problem.fit(learner, covariance_bound=bound, keep_signs=True)
+    assert problem.objective_of(fit) == pytest.approx(optimum, abs=1e-6)
+    assert optimum > problem.fit(learner, covariance_bound=bound).objective + 1e-5

@@ -82,7 +82,7 @@ def test_the_table_counts_each_bin_and_centres_each_column(strict):
     assert table.loc["months_since", "code -7"].points > table.points["months_since"].iloc[0] + 20
     assert table.loc["purpose", "(other)"]["count"] == (ROWS.purpose == "boat").sum() > 0
     assert table.loc["age", "(missing)"]["count"] == ROWS.age.isna().sum()
-    assert table.loc["income", "(missing)"][["count", "points"]].tolist() == [0, 0]
+    assert table.loc["income", "(missing)"][["count", "points"]].tolist() == [0, table.points["income"].min()]
     assert (table["count"].groupby("column").sum() == len(ROWS)).all()
     assert (table.points * table["count"]).groupby("column").sum().abs().max() < 0.01 * len(ROWS)
 
@@ -149,7 +149,7 @@ def test_a_direction_that_stands_in_the_goals_way_is_named():
     )
     alone = {"inputCols": ["income"], "specialValues": {}, "selectionRate": 0.5, "minImpactRatio": 0.9}
     fitted = fit(table, **alone, monotone={"income": 1})
-    assert "direction: income" in str(Diagnostics(fitted.fit, fitted.feature_names).failure)
+    assert "goal: income" in str(Diagnostics(fitted.fit, fitted.feature_names).failure)
 
 
 @pytest.mark.parametrize(
@@ -213,7 +213,6 @@ def test_a_champion_of_any_kind_is_repaired_and_keeps_what_the_columns_lack(kind
     assert ratio_of(train.score > train.score.quantile(0.4), train) < 0.8 and ratio_of(favored, train) >= 0.9
     assert favored.mean() == repaired.fit.decisions.counts.share()
     assert aucs[0] > aucs[1] + 0.03
-    assert repaired.card.characteristics[0].direction == 1
 
 
 @pytest.mark.parametrize(

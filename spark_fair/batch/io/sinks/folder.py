@@ -71,7 +71,7 @@ class OutputFolder(Sink):
         names = json.loads(mark.read_text()) if is_nameless and mark.exists() else None
         return T.StructType([T.StructField(name, T.StringType()) for name in names]) if names else schema
 
-    def _compute_and_write(self, rows: DataFrame) -> None:
+    def write(self, rows: DataFrame) -> None:
         rows = as_csv_cells(flattened(rows)) if self.format == "csv" else rows
         if (schema := self._kept_schema()) is not None:
             rows = named_as_in(self.name, schema.names, rows)

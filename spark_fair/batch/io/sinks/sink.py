@@ -46,11 +46,6 @@ class Sink:
 
     def write(self, rows: DataFrame) -> None:
         """All the rows are computed before earlier output is touched."""
-        if rows.isEmpty():
-            raise InvalidInputError(f"There are no rows to write, so --output {self.name} is left as it was.")
-        self._compute_and_write(rows)
-
-    def _compute_and_write(self, rows: DataFrame) -> None:
         # A cache would compute a lost part again, and might then write rows that were never checked.
         held: Any = rows.localCheckpoint(eager=True)
         try:
