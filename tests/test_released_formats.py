@@ -15,7 +15,7 @@ from pyspark.ml.classification import LinearSVCModel, LogisticRegressionModel
 import spark_fair
 from spark_fair.batch.cli import main
 from spark_fair.batch.examples.loans import loan_applications
-from spark_fair.classification import FairLogisticRegressionModel
+from spark_fair.classification import FairLogisticRegression, FairLogisticRegressionModel
 from spark_fair.engine.persistence import Savable
 from spark_fair.errors import InvalidInputError
 from tests.fixtures.regenerate import FIXTURES, TRAIN_FLAGS, behaviour, frame, params, scored_by_store
@@ -148,3 +148,12 @@ def test_a_store_from_a_newer_release_is_refused_by_name(spark, tmp_path, file, 
     changed(next(store.glob(file)), lambda record: record.update(format_version=99, written_by="7.1.0"))
     assert main(["models", "show", "--store", str(store)]) == 2
     assert "format version 99, written by spark_fair 7.1.0" in capsys.readouterr().err
+
+
+def test_an_estimator_saved_with_the_scope_auto_gets_the_population_scope(spark, tmp_path):
+    FairLogisticRegression(sensitiveCols=["sex"], ratioScope="training").save(str(tmp_path / "saved"))
+    for file in (tmp_path / "saved/metadata").iterdir():
+        file.unlink() if file.suffix == ".crc" else file.write_text(
+            file.read_text().replace('"training"', '"auto"')
+        )
+    assert FairLogisticRegression.load(str(tmp_path / "saved")).getRatioScope() == "population"

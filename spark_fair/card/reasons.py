@@ -9,8 +9,8 @@ from pyspark.sql import types as T
 
 from spark_fair.card import shortfalls
 from spark_fair.card.binning import Levels
-from spark_fair.card.definition import MAX_POINTS, TICKS_PER_POINT, Additive, Champion, Term
-from spark_fair.card.lookup import level_sql, number_sql
+from spark_fair.card.definition import MAX_POINTS, TICKS_PER_POINT, Additive, Champion, Characteristic, Term
+from spark_fair.card.lookup import bin_sql, level_sql, number_sql
 from spark_fair.card.scoring import term_ticks
 from spark_fair.card.shortfalls import PRINCIPAL_WITHIN, PRIORITY, Reason, possible_reasons
 from spark_fair.engine import sql
@@ -30,7 +30,7 @@ def with_reasons(card: Additive, df: DataFrame, is_denied: Column, *, top: int, 
     count = len(reasons)
     baselines = {term.column: baseline for reason in reasons for term, baseline in reason.baselines}
     places = {term.column: place for place, term in enumerate(card.terms)}
-    lost = [shortfall_sql(str(baselines[term.column]), term_ticks(df, term)) for term in card.terms]
+    lost = [_shortfall(df, term, baselines[term.column]) for term in card.terms]
     numbers, texts = zip(*(_value(df, term) for term in card.terms), strict=True)
     sums = [sql.total([f"{_LOST}[{places[term.column]}]" for term, _ in each.baselines]) for each in reasons]
     ranks = [rank_sql(sums[n], str(reason.least), str(n), count) for n, reason in enumerate(reasons)]
@@ -40,12 +40,19 @@ def with_reasons(card: Additive, df: DataFrame, is_denied: Column, *, top: int, 
     arrays = {_WORST: worst, _NUMBERS: f"array({', '.join(numbers)})", _TEXTS: f"array({', '.join(texts)})"}
     # Each is written twice, for the reason that `sql.apart` gives.
     working = {name: F.when(is_denied, F.expr(value)) for name, value in arrays.items()}
+    shortfalls_if_denied = F.when(is_denied, F.expr(f"array({', '.join(lost)})"))
     return (
-        df.withColumn(_LOST, F.expr(f"array({', '.join(lost)})"))
+        df.withColumn(_LOST, F.greatest(shortfalls_if_denied, shortfalls_if_denied))
         .withColumns({name: F.greatest(value, value) for name, value in working.items()})
         .withColumn(output, F.when(F.col(_WORST).isNotNull(), listed))
         .drop(_LOST, *working)
     )
+
+
+def _shortfall(df: DataFrame, term: Term, baseline: int) -> str:
+    if isinstance(term, Characteristic):  # a table, which compiles to far less than arithmetic does
+        return f"array({', '.join(f'{baseline - int(each)}L' for each in term.ticks)})[{bin_sql(df, term.binning)}]"
+    return shortfall_sql(str(baseline), term_ticks(df, term))
 
 
 def shortfall_sql(baseline: str, ticks: str) -> str:

@@ -149,3 +149,8 @@ def postgres_connection():
                 yield connection
         finally:
             control("stop", "--mode=immediate")
+
+
+def probability_of(points):
+    """On the default scale: odds of 50 at 600 points, doubling every 20."""
+    return [1 / (1 + 2 ** ((600 - each) / 20) / 50) for each in points]

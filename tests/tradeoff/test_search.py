@@ -16,6 +16,7 @@ from spark_fair.scorecard import FairScorecard
 from spark_fair.tradeoff import tradeoff
 from tests.browser import check_page
 from tests.problems import Problem
+from tests.stages.scorecard.applicants import applicants
 
 HOSTILE = "<img src=x onerror=alert(1)> 'proxy'"
 COLUMNS = {"skill": [0, 1], HOSTILE: [2]}
@@ -136,3 +137,13 @@ def test_a_champion_that_runs_the_wrong_way_is_warned_of_and_an_absent_one_refus
         tradeoff(estimator, frame, frame.drop("old"), champion="old")
     with pytest.raises(InvalidInputError, match=r"gives 'b' the features \[3\]"):
         tradeoff(estimator, frame, without_each_column={"a": [0], "b": [3]})
+
+
+def test_a_search_of_repairs_tries_the_plain_scorecard_and_drops_the_champion_with_a_column(spark):
+    table = applicants().assign(champion=lambda rows: rows.log_odds).drop(columns="purpose")
+    estimator = FairScorecard(inputCols=["income", "age"], sensitiveCols=["group"], championCol="champion")
+    path = tradeoff(estimator, spark.createDataFrame(table), ratios=[0.8], without_each_column=True)
+    models = path.candidate_models
+    assert {"without champion", "without income"} <= models.keys()
+    assert models["without champion"].card.champion.slope == models["without income"].card.champion.slope == 0
+    assert models["without income"].summary.impactRatio > 0.9 > models["without champion"].summary.impactRatio

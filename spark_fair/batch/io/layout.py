@@ -79,8 +79,12 @@ def dialect_of(sample: bytes, file: str, settings: CsvSettings) -> Dialect:
     encoding = codecs.lookup(encoding).name.removesuffix("-sig").replace("ascii", "utf-8")
     lines = "\n".join(_decoded(sample, encoding).strip().splitlines()[:_SNIFFED_LINES])[:_SNIFFED_CHARACTERS]
     sniffed = clevercsv.Sniffer().sniff(lines or ",", delimiters=list(settings.separator or ",;\t| "))
-    if not (sniffed or settings.separator):
-        raise InvalidInputError(f"{file} does not show what separates its fields. Give --separator.")
+    if not (
+        settings.separator or (sniffed and (sniffed.delimiter or lines.isascii() or encoding == "utf-8"))
+    ):
+        raise InvalidInputError(
+            f"{file} does not show what separates its fields. Give --encoding or --separator."
+        )
     separator = settings.separator or (sniffed and sniffed.delimiter) or ","
     escape = "\\" if sniffed and sniffed.escapechar == "\\" and '\\"' in lines else '"'
     ways = [Dialect(encoding, separator, escape, is_aligned) for is_aligned in (False, separator == " ")]

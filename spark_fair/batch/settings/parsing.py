@@ -108,6 +108,7 @@ def _add_flag(group: Any, name: str, field: FieldInfo) -> None:
     if repeats and not extra["metavar"].startswith(("A,", "R,", "F,")):
         notes.append("repeats")
     text = f"{field.description} ({'; '.join(notes)})" if notes else field.description
+    text = str(text).replace("%", "%%")
     flags = [flag(spelling) for spelling in (name, *extra["also"])]
     metavar = extra["metavar"] or "|".join(choices)
     if name == _POSITIONAL:

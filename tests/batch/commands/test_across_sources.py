@@ -26,7 +26,7 @@ def train(job, tmp_path):
 @pytest.mark.parametrize(("first", "then", "is_level"), [("parquet", "csv", True), ("csv", "parquet", False)])
 def test_na_is_a_level_or_no_value_as_in_training(job, train, loans, tmp_path, first, then, is_level):
     is_na = (loans.outcome == "repaid") & (loans.index % 4 == 0)
-    table = loans.assign(region=np.where(is_na, "NA", np.where(loans.index % 3 == 0, None, "EU")))
+    table = loans.assign(region=np.where(is_na, "NA", np.where(loans.index % 3 == 0, None, "Europe")))
     trained = train(saved(table, tmp_path / f"rows.{first}"))
     manifest = json.loads(Path(trained.json["report"]).with_name("manifest.json").read_text())
     assert ("NA" in manifest["input"]["readings"]["region"].get("missing", {})) != is_level
@@ -59,7 +59,7 @@ def test_the_gate_does_not_let_a_model_take_its_placeholders_for_values(
     clean = loans.assign(region=np.where(loans.index % 3 == 0, "North", "South"))
     marked = clean.assign(**{name: clean[name].mask(clean.index % 7 == 0, placeholder)})
     assert train(saved(marked, tmp_path / "marked.csv"), *flags).status == 0
-    done = train(saved(marked, tmp_path / "marked.parquet"))
+    done = train(saved(marked, tmp_path / "marked.parquet"), "--keep", name)
     assert (done.status, done.json["promoted"]) == (3, False)
     assert f"It read '{placeholder}' in '{name}' as no value" in done.err
     assert "cannot be measured" not in train(saved(clean, tmp_path / "clean.parquet")).err

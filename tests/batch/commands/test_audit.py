@@ -93,9 +93,8 @@ def test_a_window_of_dates_selects_the_rows(job, tmp_path):
         *("--input", tmp_path / "a.csv", "--sensitive", "sex", "--decision", "ok", "--favorable-decision", 1),
         *("--date-col", "day", "--run-date", "2024-03-01", "--window", "2d"),
     ]
-    assert "--date-format" in job("audit", *flags, "--output", tmp_path / "report").refusal()
-    done, _, groups = audited(job, tmp_path, *flags, "--date-format", "dd/MM/yyyy")
-    assert groups == {"f": (2, 2), "m": (2, 2)} and "Left out 2 row(s) with no 'day'" in done.err
+    done, _, groups = audited(job, tmp_path, *flags)
+    assert groups == {"f": (2, 2), "m": (2, 2)} and "2 row(s) have no 'day'" in done.err
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,18 @@ def test_controls_are_found_by_loose_names_and_text_that_looks_like_numbers_is_w
 
 
 def test_dates_that_cannot_be_read_give_no_verdict_by_period(job, decisions, tmp_path):
-    done = job("audit", "--input", decisions, *FLAGS, "--period", "week", "--output", tmp_path / "report")
+    done = job(
+        "audit",
+        "--input",
+        decisions,
+        *FLAGS,
+        "--period",
+        "week",
+        "--date-format",
+        "yyyyMMdd",
+        "--output",
+        tmp_path / "report",
+    )
     assert done.status == 0, done.err
     assert "No week has enough dated rows" in done.out and "--date-format" in done.out
 
@@ -94,7 +105,7 @@ def test_dates_that_cannot_be_read_give_no_verdict_by_period(job, decisions, tmp
     ("flags", "message"),
     [
         (FLAGS[:-2], "--date-col"),
-        ((*FLAGS, "--date-format", "dd/qq{"), "--date-format dd/qq{ cannot be used"),
+        ((*FLAGS, "--date-format", "MM/y{"), "--date-format MM/y{ cannot be used"),
     ],
 )
 def test_a_period_needs_dates_and_a_pattern_that_spark_knows(job, decisions, tmp_path, flags, message):

@@ -10,6 +10,7 @@ import pytest
 from pyspark.ml import PipelineModel
 
 from spark_fair.reasons import add_reasons
+from tests.card.engines import probability_of
 
 ROLES = ("--label", "outcome", "--favorable-label", "repaid", "--sensitive", "sex", "--id", "id")
 CODES = ("--missing-value=-7", "--missing-value=-8")
@@ -91,7 +92,7 @@ def test_two_missing_codes_score_apart_and_an_export_agrees(job, version, book):
     flags = ("--format", "sql", "--dialect", "duckdb", "--percent-as", "points")
     export = job("models", "export", "--store", folder / "store", *flags)
     found = duckdb.connect().register("applications", twins).sql(export.out).df()
-    assert list(found.probability) == pytest.approx(list(out.score))
+    assert probability_of(found.points) == pytest.approx(list(out.score))
 
 
 def test_too_many_unseen_levels_stop_the_run_and_leave_the_earlier_output(job, version, book):

@@ -154,7 +154,7 @@ def test_a_sound_input_is_read_once_found_clear_and_logged_to_mlflow(
     uri = (tmp_path / "mlruns").as_uri()
     done, report, _ = watch(
         "table:recent",
-        *dates,
+        *(*dates, "--date-format", "yyyy-MM-dd"),
         "--alert-ratio",
         0.6,
         "--mlflow-experiment",

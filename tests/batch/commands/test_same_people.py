@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.card.engines import probability_of
+
 ROLES = ("--label", "outcome", "--favorable-label", "repaid", "--sensitive", "sex", "--id", "id")
 FEATURES = ["income", "rate", "region"]
 WAYS = 14
@@ -173,7 +175,7 @@ def test_a_percent_sign_that_has_gone_is_a_question_in_score_and_in_sql(job, tmp
     assert scored(job, store, plain, "--percent-as", "fraction")[1].loc[table.id].score.tolist() == expected
     sql = job(*export, "--dialect", "duckdb", "--percent-as", "fraction").out
     found = duckdb.connect().register("applications", table).sql(sql).df().set_index("id")
-    assert found.loc[table.id].probability.tolist() == pytest.approx(expected, abs=1e-9)
+    assert probability_of(found.loc[table.id].points) == pytest.approx(expected, abs=1e-9)
 
 
 def dry_run(job, table, tmp_path, *flags):

@@ -28,8 +28,10 @@ def columns_of(table):
     return {name: table[name].tolist() for name in table.columns}
 
 
-def scored(job, store, path, output):
-    done = job("score", "--store", store, "--input", path, "--output", output)
+def scored(job, store, path, output, *flags):
+    done = job(
+        "score", "--store", store, "--input", path, "--output", output, "--percent-as", "fraction", *flags
+    )
     assert done.status == 0, done.err
     parts = sorted(output.glob("part-*"))
     return pd.concat(
@@ -54,7 +56,7 @@ def test_another_spelling_gets_the_clean_scores_and_is_copied_as_written(
 ):
     table = applicants.assign(clause="1.10", balance="25000000.50", **{"=hdr": "NA"})
     path = save(tmp_path / "new.csv", columns_of(table), GERMAN, ",", FOOTERS[2])
-    out = scored(job, trained[0], path, tmp_path / "out.csv")
+    out = scored(job, trained[0], path, tmp_path / "out.csv", "--decimal", ",")
     assert list(out.score) == list(clean.score) and list(out.decision) == list(clean.decision)
     written = pd.read_csv(path, sep=";", dtype=str, keep_default_na=False, nrows=len(table))
     pd.testing.assert_frame_equal(out.iloc[:, : table.shape[1]], written.rename(columns={"=hdr": "'=hdr"}))
@@ -67,7 +69,7 @@ def test_a_model_trained_on_dressed_numbers_decides_as_the_clean_one(job, loans,
         *(*LOAN_FLAGS, "--store", store, "--promote", "--missing-value=-999"),
         *("--selection-rate", 0.6, "--derive", "burden=amount / income"),
     )
-    assert done.status == 0 and "Left out 1 row(s) at the end" in done.err, done.err
+    assert done.status == 0 and "1 of totals or notes left out" in done.err, done.err
     manifest = json.loads(next(store.glob("versions/*/manifest.json")).read_text())
     assert manifest["input"]["readings"]["debt_to_income"]["unit"] == "%"
 

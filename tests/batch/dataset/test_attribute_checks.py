@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 from spark_fair.batch.dataset.attribute_checks import check_missing_words
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.values import count_values
+from spark_fair.batch.runtime import faults
 from spark_fair.errors import InvalidInputError
 from tests.audit.tables import frame
 from tests.batch.conftest import LOAN_FLAGS
@@ -53,8 +55,8 @@ def test_an_audit_asks_what_na_means_and_follows_either_answer(job, tmp_path):
         return job("audit", "--input", source, *DECISION, "--output", tmp_path, *flags)
 
     assert "'race' is 'NA' in 80 rows" in audited("--sensitive", "race").refusal()
-    assert "'origin' is 'NA'" in audited("--derive", "origin=trim(race)", "--sensitive", "origin").refusal()
-    assert audited("--sensitive", "race", "--missing-value", "?", "--fail-on-adverse").status == 3
+    assert audited("--derive", "origin=trim(race)", "--sensitive", "origin", "--fail-on-adverse").status == 3
+    assert audited("--sensitive", "race", "--not-missing", "NA", "--fail-on-adverse").status == 3
     done = audited("--sensitive", "race", "--missing-value", "NA", "--fail-on-adverse")
     assert done.status == 0
     warnings = json.loads((tmp_path / "report.json").read_text())["warnings"]
@@ -77,28 +79,24 @@ def test_the_other_jobs_ask_too_wherever_the_attribute_is_kept(job, trained, loa
     assert "'region' is 'NA' in 100 rows" in done.refusal()
 
 
-def test_codes_in_a_banded_column_are_named_and_a_long_tail_is_not(spark, caplog):
+def test_codes_in_a_banded_column_are_named_and_a_long_tail_is_not(spark):
     random = np.random.default_rng(0)
     ages = [8888] * 30 + [999, 998, 998, -1, -1, -99, None, 0, *random.integers(17, 105, 962).tolist()]
     incomes = [777, 999, -1, -350.5, -12.25, 1e300, *random.lognormal(4.5, 1, 994).round().tolist()]
     df = frame(spark, zip(ages, incomes, strict=True), "`the age` int, income double")
     bands = {"the age": [40.0, 62.0], "income": [50.0, 100.0]}
-    assert Attributes([*bands], bands, {}, []).count_and_check(df, {}) == {}
-    assert sorted(message.partition(". ")[0] for message in caplog.messages) == [
-        "'the age' is -1 in 2 row(s), which count in its lowest band",
-        "'the age' is -99 in 1 row(s), which count in its lowest band",
-        "'the age' is 8888 in 30 row(s), which count in its highest band",
-        "'the age' is 998 in 2 row(s), which count in its highest band",
-        "'the age' is 999 in 1 row(s), which count in its highest band",
-    ]
+    with pytest.raises(InvalidInputError, match="5 faults") as refusal, faults.gathered():
+        Attributes([*bands], bands, {}, []).count_and_check(df, {})
+    found = re.findall(r"'the age' is (\S+) in (\d+) row", str(refusal.value))
+    assert dict(found) == {"-1": "2", "-99": "1", "8888": "30", "998": "2", "999": "1"}
 
 
 def test_an_audit_reports_a_code_among_ages_until_it_is_named_as_missing(job, tmp_path):
     table = pd.DataFrame({"age": [9999.0, 25, 45, 70] * 40, "decision": ["yes", "no"] * 80})
     table.to_csv(tmp_path / "in.csv", index=False)
     flags = ["audit", "--input", tmp_path / "in.csv", *DECISION, "--band", "age=40,62", "--output", tmp_path]
-    assert "'age' is 9999 in 40 row(s)" in job(*flags).err
-    assert "--missing-value 9999" in (tmp_path / "report.html").read_text()
+    assert "'age' is 9999 in 40 row(s)" in job(*flags).refusal()
+    assert job(*flags, "--not-missing", 9999).status == 0
     assert "9999" not in job(*flags, "--missing-value", "9999").err
     assert json.loads((tmp_path / "report.json").read_text())["attributes"][0]["unknown"] == 40
 

@@ -1,8 +1,10 @@
+import contextlib
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from spark_fair.batch.dataset.feature_checks import check_numbers, check_text, holds_dates
+from spark_fair.batch.dataset.feature_checks import are_dates, check_numbers, check_text, holds_dates
 from spark_fair.engine.arrow_survey import NumberSummary, TextSummary
 from spark_fair.errors import InvalidInputError
 
@@ -47,7 +49,7 @@ def test_percents_beside_a_word_are_refused_and_not_one_hot_coded():
 
 
 @pytest.mark.parametrize(
-    ("name", "values", "warning"),
+    ("name", "values", "kind"),
     [
         ("employee", np.arange(1_500) * 3 + 10_001, "serial number"),
         ("policy_no", RANDOM.integers(10**8, 10**9, 1_500), "serial number"),
@@ -61,7 +63,10 @@ def test_percents_beside_a_word_are_refused_and_not_one_hot_coded():
         ("account_number", RANDOM.integers(0, 9, 1_500), None),
     ],
 )
-def test_numbers_that_are_no_amounts_are_warned_of_by_name(caplog, name, values, warning):
+def test_numbers_that_are_no_amounts_are_told_from_those_that_are(name, values, kind):
     values = values.astype(float)
-    check_numbers(name, NumberSummary.of(values), values)
-    assert [name in message and warning in message for message in caplog.messages] == [True] * bool(warning)
+    assert are_dates(NumberSummary.of(values), values) == (kind == "a date")
+    with (
+        pytest.raises(InvalidInputError, match=kind) if kind == "serial number" else contextlib.nullcontext()
+    ):
+        check_numbers(name, NumberSummary.of(values), values)

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 from spark_fair.batch.dataset.periods import MAX_PERIODS, NO_DATE, UNREADABLE_DATE, calendar_of, period_key
+from spark_fair.batch.dataset.selection import select_rows
+from spark_fair.batch.settings.groups import InputSettings
 from spark_fair.errors import InvalidInputError
 
 PANDAS = {
@@ -15,6 +17,11 @@ PANDAS = {
 }
 
 
+def keys_of(df, periods):
+    dated = select_rows(df, InputSettings(input=["rows"], date_col="on"), keep_undated=True)
+    return dated.select(*(period_key(dated, "on", period).alias(period) for period in periods)).collect()
+
+
 def listed(calendar):
     return [(period.label, period.rows) for period in calendar.periods]
 
@@ -22,9 +29,7 @@ def listed(calendar):
 def test_periods_are_those_of_pandas_across_new_year_and_a_leap_day(spark):
     days = pd.date_range("2019-12-20", "2021-01-10", freq="3D")
     df = spark.createDataFrame([(f"{day:%d/%m/%Y}",) for day in days], "on string")
-    keys = df.select(
-        *(period_key(df, "on", "dd/MM/yyyy", period).alias(period) for period in PANDAS)
-    ).collect()
+    keys = keys_of(df, PANDAS)
     for period, (frequency, label) in PANDAS.items():
         calendar = calendar_of(Counter(row[period] for row in keys), period, "on")
         counts = Counter(days.to_period(frequency))
@@ -37,7 +42,7 @@ def test_periods_are_those_of_pandas_across_new_year_and_a_leap_day(spark):
 def test_missing_and_unreadable_dates_are_counted_apart(spark):
     cells = ["2026-03-31T23:59:00", " 2026-03-01", None, "", "2026-02-30", "soon", "9999-12-31"]
     df = spark.createDataFrame([(cell,) for cell in cells], "on string")
-    keys = Counter(row[0] for row in df.select(period_key(df, "on", None, "month")).collect())
+    keys = Counter(row[0] for row in keys_of(df, ["month"]))
     assert (keys[NO_DATE], keys[UNREADABLE_DATE]) == (2, 2)
     calendar = calendar_of(keys, "month", "on")
     assert (listed(calendar), calendar.undated, calendar.unreadable) == ([("2026-03", 2)], 2, 3)

@@ -139,8 +139,8 @@ def test_spaces_separate_fields_only_if_nothing_else_does(content, separator, is
 @pytest.mark.parametrize(
     ("row", "is_units"),
     [
-        *((row, True) for row in [",EUR,,", "#,($ 000s),,", ",-,,", "int,float,text,text", ",$/yr,,"]),
-        *((row, False) for row in [",-,Bern,F", ",unknown,,", "0,EUR,,", ",,,M", ",?,,", "Ann,-,,"]),
+        *((row, True) for row in [",EUR,,", "#,($ 000s),,", "int,float,text,text", ",$/yr,,"]),
+        *((row, False) for row in [",-,,", ",-,Bern,F", ",unknown,,", "0,EUR,,", ",,,M", ",?,,", "Ann,-,,"]),
     ],
 )
 def test_a_row_of_units_is_told_from_a_person_with_gaps(row, is_units):

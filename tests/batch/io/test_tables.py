@@ -170,10 +170,12 @@ def test_a_destination_that_is_added_to_has_room_only_for_the_columns_it_has(spa
         "table": ("table:earlier_scores", {}),
         "jdbc": ("jdbc:derby:memory:earlier;create=true", {"dbtable": "scores"}),
     }[place]
-    destination = open_sink(spark, resolve(text, None, options, "--output"), "append", [])
+    address = resolve(text, None, options, "--output")
+    destination = open_sink(spark, address, "append", [])
     try:
         assert destination.has_room_for("scored_at")
         destination.write(spark.sql("SELECT current_timestamp() AS made_at"))
+        destination = open_sink(spark, address, "append", [])
         assert destination.has_room_for("made_at") and not destination.has_room_for("scored_at")
     finally:
         spark.sql("DROP TABLE IF EXISTS earlier_scores")

@@ -36,7 +36,16 @@ def year(job, loans_csv, tmp_path_factory):
     store, year = ("--store", folder / "store"), SimpleNamespace(trainings={}, scores={}, folder=folder)
 
     def train(month, source):
-        goal = ("--selection-rate", 0.6, "--min-impact-ratio", 0.95, "--gate-max-drop", 0.2)
+        goal = (
+            "--selection-rate",
+            0.6,
+            "--min-impact-ratio",
+            0.95,
+            "--gate-max-drop",
+            0.2,
+            "--gate-ratio",
+            0.8,
+        )
         year.trainings[month] = job("train", *store, "--input", source, *LOAN_FLAGS, *goal, "--promote")
 
     def monitor(source):
