@@ -1,7 +1,9 @@
-"""Audits of any table of decisions or scores."""
+"""Audits of any table of decisions, scores or amounts."""
 
+from spark_fair.audit.amount_result import AmountAudit
+from spark_fair.audit.amounts import audit_amounts
 from spark_fair.audit.bands import band_column
 from spark_fair.audit.result import Audit
 from spark_fair.audit.run import audit
 
-__all__ = ["Audit", "audit", "band_column"]
+__all__ = ["AmountAudit", "Audit", "audit", "audit_amounts", "band_column"]

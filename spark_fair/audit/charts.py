@@ -68,7 +68,7 @@ def _ratio_row(ratios: GroupRatios, group: int) -> ChartRow:
     return ChartRow(
         ratios.counts.names[group],
         ratio,
-        f"{formats.ratio(ratio, ratios.min_ratio)} {label.removeprefix('none')}",
+        f"{formats.ratio(ratio, ratios.min_ratio)} {label.removeprefix('meets threshold')}",
         low=ratios.tests[0, group],
         high=ratios.tests[1, group],
         tone="reference" if is_reference else finding,

@@ -12,7 +12,7 @@ from functools import reduce
 from typing import Any
 
 import pandas as pd
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from spark_fair.audit.bands import band_column
@@ -58,10 +58,45 @@ def select_rows(df: DataFrame, settings: AuditRequest, also: Mapping[str, Column
     columns["weight"] = (
         F.lit(1.0) if settings.weight is None else number_column(df, settings.weight, "weight")
     )
+    if settings.count is not None:
+        columns["copies"] = number_column(df, settings.count, "count")
+        columns["weight"] *= columns["copies"]
+        df = df.where(~columns["copies"].eqNullSafe(0))
     for i, names in enumerate(settings.group_probabilities.values()):
         for j, name in enumerate(names):
             columns[share_name(i, j)] = number_column(df, name, "group_probabilities")
-    return df.select(*(value.alias(name) for name, value in {**columns, **(also or {})}.items()))
+    for key, name in zip(strata_of(settings), settings.within, strict=True):
+        columns[key] = category(name, "within")
+    rows = df.select(*(value.alias(name) for name, value in {**columns, **(also or {})}.items()))
+    return rows.withColumn("top", _is_in_top(rows, settings)) if settings.top else rows
+
+
+def strata_of(settings: AuditRequest) -> list[str]:
+    return [f"stratum{i}" for i in range(len(settings.within))]
+
+
+def _is_in_top(rows: DataFrame, settings: AuditRequest) -> Column:
+    """1 where fewer than `top` people of the stratum score better, so all who tie for a place get one."""
+    strata = [group_column(rows, name, "within") for name in strata_of(settings)]
+    order = F.desc_nulls_last("score") if settings.favorable_score == "high" else F.asc_nulls_last("score")
+    people, ranked = (
+        F.sum("copies" if settings.count else F.lit(1)),
+        Window.partitionBy(*strata).orderBy(order),
+    )
+    better = people.over(ranked) - people.over(ranked.rangeBetween(Window.currentRow, Window.currentRow))
+    is_ranked = reduce(operator.and_, (each.isNotNull() for each in (F.col("score"), *strata)))
+    return F.when(is_ranked, (better < F.lit(settings.top)).cast("double"))
+
+
+def selection(
+    rows: DataFrame, settings: AuditRequest, median: float | None, favorable: Sequence[str]
+) -> Column:
+    """Whether each row is selected, given what an audit found: the median, and the favorable values."""
+    if settings.decision is None:
+        columns = {name: F.col(name) for name in rows.columns} | {"median": F.lit(median).cast("double")}
+        return _keys_by_score(columns, settings)["decision"].cast("boolean")
+    decision = group_column(rows, "decision", "decision")
+    return F.when(decision.isNotNull(), decision.isin(list(favorable)))
 
 
 def share_name(attribute: int, group: int) -> str:
@@ -90,8 +125,8 @@ def categories(names: Iterable[str]) -> list[str]:
 
 def row_columns(rows: DataFrame, settings: AuditRequest) -> dict[str, Column]:
     """Those of `select_rows`, with each row's shares and faults. Cells are made of these and the `median`."""
-    faults = {f"fault{i}": fault for i, fault in enumerate(_faults(settings).values())}
-    return {name: F.col(name) for name in rows.columns} | shares(settings) | faults
+    tests = {f"fault{i}": fault for i, fault in enumerate(faults(settings).values())}
+    return {name: F.col(name) for name in rows.columns} | shares(settings) | tests
 
 
 def cell_keys(columns: Columns, settings: AuditRequest) -> dict[str, Any]:
@@ -103,19 +138,13 @@ def cell_keys(columns: Columns, settings: AuditRequest) -> dict[str, Any]:
     return keys | {name: fault for name, fault in columns.items() if name.startswith("fault")}
 
 
-def score_keys(settings: AuditRequest, median: float | None) -> dict[str, Column]:
-    """Whether a row `beats_median` and, if its score is what selects it, its `decision`."""
-    columns = {"score": F.col("score"), "cutoff": F.col("cutoff"), "median": F.lit(median).cast("double")}
-    return _keys_by_score(columns, settings)
-
-
 def _keys_by_score(columns: Columns, settings: AuditRequest) -> dict[str, Any]:
     score, high = columns["score"], settings.favorable_score == "high"
     keys = {"beats_median": score > columns["median"] if high else score < columns["median"]}
     if settings.cutoff is not None:
         keys["decision"] = score > columns["cutoff"] if high else score <= columns["cutoff"]
     elif settings.decision is None:
-        keys["decision"] = keys["beats_median"]
+        keys["decision"] = columns["top"] if settings.top else keys["beats_median"]
     return keys
 
 
@@ -125,11 +154,18 @@ def cell_terms(columns: Columns, settings: AuditRequest) -> dict[str, Any]:
     Sums that would only repeat the count are left out.
     """
     terms = {"loss": columns["weight"] * columns["loss"]} if "loss" in columns else {}
+    copies = columns.get("copies")
+    if settings.weight is not None:
+        terms["fractions"] = columns["weight"] % 1
     for prefix in ["", *(name for name in columns if name.startswith("share"))]:
-        share = terms[f"{prefix}count"] = columns.get(prefix)
+        share = columns.get(prefix)
+        terms[f"{prefix}count"] = share if copies is None else copies * (1 if share is None else share)
         weight = columns["weight"] if share is None else columns["weight"] * share
         if settings.weight is not None or share is not None:
-            terms |= {f"{prefix}weight": weight, f"{prefix}squares": weight * weight}
+            terms |= {
+                f"{prefix}weight": weight,
+                f"{prefix}squares": weight * weight / (1 if copies is None else copies),
+            }
         if settings.score is not None:
             # Moments about the median lose no digits to a score with a large offset.
             offset = columns["score"] - columns["median"]
@@ -144,10 +180,12 @@ def checked_cells(records: Sequence[Sequence[Any]], names: list[str], settings: 
     cells = pd.DataFrame(records, columns=names)
     if len(cells) > MAX_CELLS:
         raise _too_many_cells(cells, settings)
-    for i, message in enumerate(_faults(settings)):
-        if count := cells["count"][cells[f"fault{i}"].astype(bool)].sum():
-            raise InvalidInputError(f"In {count:,} of the rows, {message}")
-    return cells
+    for i, message in enumerate(faults(settings)):
+        if len(faulty := cells["count"][cells[f"fault{i}"].astype(bool)]):
+            raise InvalidInputError(
+                f"In {'some' if settings.count else f'{faulty.sum():,}'} of the rows, {message}"
+            )
+    return cells.astype({"count": "int64"})
 
 
 def _probabilities(settings: AuditRequest) -> list[list[str]]:
@@ -166,9 +204,9 @@ def shares(settings: AuditRequest) -> dict[str, Column]:
     return shares
 
 
-def _faults(settings: AuditRequest) -> dict[str, Column]:
+def faults(settings: AuditRequest) -> dict[str, Column]:
     """Conditions that no row may meet, by the end of their error message."""
-    faults = {}
+    faults = {} if settings.count is None else dict([count_fault(settings.count, F.col("copies"))])
     if settings.weight is not None:
         message = (
             f"the weight '{settings.weight}' is missing, negative or infinite. "
@@ -195,6 +233,11 @@ def _faults(settings: AuditRequest) -> dict[str, Column]:
             | (reduce(operator.add, values) > MAX_PROBABILITY_SUM)
         )
     return faults
+
+
+def count_fault(name: str, copies: Column) -> tuple[str, Column]:
+    message = f"the count '{name}' is missing, negative or fractional. Mend it, or give it as the weight."
+    return message, ~is_finite(copies) | (copies < 0) | (copies != F.rint(copies))
 
 
 def _too_many_cells(cells: pd.DataFrame, settings: AuditRequest) -> InvalidInputError:

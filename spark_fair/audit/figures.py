@@ -14,6 +14,7 @@ from spark_fair.audit.sums import AttributeSums
 from spark_fair.core.fairness.intervals import rate_interval
 from spark_fair.core.fairness.quality import Confusion, share
 from spark_fair.core.fairness.ratios import gravest, in_force, lowest_ratio
+from spark_fair.core.fairness.strata import StratifiedRatios
 
 # Each error rate, and the label of the rows that it is taken on.
 _ERROR_RATES = {"true_positive": "positive", "false_positive": "negative"}
@@ -24,10 +25,18 @@ def group_figures(
 ) -> pd.DataFrame:
     """One attribute's rows of `Audit.groups`."""
     sums = attribute.sums.reset_index(drop=True)
-    table = group_table(
-        attribute.name, attribute.judge(settings), sums["count"].to_numpy(), sums.selected.to_numpy()
-    )
+    judged = attribute.judge(settings)
+    table = group_table(attribute.name, judged, sums["count"].to_numpy(), sums.selected.to_numpy())
     more: dict[str, Any] = {}
+    if isinstance(judged, StratifiedRatios):
+        more = {
+            "pooled_ratio": share(table.rate, table.rate[table.reference].sum()),
+            "shortfall": judged.against_reference("shortfall"),
+            "strata": judged.against_reference("strata"),
+            "uncompared": (table["count"] - judged.against_reference("compared"))
+            .mask(table.reference)
+            .round(6),
+        }
     if settings.label is not None:
         more |= _label_figures(sums)
         for rate, label in _ERROR_RATES.items():
@@ -83,7 +92,7 @@ def attribute_figures(
 def overall_figures(total: pd.Series, settings: AuditRequest, median: float | None) -> dict[str, Any]:
     """The figures of all audited rows together."""
     sums = total.to_frame().T
-    columns = {"rate": share(sums.all_selected, sums.all_weight)}
+    columns = {"rate": share(sums.all_selected, sums.all_weight), "weight": sums.all_weight}
     figures = {"count": whole(total["count"]), "selected": whole(total.selected)}
     if settings.label is not None:
         figures["unlabeled"] = whole(total.unlabeled)

@@ -23,7 +23,7 @@ _GROUP_COLUMNS = [
 
 
 def period_tables(
-    cells: pd.DataFrame, settings: AuditRequest, groups: pd.DataFrame
+    cells: pd.DataFrame, settings: AuditRequest, groups: pd.DataFrame, pairs: pd.DataFrame | None
 ) -> dict[str, pd.DataFrame]:
     """`periods` and `period_groups`, from decided cells. `groups` is the table of all periods together."""
     # A period that lacks a group, even the named reference, is a finding and not a bad setting.
@@ -32,7 +32,9 @@ def period_tables(
     request = replace(settings, expected_groups=everyone)
     periods, by_group = [], []
     for period, of_period in cells.groupby("period"):
-        for sums in sum_attributes(of_period, request):
+        for sums in sum_attributes(
+            of_period, request, None if pairs is None else pairs[pairs.period == period]
+        ):
             ratios, rows = sums.judge(request), sums.sums["count"].to_numpy()
             usual = list(held.group[held.attribute == sums.name])
             place = {"period": period, "attribute": sums.name, "count": whole(rows.sum())}
@@ -55,7 +57,10 @@ def _figures(ratios: GroupRatios, usually_held: list[str]) -> dict[str, Any]:
         return figures | {"finding": "undefined", "reason": reason}
     figure = lowest_ratio([ratios])
     if figure is None or ratios.reference is None:
-        return figures | {"finding": "undefined", "reason": ratios.obstacle}
+        return figures | {
+            "finding": "undefined",
+            "reason": ratios.obstacle or "a group shares no stratum with the reference",
+        }
     others = ratios.deciding & (np.arange(len(names)) != ratios.reference)
     lowest = int(np.where(others, ratios.ratios, np.inf).argmin())
     return figures | {

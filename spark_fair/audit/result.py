@@ -1,55 +1,40 @@
 """The result of an audit, and its reports."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import pandas as pd
+from pyspark.sql import DataFrame
 
 from spark_fair.audit import wording
 from spark_fair.audit.charts import ratio_charts
+from spark_fair.audit.report import Report
 from spark_fair.audit.settings import as_list, compared_labels
 from spark_fair.audit.tables import attribute_tables
 from spark_fair.core.fairness.ratios import GroupRatios, gravest, lowest_ratio, verdict
 from spark_fair.errors import InvalidInputError
 from spark_fair.report import formats
-from spark_fair.report.page import PageTop, Part, ReportSection, notebook_frame, render_page
-from spark_fair.report.tables import printable
-
-SCHEMA_VERSION = 1
-"""Of `to_json`. It rises when a key is removed or changes its meaning, not when one is added."""
+from spark_fair.report.page import PageTop, ReportSection, prose, render_page
+from spark_fair.report.tables import UNKNOWN_GROUP, TextTable, printable
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Audit:
-    """What `audit` found. It holds sums by group, never rows. An undefined figure is NaN, or null in JSON.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Audit(Report):
+    """What `audit` found.
 
     Attributes:
-        groups: a row for each group: count, selected, rate, impact_ratio, finding and more.
-        attributes: a row for each attribute and crossing: finding, lowest ratio, gaps and unknowns.
-        overall: figures of all rows together.
         rule: who counted as selected, in words.
-        warnings: what to know before trusting the figures.
         ratios: the judged counts behind the tables, by attribute and label (see `compared_labels`).
-        tables: further tables, such as `periods`, by their key in JSON.
         favorable_values: those of the decision column that count as selected.
+        strata: with `within`, a lazy Spark DataFrame with a row for each stratum and group.
     """
 
-    groups: pd.DataFrame
-    attributes: pd.DataFrame
-    overall: dict[str, Any]
     rule: str
-    warnings: list[str]
-    settings: dict[str, Any]
-    provenance: dict[str, Any]
     ratios: dict[tuple[str, int | None], GroupRatios]
-    sections: tuple[ReportSection, ...] = ()
-    title: str = "Fairness audit"
-    facts: dict[str, str] = field(default_factory=dict)
     top: PageTop | None = None
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     favorable_values: Sequence[str] = ()
+    strata: DataFrame | None = None
 
     @property
     def crossing(self) -> str | None:
@@ -58,13 +43,7 @@ class Audit:
         return next((name for name in self.attributes.attribute if name not in plain), None)
 
     @property
-    def finding(self) -> str:
-        """The gravest finding: "adverse", then "inconclusive", "undefined" and "none"."""
-        return gravest(self.attributes.finding)
-
-    @property
     def headline(self) -> str:
-        """The findings in one sentence."""
         return wording.headline(
             self.groups, self.attributes, self.settings["min_impact_ratio"], self.crossing
         )
@@ -97,62 +76,14 @@ class Audit:
         names = attributes or self.settings["judged"] or self.attributes.attribute
         return {(name, label): self.ratios[name, label] for label in labels for name in names}
 
-    def with_title(self, title: str) -> Self:
-        """A copy whose reports have this title."""
-        return replace(self, title=title)
-
-    def with_provenance(self, facts: Mapping[str, Any] | None = None, **more: Any) -> Self:
-        """A copy whose reports also record these facts, such as the input and the model's version."""
-        return replace(self, provenance={**self.provenance, **(facts or {}), **more})
-
-    def with_section(
-        self, title: str, notes: str | Sequence[str] = (), table: pd.DataFrame | None = None, *parts: Part
-    ) -> Self:
-        """A copy whose reports have one more `ReportSection` after the findings. Its text stays text."""
-        return self.with_sections(ReportSection(title, as_list(notes), table, parts))
-
-    def with_sections(self, *sections: ReportSection) -> Self:
-        return replace(self, sections=(*self.sections, *sections))
-
-    def with_facts(self, facts: Mapping[str, str]) -> Self:
-        """A copy whose page has these key facts under its verdict. "Period" and "Cut-off" replace its own."""
-        return replace(self, facts={**self.facts, **facts})
-
     def with_top(self, top: PageTop) -> Self:
         """A copy whose page has this verdict on held-out rows, and so states no findings of its own."""
         return replace(self, top=top)
 
     def to_dict(self) -> dict[str, Any]:
-        """The whole audit as plain JSON values."""
-        return formats.json_safe(
-            {
-                "schema_version": SCHEMA_VERSION,
-                "title": self.title,
-                "finding": self.finding,
-                "headline": self.headline,
-                "impact_ratio": self.impact_ratio,
-                "verdict": self.verdict,
-                "rule": self.rule,
-                "warnings": self.warnings,
-                "overall": self.overall,
-                "attributes": self.attributes,
-                "groups": self.groups,
-                **self.tables,
-                "sections": [section.to_dict() for section in self.sections],
-                "settings": self.settings,
-                "provenance": self.provenance,
-            }
-        )
-
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
-
-    def to_csv(self) -> str:
-        """`groups` as CSV, in which no group's name can run as a spreadsheet formula."""
-        return formats.spreadsheet_csv(self.groups)
+        return super().to_dict() | formats.json_safe({"impact_ratio": self.impact_ratio, "rule": self.rule})
 
     def to_html(self) -> str:
-        """One page that needs no other file, no script and no network. Write it as UTF-8."""
         names = list(self.attributes.attribute)
         findings = dict(zip(names, self.attributes.finding, strict=True))
         # The crossing is drawn at the top only if the verdict rests on it.
@@ -200,9 +131,6 @@ class Audit:
             "Rows": formats.count(self.overall["count"]),
         }
 
-    def _repr_html_(self) -> str:
-        return notebook_frame(self.to_html())
-
     def __str__(self) -> str:
         counts = f"{self.overall['selected']:,} of {self.overall['count']:,} rows are selected."
         blocks = [f"{printable(self.headline)}\n{printable(self.rule)} {counts}"]
@@ -216,8 +144,26 @@ class Audit:
             blocks.append("\n".join(f"Warning: {printable(warning)}" for warning in self.warnings))
         return "\n\n".join(blocks)
 
-    __repr__ = __str__
-
     def _by_attribute(self) -> Iterator[tuple[Any, pd.DataFrame]]:
         for attribute in self.attributes.itertuples():
             yield attribute, self.groups[self.groups.attribute == attribute.attribute]
+
+
+def local_law_144_summary(report: Audit, facts: dict[str, str]) -> str:
+    """A page with the rule's three tables, and nothing of where the data lies."""
+    kind = "Selection" if report.settings["decision"] or report.settings["cutoff"] is not None else "Scoring"
+    cells = {
+        "Category": lambda row: row.group,
+        "Applicants": lambda row: formats.count(row.count),
+        "Selected" if kind == "Selection" else "Above the median": lambda row: formats.count(row.selected),
+        f"{kind} rate": lambda row: formats.percent(row.rate),
+        "Impact ratio": lambda row: (
+            "under 2% of the data" if row.excluded else formats.decimal(row.impact_ratio)
+        ),
+    }
+    sections = [ReportSection("About this audit", prose("local_law_144", audit=report))]
+    for attribute, groups in report._by_attribute():
+        table = TextTable.of(groups.itertuples(), cells)
+        table.rows.append([UNKNOWN_GROUP, formats.count(attribute.unknown), "", "", ""])
+        sections.append(ReportSection(f"By {attribute.attribute}", parts=[table]))
+    return render_page(title="Summary of a bias audit", sections=sections, provenance=facts)

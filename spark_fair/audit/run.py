@@ -2,23 +2,28 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields, replace
-from datetime import UTC, datetime
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import pandas as pd
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from spark_fair import __version__
 from spark_fair.audit import counting, figures, wording
 from spark_fair.audit.aucs import EVERYONE
 from spark_fair.audit.outcomes import code_outcomes
+from spark_fair.audit.period_section import period_section
 from spark_fair.audit.periods import period_tables
+from spark_fair.audit.report import stamp
 from spark_fair.audit.result import Audit
 from spark_fair.audit.scored_rows import ScoredRows, scored_rows
 from spark_fair.audit.settings import CONFIDENCE, AuditRequest
+from spark_fair.audit.strata import Strata, largest_shortfalls
+from spark_fair.audit.strata_section import strata_section
 from spark_fair.audit.sums import LABELS, MAX_AUDIT_GROUPS, cell_sums, sum_attributes, too_many_groups
 from spark_fair.core.fairness.ratios import GroupRatios
+from spark_fair.engine import collecting
 from spark_fair.engine.collecting import distinct_in_first_rows
 from spark_fair.engine.columns import require_spark_frame
 from spark_fair.errors import InvalidInputError
@@ -51,6 +56,9 @@ def audit(
     judged: Sequence[str] = (),
     held_in_training: Sequence[tuple[str, str, int | None]] = (),
     period: str | None = None,
+    within: str | Sequence[str] = (),
+    count: str | None = None,
+    top: int | None = None,
 ) -> Audit:
     """Compare how often each group receives the favorable decision, in any table of decisions or scores.
 
@@ -83,20 +91,51 @@ def audit(
         held_in_training: (attribute, group, label) of groups that are never exempt. The label is None for
             the selection rate, 1 among the favorable label, and 0 among the other.
         period: a column that names each row's period, such as "2026-03". It adds `periods` to `tables`.
+        within: the columns of a stratum, such as the job. Groups are then compared inside each one.
+        count: each row stands for this many people.
+        top: with `score` and `within`, the best so many of each stratum are selected, with their ties.
     """
     require_spark_frame(df, "audit")
     has_predictions = "prediction" in (name.lower() for name in df.columns)
-    if score is not None and decision == "prediction" and (cutoff is not None or not has_predictions):
+    if score is not None and decision == "prediction" and (cutoff is not None or top or not has_predictions):
         decision = None
     settings = AuditRequest(**{name: value for name, value in locals().items() if name in _ARGUMENTS})
     rows = counting.select_rows(df, settings)
     _refuse_identifiers(rows, settings)
-    if score is None:
-        report = _audit_counted(counting.count_cells(rows, settings, None), settings, None, None)
-    else:
-        with scored_rows(rows, settings) as scored:
-            report, _ = audit_scored(scored, settings)
+    with ExitStack() as caches:
+        counted = settings
+        if settings.within and not (score or weight or count or settings.group_probabilities):
+            # So that the rows are read once, for the strata and for everyone together.
+            rows = rows.groupBy(rows.drop("weight").columns).agg(F.sum("weight").alias("copies"))
+            rows = caches.enter_context(collecting.cached(rows)).withColumn("weight", F.col("copies"))
+            counted = replace(settings, count="rows")
+        pooled = rows.drop(*counting.strata_of(settings))
+        if score is None:
+            cells = _Coded.of(counting.count_cells(pooled, counted, None), settings, None, None)
+        else:
+            with scored_rows(pooled, settings) as scored:
+                cells = _Coded.of_scored(scored, settings)
+        report = _within_strata(cells, rows, counted) if settings.within else cells.audit()
+    report = report.with_sections(period_section(report)) if period else report
     return report.with_provenance(spark_version=df.sparkSession.version)
+
+
+def _within_strata(cells: "_Coded", rows: DataFrame, counted: AuditRequest) -> Audit:
+    is_selected = counting.selection(rows, counted, cells.median, cells.favorable)
+    strata = Strata.of(rows, counted, is_selected, by=[])
+    by_period = (
+        Strata.of(rows, counted, is_selected, ["period"]).pair_sums(["period"]) if counted.period else None
+    )
+    with collecting.cached(strata.table):
+        report = cells.audit(strata.pair_sums([]), by_period)
+        references = report.attributes.set_index("attribute").reference_group.fillna("")
+        table, plain = (
+            strata.against(references.to_dict()),
+            report.groups[report.groups.attribute != report.crossing],
+        )
+        shortfalls = largest_shortfalls(table, list(plain.attribute.unique()), int(plain.strata.sum()))
+    report = replace(report, strata=table, tables={**report.tables, "largest_shortfalls": shortfalls})
+    return report.with_sections(strata_section(report, shortfalls))
 
 
 def _refuse_identifiers(rows: DataFrame, settings: AuditRequest) -> None:
@@ -109,32 +148,58 @@ def _refuse_identifiers(rows: DataFrame, settings: AuditRequest) -> None:
 
 def audit_scored(rows: ScoredRows, settings: AuditRequest) -> tuple[Audit, pd.DataFrame]:
     """The audit, and the cells that it was made from, whose `decision` and `label` are 1, 0 or NaN."""
-    median = rows.median()
-    cells = rows.cells(median)
-    return _audit_counted(cells, settings, median, rows), cells
+    coded = _Coded.of_scored(rows, settings)
+    return coded.audit(), coded.cells
 
 
-def _audit_counted(
-    cells: pd.DataFrame, settings: AuditRequest, median: float | None, scored: ScoredRows | None
-) -> Audit:
-    if cells.empty:
-        raise InvalidInputError(
-            "The data has no rows, so there is nothing to audit. Check the input and filters."
-        )
-    decisions = code_outcomes(cells, "decision", settings.decision, settings.favorable_decision)
-    labels = code_outcomes(cells, "label", settings.label, settings.favorable_label)
-    if cells.decision.isna().all():
-        raise InvalidInputError(
-            f"Column '{settings.decision or settings.score}' has no usable value in any of the "
-            f"{cells['count'].sum():,} rows, so there is nothing to audit. Check the column."
-        )
-    aucs = scored.aucs(labels[True]) if labels and scored else {}
-    rule = wording.decision_rule(settings, decisions.get(False), median)
-    return replace(audit_cells(cells, settings, rule, median, aucs), favorable_values=decisions.get(True, ()))
+@dataclass(frozen=True)
+class _Coded:
+    """Cells whose decision and label are coded, and all else that needs the rows."""
+
+    cells: pd.DataFrame
+    settings: AuditRequest
+    rule: str
+    median: float | None
+    aucs: Mapping[str, float]
+    favorable: Sequence[str]
+
+    @staticmethod
+    def of_scored(rows: ScoredRows, settings: AuditRequest) -> "_Coded":
+        median = rows.median()
+        return _Coded.of(rows.cells(median), settings, median, rows)
+
+    @staticmethod
+    def of(
+        cells: pd.DataFrame, settings: AuditRequest, median: float | None, scored: ScoredRows | None
+    ) -> "_Coded":
+        if cells.empty:
+            raise InvalidInputError(
+                "The data has no rows, so there is nothing to audit. Check the input and filters."
+            )
+        decisions = code_outcomes(cells, "decision", settings.decision, settings.favorable_decision)
+        labels = code_outcomes(cells, "label", settings.label, settings.favorable_label)
+        if cells.decision.isna().all():
+            raise InvalidInputError(
+                f"Column '{settings.decision or settings.score}' has no usable value in any of the "
+                f"{cells['count'].sum():,} rows, so there is nothing to audit. Check the column."
+            )
+        aucs = scored.aucs(labels[True]) if labels and scored else {}
+        rule = wording.decision_rule(settings, decisions.get(False), median)
+        return _Coded(cells, settings, rule, median, aucs, decisions.get(True, ()))
+
+    def audit(self, pairs: pd.DataFrame | None = None, by_period: pd.DataFrame | None = None) -> Audit:
+        report = audit_cells(self.cells, self.settings, self.rule, self.median, self.aucs, pairs, by_period)
+        return replace(report, favorable_values=self.favorable)
 
 
 def audit_cells(
-    cells: pd.DataFrame, settings: AuditRequest, rule: str, median: float | None, aucs: Mapping[str, float]
+    cells: pd.DataFrame,
+    settings: AuditRequest,
+    rule: str,
+    median: float | None,
+    aucs: Mapping[str, float],
+    pairs: pd.DataFrame | None = None,
+    by_period: pd.DataFrame | None = None,
 ) -> Audit:
     """The part that needs no Spark. The cells' `decision` and `label` are coded 1, 0 or NaN."""
     decided = cells[cells.decision.notna()]
@@ -145,9 +210,11 @@ def audit_cells(
         overall["median_score"] = math.nan if median is None else median
         if settings.label is not None:
             overall["auc"] = aucs.get(EVERYONE, math.nan)
+    if "fractions" in cells and not (settings.count or cells.fractions.any()):
+        overall["weights_may_be_counts"] = bool(total.all_weight > total.all_count)
     tables, records, doubts = [], [], []
     ratios: dict[tuple[str, int | None], GroupRatios] = {}
-    for sums in sum_attributes(decided, settings):
+    for sums in sum_attributes(decided, settings, pairs):
         ratios |= {(sums.name, label): sums.judge(settings, among) for among, label in LABELS.items()}
         tables.append(figures.group_figures(sums, settings, median, aucs))
         records.append(figures.attribute_figures(sums, tables[-1], total, settings))
@@ -162,10 +229,7 @@ def audit_cells(
         rule=rule,
         warnings=[*doubts, *wording.cautions(groups, attributes, overall, settings)],
         settings=asdict(settings),
-        provenance={
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
-            "spark_fair_version": __version__,
-        },
+        provenance=stamp(),
         ratios=ratios,
-        tables={} if settings.period is None else period_tables(decided, settings, groups),
+        tables={} if settings.period is None else period_tables(decided, settings, groups, by_period),
     )

@@ -5,11 +5,10 @@ cache, and take a few passes. Both give the same figures, by the rules of `count
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 import pandas as pd
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -71,7 +70,7 @@ class RowsOnDriver:
         columns = {**table, "score": score, "median": pd.NA if median is None else median}
         keys = counting.cell_keys(columns, self._settings)
         terms = counting.cell_terms(columns, self._settings)
-        parts = pd.DataFrame(keys | terms, copy=False).assign(count=1)
+        parts = pd.DataFrame(keys | terms, copy=False).assign(count=table.get("copies", 1))
         sums = parts.groupby(list(keys), dropna=False, observed=True, sort=False).sum()
         cells = sums.head(counting.MAX_CELLS + 1).reset_index().astype(object)
         records = cells.where(cells.notna(), None).to_numpy().tolist()
@@ -91,9 +90,7 @@ def scored_rows(rows: DataFrame, settings: AuditRequest, count: int | None = Non
     if count is not None and count * width <= room:
         yield RowsOnDriver(rows, settings)
         return
-    with ExitStack() as cache:
-        with suppress(PySparkException):  # serverless platforms refuse to cache
-            cache.callback(rows.persist().unpersist)
+    with collecting.cached(rows):
         fits = count is None and _size(rows, width) <= room
         yield (RowsOnDriver if fits else RowsInSpark)(rows, settings)
 

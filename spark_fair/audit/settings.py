@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, field
+from numbers import Integral, Real
 from typing import Any
 
+from spark_fair.core.fairness.ratios import FOUR_FIFTHS, GroupRatios
 from spark_fair.engine.columns import crossed_name, crossings, group_name
 from spark_fair.errors import InvalidInputError
 
@@ -23,32 +24,36 @@ class AuditRequest:
     """The arguments of `audit`, tidied. `decision` is None when the decisions come from the score."""
 
     sensitive: list[str]
-    decision: str | None
-    favorable_decision: Any
-    label: str | None
-    favorable_label: Any
-    score: str | None
-    favorable_score: str | None
-    cutoff: float | None
-    weight: str | None
-    min_impact_ratio: float
-    reference_groups: dict[str, str]
-    min_group_size: float
-    intersectional: bool
-    group_probabilities: dict[str, list[str]]
-    bands: dict[str, Sequence[float]]
-    exclude_below: float | None
-    confidence: float
-    expected_groups: dict[str, list[str]]
-    parity: str
-    judged: list[str]
-    held_in_training: list[tuple[str, str, int | None]]
+    decision: str | None = None
+    favorable_decision: Any = 1
+    label: str | None = None
+    favorable_label: Any = 1
+    score: str | None = None
+    favorable_score: str | None = None
+    cutoff: float | None = None
+    top: int | None = None
+    weight: str | None = None
+    count: str | None = None
+    within: list[str] = field(default_factory=list)
+    min_impact_ratio: float = FOUR_FIFTHS
+    reference_groups: dict[str, str] = field(default_factory=dict)
+    min_group_size: float = GroupRatios.min_group_size
+    intersectional: bool = True
+    group_probabilities: dict[str, list[str]] = field(default_factory=dict)
+    bands: dict[str, Sequence[float]] = field(default_factory=dict)
+    exclude_below: float | None = None
+    confidence: float = CONFIDENCE
+    expected_groups: dict[str, list[str]] = field(default_factory=dict)
+    parity: str = "selection"
+    judged: list[str] = field(default_factory=list)
+    held_in_training: list[tuple[str, str, int | None]] = field(default_factory=list)
     period: str | None = None
     uncrossed: Sequence[str] = ()
     """Those of `sensitive` that are no part of the crossing."""
 
     def __post_init__(self) -> None:
         self.sensitive, self.judged = as_list(self.sensitive), as_list(self.judged)
+        self.within = as_list(self.within)
         self.favorable_decision = None if self.decision is None else self.favorable_decision
         self.favorable_label = None if self.label is None else self.favorable_label
         for setting, tidy in _BY_ATTRIBUTE.items():
@@ -58,13 +63,14 @@ class AuditRequest:
             setattr(self, setting, {name: tidy(value) for name, value in (given or {}).items()})
         self._check_attributes()
         self._check_score()
+        self._check_strata()
         compared_labels(self.parity, self.label)
-        _check_number("min_impact_ratio", self.min_impact_ratio, 0, 1, "above 0 and at most 1, such as 0.8")
-        _check_number("confidence", self.confidence, 0, 1 - 1e-12, "between 0 and 1, such as 0.95")
+        check_number("min_impact_ratio", self.min_impact_ratio, 0, 1, "above 0 and at most 1, such as 0.8")
+        check_number("confidence", self.confidence, 0, 1 - 1e-12, "between 0 and 1, such as 0.95")
         if self.min_group_size != 0:
-            _check_number("min_group_size", self.min_group_size, 0, math.inf, "of rows, 0 or more")
+            check_number("min_group_size", self.min_group_size, 0, math.inf, "of rows, 0 or more")
         if self.exclude_below not in (None, 0):
-            _check_number("exclude_below", self.exclude_below, 0, 0.5, "from 0 to 0.5, such as 0.02 for 2%")
+            check_number("exclude_below", self.exclude_below, 0, 0.5, "from 0 to 0.5, such as 0.02 for 2%")
 
     @property
     def crossed(self) -> list[str]:
@@ -110,6 +116,20 @@ class AuditRequest:
                     "Give one column for each group, and at least two."
                 )
 
+    def _check_strata(self) -> None:
+        if both := {name.lower() for name in self.within} & {name.lower() for name in self.sensitive}:
+            raise InvalidInputError(f"'{min(both)}' is in both sensitive and within. Keep one.")
+        if self.within and self.parity != "selection":
+            raise InvalidInputError("within compares selection rates. Leave parity unset.")
+        if self.top is not None:
+            if isinstance(self.top, bool) or not isinstance(self.top, Integral) or self.top < 1:
+                raise InvalidInputError(f"top is {self.top!r}. Give a whole number, 1 or more.")
+            if not (self.score and self.within) or self.decision or self.cutoff is not None:
+                raise InvalidInputError(
+                    "top selects the best scores of each stratum. Give score and within, and no decision or "
+                    "cutoff."
+                )
+
     def _check_score(self) -> None:
         if self.score is None:
             if self.cutoff is not None or self.favorable_score is not None:
@@ -124,7 +144,7 @@ class AuditRequest:
                 f"'{self.score}' are the ones people want: a guess could reverse every finding."
             )
         if self.cutoff is not None:
-            _check_number("cutoff", self.cutoff, -math.inf, math.inf, "on the scale of the score")
+            check_number("cutoff", self.cutoff, -math.inf, math.inf, "on the scale of the score")
             if self.decision is not None:
                 raise InvalidInputError(
                     f"Both decision='{self.decision}' and cutoff={self.cutoff} say who is selected. Drop one."
@@ -155,6 +175,6 @@ _BY_ATTRIBUTE: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _check_number(setting: str, value: Any, above: float, at_most: float, rule: str) -> None:
+def check_number(setting: str, value: Any, above: float, at_most: float, rule: str) -> None:
     if not (isinstance(value, Real) and math.isfinite(value) and above < float(value) <= at_most):
         raise InvalidInputError(f"{setting} is {value!r}. Give a number {rule}.")

@@ -1,7 +1,9 @@
 """From cells to additive sums by group, on the driver."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from spark_fair.audit.counting import share_name
 from spark_fair.audit.settings import AuditRequest
 from spark_fair.core.binning.levels import reading_order
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
+from spark_fair.core.fairness.strata import PAIR_TERMS, StratifiedRatios
 from spark_fair.engine.columns import crossed_name
 from spark_fair.errors import InvalidInputError
 
@@ -26,6 +29,8 @@ class AttributeSums:
     name: str
     sums: pd.DataFrame
     reference: str | None
+    pairs: pd.DataFrame | None = None
+    """Within strata: its rows of `Strata.pair_sums`."""
 
     def __post_init__(self) -> None:
         if self.reference is not None and self.reference not in self.sums.index:
@@ -40,7 +45,8 @@ class AttributeSums:
         rows, weight, selected, squares, all_rows = self.sums[[*names, "all_count"]].to_numpy(float).T
         place = (self.name, LABELS.get(among))
         held = [group for attribute, group, label in settings.held_in_training if (attribute, label) == place]
-        return GroupRatios(
+        kind: Any = GroupRatios if self.pairs is None or among != "all" else self._stratified(self.pairs)
+        return kind(
             GroupCounts(list(self.sums.index), rows, weight, selected, squares, all_rows),
             min_ratio=settings.min_impact_ratio,
             min_group_size=settings.min_group_size,
@@ -49,6 +55,13 @@ class AttributeSums:
             exclude_below=settings.exclude_below or 0.0,
             held_in_training=held or None,
         )
+
+    def _stratified(self, pairs: pd.DataFrame) -> Callable[..., StratifiedRatios]:
+        places = tuple(self.sums.index.get_indexer(pairs[side]) for side in ("group", "other"))
+        sums = {term: np.zeros((len(self.sums), len(self.sums))) for term in PAIR_TERMS}
+        for term, matrix in sums.items():
+            matrix[places] = pairs[term]
+        return partial(StratifiedRatios, sums=sums)
 
 
 def cell_sums(cells: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
@@ -83,7 +96,9 @@ def cell_sums(cells: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
     return pd.DataFrame(sums, index=cells.index)
 
 
-def sum_attributes(cells: pd.DataFrame, settings: AuditRequest) -> Iterator[AttributeSums]:
+def sum_attributes(
+    cells: pd.DataFrame, settings: AuditRequest, pairs: pd.DataFrame | None = None
+) -> Iterator[AttributeSums]:
     """The sums of each of `settings.attributes`. Rows of unknown group are in none of them."""
     sums, references = cell_sums(cells), settings.reference_groups
     for attribute in settings.attributes:
@@ -96,7 +111,9 @@ def sum_attributes(cells: pd.DataFrame, settings: AuditRequest) -> Iterator[Attr
         if attribute == settings.crossing and reference is None and references.keys() >= {*settings.crossed}:
             crossed = crossed_name(references[name] for name in settings.crossed)
             reference = crossed if crossed in table.index else None
-        yield AttributeSums(attribute, table, reference)
+        yield AttributeSums(
+            attribute, table, reference, None if pairs is None else pairs[pairs.attribute == attribute]
+        )
 
 
 def _by_category(

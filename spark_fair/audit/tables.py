@@ -42,7 +42,8 @@ def _selection_table(
     }
     if not findings:
         del cells["Finding"]
-    table = TextTable.of(groups.itertuples(), cells, f"Selection by {attribute.attribute}", ["Finding"])
+    title = f"Selection by {attribute.attribute}" + ", with ratios within strata" * bool(settings["within"])
+    table = TextTable.of(groups.itertuples(), cells, title, ["Finding"])
     counts = [formats.count(attribute.unknown), formats.count(attribute.unknown_selected)]
     table.rows.append(
         [UNKNOWN_GROUP, *counts, formats.percent(attribute.unknown_rate), *[""] * (len(cells) - 4)]
@@ -50,10 +51,13 @@ def _selection_table(
     return table
 
 
-def finding_label(finding: str, *, reference: bool, small: bool, excluded: bool) -> str:
+def finding_label(
+    finding: str, *, reference: bool = False, small: bool = False, excluded: bool = False
+) -> str:
     if excluded:
         return "left out"
-    return ("reference" if reference and finding == "none" else finding) + " (small)" * bool(small)
+    met = "reference" if reference else "meets threshold"
+    return (met if finding == "none" else finding) + " (small)" * bool(small)
 
 
 def _label_table(groups: pd.DataFrame, attribute: Any) -> TextTable:

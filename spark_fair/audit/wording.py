@@ -23,6 +23,11 @@ def decision_rule(settings: AuditRequest, unfavorable: list[str] | None, median:
         wanted = " or ".join(group_name(value) for value in as_list(settings.favorable_decision))
         others = f", and not when it is {formats.listed(unfavorable, 'or')}" if unfavorable else ""
         return f"A row is selected when '{settings.decision}' is {wanted}{others}."
+    if settings.top:
+        return (
+            f"A row is selected when fewer than {settings.top} people of its stratum have a "
+            f"{'higher' if high else 'lower'} '{settings.score}', so all who tie for the last place are."
+        )
     if settings.cutoff is not None:
         side = "strictly above" if high else "at or below"
         return f"A row is selected when '{settings.score}' is {side} {group_name(settings.cutoff)}."
@@ -37,6 +42,8 @@ def cutoff(settings: Mapping[str, Any], median: float | None) -> str:
     if settings["decision"] is not None:
         return "none: decisions as given"
     is_high, score = settings["favorable_score"] == "high", settings["score"]
+    if settings["top"]:
+        return f"the best {settings['top']} by {score} in each stratum"
     if settings["cutoff"] is not None:
         return f"{score} {'above' if is_high else 'at or below'} {group_name(settings['cutoff'])}"
     return f"{score} {'above' if is_high else 'below'} its median, {median:.6g}"
@@ -49,11 +56,15 @@ def headline(groups: pd.DataFrame, attributes: pd.DataFrame, threshold: float, c
         ("inconclusive", "Inconclusive", "but the difference could be due to chance"),
     ):
         is_crossed = groups.attribute[groups.finding == finding] == crossing
+        found = groups[groups.finding == finding].sort_values("impact_ratio")
         plain, crossed = int((~is_crossed).sum()), int(is_crossed.sum())
         if plain or crossed:
-            cells = f"{formats.counted(crossed, 'combination')} of {crossing}"
-            subject = f"{formats.counted(plain, 'group') if plain else cells} {_is(plain or crossed)}"
-            more = f" So {_is(crossed)} {cells}." if plain and crossed else ""
+            named = found[found.attribute != crossing] if plain else found
+            names = formats.listed(f"'{row.group}' ({row.attribute})" for row in named.itertuples())
+            subject = f"{names} {_is(plain or crossed)}"
+            more = f" So {_is(crossed)} {formats.counted(crossed, 'combination')} of {crossing}." * bool(
+                plain and crossed
+            )
             return (
                 f"{opening}: {subject} selected at under {threshold:g} of the reference rate, {ending}.{more}"
             )
@@ -116,6 +127,16 @@ def cautions(
         notes.append(
             f"{formats.percent(overall['rate'])} of rows are selected. Check the favorable value and the "
             "cut-off. In training, selectionRate is the share selected."
+        )
+    if settings.decision is None and settings.cutoff is None and not settings.top:
+        notes.append(
+            f"'{settings.score}' is cut at its median. If it is an amount, such as pay or a price, that "
+            "hides the size of a gap: use audit_amounts (--amount)."
+        )
+    if overall.get("weights_may_be_counts"):
+        notes.append(
+            f"The weights '{settings.weight}' are all whole numbers. If each is a number of people, give it "
+            "as count (--count): as weights, tests and group sizes rest on the number of rows."
         )
     for key, name, effect in (
         (

@@ -51,7 +51,8 @@ def with_reasons(card: Additive, df: DataFrame, is_denied: Column, *, top: int, 
 
 def _shortfall(df: DataFrame, term: Term, baseline: int) -> str:
     if isinstance(term, Characteristic):  # a table, which compiles to far less than arithmetic does
-        return f"array({', '.join(f'{baseline - int(each)}L' for each in term.ticks)})[{bin_sql(df, term.binning)}]"
+        lost = ", ".join(f"{baseline - int(each)}L" for each in term.ticks)
+        return f"array({lost})[{bin_sql(df, term.binning)}]"
     return shortfall_sql(str(baseline), term_ticks(df, term))
 
 

@@ -1,9 +1,12 @@
 """Bringing a bounded number of rows to the driver."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 
@@ -12,6 +15,14 @@ from spark_fair.engine import jvm
 _MOST_BYTES = 64 << 20
 _FIRST_ROWS = 10_000
 _LARGE_BYTES = 2 << 20
+
+
+@contextmanager
+def cached(df: DataFrame) -> Iterator[DataFrame]:
+    with ExitStack() as cache:
+        with suppress(PySparkException):  # serverless platforms refuse to cache
+            cache.callback(df.persist().unpersist)
+        yield df
 
 
 def most_bytes(spark: SparkSession) -> int:

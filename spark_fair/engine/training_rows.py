@@ -8,6 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from spark_fair.core.data.sample import SampleLimits
 from spark_fair.core.settings import Attribute
 from spark_fair.engine.arrow import DENSE, NULL_VECTOR, RowLayout
 from spark_fair.engine.arrow_bins import Coding
@@ -39,15 +40,15 @@ class Source:
     """A vector column, or raw columns that `coding` turns into features."""
     label: str
     weight: str | None
-    sensitive: tuple[str, ...]
-    intersectional: bool
-    probabilities: tuple[tuple[str, tuple[str, ...]], ...]
-    continuous: tuple[str, ...]
-    skip_invalid: bool
-    block_bytes: float
-    aggregation_depth: int
-    warm_start_rows: int
-    seed: int
+    sensitive: tuple[str, ...] = ()
+    intersectional: bool = False
+    probabilities: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    continuous: tuple[str, ...] = ()
+    skip_invalid: bool = False
+    block_bytes: float = 0
+    aggregation_depth: int = 2
+    warm_start_rows: int = SampleLimits.rows
+    seed: int = 0
     coding: Coding | None = None
 
     @property

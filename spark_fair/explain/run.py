@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from pyspark.sql import DataFrame
+import numpy as np
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 
-from spark_fair.audit import Audit, audit
-from spark_fair.audit.settings import as_list
+from spark_fair.audit import Audit, audit, counting
+from spark_fair.audit.controls import ControlData, cached_controls, expanded, find_controls, own_controls
+from spark_fair.audit.settings import AuditRequest, as_list
 from spark_fair.core.data.passes import run, together
+from spark_fair.core.explain.design import Control
 from spark_fair.core.explain.solver import Decomposition, decompose
 from spark_fair.core.settings import MAX_GROUPS
-from spark_fair.engine.columns import crossings, require_spark_frame
+from spark_fair.engine.columns import crossed_column, group_column, require_spark_frame
+from spark_fair.engine.spark_data import SparkData
 from spark_fair.errors import InvalidInputError
 from spark_fair.explain.result import Explanation, explanation_of
-from spark_fair.explain.rows import control_data, find_controls
 
 
 def explain(
@@ -34,29 +39,53 @@ def explain(
     """
     names = list(dict.fromkeys([*as_list(controls), *as_list(categorical_controls)]))
     _check(df, names, arguments)
-    found, columns = find_controls(df, names, as_list(categorical_controls))
+    find_controls(df, names, as_list(categorical_controls))
     report = audit(df, **arguments)
     _check_not_the_decision(names, report.settings)
+    settings = replace(AuditRequest(**report.settings), count=None)
+    df = expanded(df, report.settings["count"])
+    found, columns = find_controls(df, names, as_list(categorical_controls))
     references, skipped = _references(report)
-    parts = crossings(report.settings["sensitive"], False) | crossings(report.settings["sensitive"], True)
     results: list[Decomposition] = []
     if references:
-        with control_data(df, report, list(references), columns) as data:
-            limits, numbers_in_a_row = data.cached.sample_limits, len(names) + len(references) + 3
+        first = sum(control.is_category for control in found)
+        places = {name: Control(name, position, True) for position, name in enumerate(references, first)}
+        with _cached(df, report, settings, places, columns) as cached:
+            limits, numbers_in_a_row = cached.sample_limits, len(names) + len(references) + 3
             most_rows = min(limits.rows, limits.nbytes // (8 * numbers_in_a_row * len(references)))
             solvers = [
                 decompose(
-                    data.attributes[name],
+                    places[name],
                     reference,
-                    # One attribute may be a control for another, but not for itself.
-                    [c for c in found if c.name.lower() not in map(str.lower, parts[name])],
+                    own_controls(found, settings, name),
                     stride=math.ceil(report.overall["count"] / max(most_rows, 1)),
-                    is_weighted=report.settings["weight"] is not None,
+                    is_weighted=settings.weight is not None,
                 )
                 for name, reference in references.items()
             ]
+            weight = report.overall["weight"]
+            data = ControlData(cached, np.array([weight, weight * (1 - report.overall["rate"])]))
             results = run(data, together(solvers))
     return explanation_of(report, found, dict(zip(references, results, strict=True)), skipped)
+
+
+def _cached(
+    df: DataFrame,
+    report: Audit,
+    settings: AuditRequest,
+    places: Mapping[str, Control],
+    controls: Mapping[str, Column],
+) -> SparkData:
+    """The rows that `report` counted: those with a decision and a weight."""
+    rows = counting.select_rows(df, settings, also=controls)
+    selected = counting.selection(rows, settings, report.overall.get("median_score"), report.favorable_values)
+    rows = rows.where(selected.isNotNull() & (F.col("weight") > 0))
+    columns = {name: F.col(name) for name in controls}
+    for name, place in places.items():
+        parts = [group_column(rows, part, "sensitive") for part in settings.categories[name]]
+        columns[f"category{place.position}"] = crossed_column(parts)
+    columns["outcome"] = F.col("score") if settings.score else selected.cast("double")
+    return cached_controls(rows, columns, ~selected, F.col("weight") if settings.weight else None, "explain")
 
 
 def _check(df: DataFrame, names: list[str], arguments: Mapping[str, Any]) -> None:

@@ -5,12 +5,11 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.audit import Audit
+from spark_fair.audit.amount_figures import UNEXPLAINED
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, RowChart
 from spark_fair.report.page import Part, ReportSection
 from spark_fair.report.tables import TextTable
-
-UNEXPLAINED = "(unexplained)"
 
 _MOST_GROUPS_CHARTED = 3
 _MOST_BARS = 12
@@ -169,6 +168,13 @@ def _odds_verdict(rows: pd.DataFrame) -> tuple[str, str]:
     if len(undefined) == len(rows):
         return "No adjusted odds ratio can be estimated. The table says why.", "inconclusive"
     rest = f" None can be estimated for {formats.listed(undefined.group)}." if len(undefined) else ""
+    if len(lower := rows[rows.high < 1]):
+        times = (
+            f"{formats.decimal(1 / row.odds_ratio)} times those of {row.group}" for row in lower.itertuples()
+        )
+        rest += f" The reference's own odds of denial are significantly higher: {formats.listed(times)}."
+        if higher.empty:
+            return f"After the controls, the gap is reversed.{rest}", "adverse"
     if higher.empty:
         opening = "After the controls, no group's odds of denial are significantly above the reference's."
         return opening + rest, "inconclusive" if rest else "none"

@@ -72,6 +72,19 @@ def render_page(template: str = "base.html.j2", **values: Any) -> str:
     return _environment().get_template(template).render(**values)
 
 
+def prose(name: str, **values: Any) -> list[str]:
+    """The paragraphs of a macro in `templates/prose/`. They are plain text, which a page then escapes."""
+    paragraphs = str(_macros()[name](**values)).split("\n\n")
+    return [" ".join(paragraph.split()) for paragraph in paragraphs if paragraph.strip()]
+
+
+@cache
+def _macros() -> dict[str, Any]:
+    plain = _environment().overlay(autoescape=False)
+    files = plain.list_templates(filter_func=lambda name: name.startswith("prose/"))
+    return {name: macro for file in files for name, macro in vars(plain.get_template(file).module).items()}
+
+
 def notebook_frame(page: str, height: int = 720) -> str:
     """A page inside a frame, so that its styles and the notebook's leave each other alone."""
     frame = '<iframe sandbox title="Report" style="width:100%;height:{}px;border:0" srcdoc="{}"></iframe>'
@@ -93,6 +106,9 @@ def _environment() -> jinja2.Environment:
         "decimal": formats.decimal,
         "ratio": formats.ratio,
         "plain": formats.plain,
+        "listed": formats.listed,
+        "counted": formats.counted,
+        "significant": formats.significant,
     }
     environment.tests["known"] = lambda value: not formats.is_missing(value)
     environment.globals |= {"colors": COLORS, "zip": zip}

@@ -7,8 +7,8 @@ import pytest
 from pydantic import BaseModel, ValidationError
 
 from spark_fair.audit import audit
+from spark_fair.batch.settings.audit import AuditSettings
 from spark_fair.batch.settings.fields import with_flags_for
-from spark_fair.batch.settings.jobs import AuditSettings
 from spark_fair.classification import FairLogisticRegression
 from spark_fair.errors import InvalidInputError
 from spark_fair.evaluation import FairnessEvaluator

@@ -47,8 +47,10 @@ def report_folder(spark: SparkSession, settings: Any, names: Sequence[str] = REP
     return files.writable_folder(spark, settings.output, "--output")
 
 
-def write_report(report: Any, folder: Location) -> None:
-    write_files(folder, dict(zip(REPORT_FILES, (report.to_json(), report.to_html()), strict=True)))
+def write_report(report: Any, folder: Location, others: dict[str, str] | None = None) -> None:
+    write_files(
+        folder, dict(zip(REPORT_FILES, (report.to_json(), report.to_html()), strict=True)) | (others or {})
+    )
 
 
 def write_files(folder: Location, texts: Mapping[str, str]) -> None:

@@ -184,7 +184,7 @@ class MonitoringReport:
         overall = [each[-1] | {"name": name} for name, each in series.items()]
         note = (
             "Of the rows whose outcome has arrived. These are often only the people who were approved, and "
-            "early outcomes are unlike late ones, so these figures raise no alert."
+            "early outcomes are unlike late ones, so only a collapse of the AUC raises an alert."
         )
         parts = [*timeline.chart(Figure("auc", "AUC"), series), *timeline.chart(gap, series)]
         yield ReportSection(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from spark_fair.batch.settings import jobs
+from spark_fair.batch.settings.audit import AuditSettings
 from spark_fair.batch.settings.groups import Settings
 from spark_fair.batch.settings.monitoring import MonitorSettings
 
@@ -45,13 +46,15 @@ spark-fair monitor --store models --input table:lending.applications --output mo
     --date-col applied_on --window 12w --period week""",
     ),
     "audit": Command(
-        jobs.AuditSettings,
-        "Compare any model's decisions or scores across groups, and write a report.",
+        AuditSettings,
+        "Compare any model's decisions, scores or amounts across groups, and write a report.",
         """\
 spark-fair audit --input hires.csv --sensitive sex --sensitive race \\
     --decision outcome --favorable-decision hired --output report
 spark-fair audit --input scores.parquet --band age=25,60 \\
-    --score risk --favorable-score low --cutoff 4 --output report""",
+    --score risk --favorable-score low --cutoff 4 --output report
+spark-fair audit --input pay.xlsx --sensitive sex --within grade \\
+    --amount salary --favorable-amount high --output report""",
     ),
     "tradeoff": Command(
         jobs.TradeoffSettings,

@@ -10,10 +10,8 @@ from spark_fair.batch.settings.classifier import ClassifierSettings, GoalSetting
 from spark_fair.batch.settings.fields import setting
 from spark_fair.batch.settings.groups import (
     PERCENT_HELP,
-    AttributeSettings,
     InputSettings,
     PercentScale,
-    PeriodSettings,
     QualityMetric,
     Settings,
     TrackingSettings,
@@ -149,44 +147,6 @@ class ScoreSettings(InputSettings):
     max_misfit: Annotated[float, Field(ge=0, le=1)] = setting(
         0.1, "SHARE", "refuse the input if more of its rows have an unseen level or no number in one column"
     )
-
-
-class AuditSettings(PeriodSettings, AttributeSettings):
-    """Decisions and report"""
-
-    output: kinds.Name = setting(..., "DIR", "the folder for report.html and report.json")
-    decision: kinds.Name | None = setting(None, "COL", "the column of decisions")
-    favorable_decision: kinds.Texts = setting([], "VALUE", "a decision that people want, such as approved")
-    unfavorable_decision: kinds.Texts = setting([], "VALUE", "needed if there are more than two decisions")
-    score: kinds.Name | None = setting(None, "COL", "the column of scores")
-    favorable_score: Literal["high", "low"] | None = setting(None, "", "which scores people want")
-    cutoff: kinds.Number | None = setting(None, "X", "turns scores into decisions (default: the median)")
-    label: kinds.Name | None = setting(None, "COL", "true outcomes, for error rates by group")
-    favorable_label: kinds.Texts = setting([], "VALUE", "a label that people want")
-    unfavorable_label: kinds.Texts = setting([], "VALUE", "needed if the label has more than two values")
-    min_impact_ratio: kinds.Ratio = setting(0.8, "RATIO", "the ratio that findings are judged against")
-    exclude_below: Annotated[float, Field(ge=0, le=0.5)] | None = setting(
-        None, "SHARE", "leave groups under this share of the rows out of the ratios"
-    )
-    intersectional: bool = setting(True, "", "also show the crossing of the attributes")
-    confidence: kinds.Share = setting(0.95, "LEVEL", "of the intervals and tests")
-    control: kinds.Names = setting([], "COL", "explain the gaps by this column")
-    categorical_control: kinds.Names = setting([], "COL", "a control whose numbers are codes, not amounts")
-    fail_on_adverse: bool = setting(False, "", "exit 3 if a finding is adverse or undefined")
-
-    @model_validator(mode="after")
-    def _something_to_audit(self) -> Self:
-        if not self._given("decision", "score"):
-            raise ValueError(
-                "Nothing to audit. Give --decision COL --favorable-decision VALUE, "
-                "or --score COL --favorable-score high|low."
-            )
-        for column in ("decision", "score", "label"):
-            self._needs(column, f"favorable_{column}")
-            self._needs(f"favorable_{column}", column)
-        self._needs("cutoff", "score")
-        self._at_most_one("decision", "cutoff")
-        return self
 
 
 class ModelsSettings(Settings):

@@ -15,7 +15,7 @@ from spark_fair.core.data.blocks import Array, Block, Groups, Matrix, concatenat
 from spark_fair.core.data.passes import Request, Steps, Sums
 from spark_fair.errors import InvalidInputError
 
-MAX_CONTROL_COLUMNS = 1_000
+MAX_CONTROL_COLUMNS = 2_000
 """Numbers and levels together. Every pass returns a matrix of that many squared."""
 
 

@@ -38,8 +38,11 @@ class Drivers:
     """The groups that the `revealing` controls tell from the reference without fail."""
 
 
-def find_drivers(design: Design, reference: int) -> Steps[Drivers]:
-    sums = yield Request(partial(_moments, design), "measuring the controls", design.width**2)
+def control_moments(design: Design) -> Steps[Sums]:
+    return (yield Request(partial(_moments, design), "measuring the controls", design.width**2))
+
+
+def drivers_of(design: Design, sums: Sums, reference: int) -> Drivers:
     k, names = len(design.groups.levels), np.array([term.control.name for term in design.terms], dtype=object)
     sizes, totals, squares = sums["gram"].diagonal()[:k], sums["gram"][:k, k:], sums["gram"][k:, k:]
     means, outcomes = share(totals, sizes[:, None]), share(sums["outcome"][:k], sizes)

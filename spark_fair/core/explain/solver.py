@@ -7,8 +7,11 @@ import numpy as np
 
 from spark_fair.core.data.passes import LocalData, Steps, run, together
 from spark_fair.core.explain.design import Control, Design, find_design
-from spark_fair.core.explain.drivers import Drivers, find_drivers
+from spark_fair.core.explain.drivers import Drivers, control_moments, drivers_of
 from spark_fair.core.explain.odds import AdjustedOdds, adjust_odds, rough_start
+from spark_fair.errors import InvalidInputError
+
+_MANY_LEVELS, _FEWEST_ROWS_OF_A_LEVEL = 30, 15
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,14 @@ def decompose(
     design, rows = yield from find_design(
         attribute, sorted(controls, key=lambda control: control.name), stride
     )
+    for term in design.terms:
+        if len(term.levels) >= _MANY_LEVELS and term.rows[:, 0].mean() < _FEWEST_ROWS_OF_A_LEVEL:
+            raise InvalidInputError(
+                f"The control '{term.control.name}' has {len(term.levels):,} levels of a few rows each, "
+                "which would bias the odds ratio. Compare groups inside them, with within (--within)."
+            )
     sample, reference = LocalData([rows]), design.groups.levels.index(reference_group)
     start = np.zeros(design.width) if stride == 1 else run(sample, rough_start(design))
-    both = together([find_drivers(design, reference), adjust_odds(design, reference, start, is_weighted)])
-    drivers, odds = run(sample, both) if stride == 1 else (yield from both)
-    return Decomposition(design, reference, drivers, odds)
+    both = together([control_moments(design), adjust_odds(design, reference, start, is_weighted)])
+    sums, odds = run(sample, both) if stride == 1 else (yield from both)
+    return Decomposition(design, reference, drivers_of(design, sums, reference), odds)

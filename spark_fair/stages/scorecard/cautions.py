@@ -12,11 +12,19 @@ from spark_fair.core.fit import Fit
 
 # In log-odds. A column whose points spread less than this has no shape to reverse.
 _FLAT = 0.02
+_FEW_ROWS = 1_000
 
 
 def cautions(card: Card, fit: Fit, scores: LabelledSketch | None) -> Iterator[str]:
     if card.champion and scores and fit.moments.counts.width - 1 not in fit.learner.left_out:
         yield from _of_champion(card.champion, scores, fit)
+    counts = fit.moments.counts
+    if counts.rows < _FEW_ROWS and counts.label_weights.sum() > 2 * counts.rows:
+        yield (
+            "Bins and groups are sized in rows, whatever their weight. If each row stands for many people, "
+            "set minBinCount and minGroupSize to 1 (--min-level-count, --min-group-size), or the card is "
+            "coarse."
+        )
     for part in card.characteristics:
         yield from _of_column(part, _FLAT * card.scale.points_per_log_odds, card.champion is not None)
 

@@ -3,6 +3,9 @@ import json
 import pandas as pd
 import pytest
 
+from tests.audit.test_amounts import staff
+from tests.audit.test_strata import HIRES as HIRES_BY_JOB
+from tests.audit.test_strata import counts
 from tests.shared_data import shared_file
 
 HIRES = """ID ,Sex,Outcome
@@ -109,3 +112,72 @@ def test_a_window_of_dates_selects_the_rows(job, tmp_path):
 )
 def test_a_users_error_exits_2_with_its_cause(job, hires, tmp_path, flags, expected):
     assert expected in job("audit", *hires, *flags, "--output", tmp_path / "report").refusal()
+
+
+def test_a_verdict_follows_the_strata_and_a_weight_that_may_be_a_count_does_not_pass(job, tmp_path):
+    counts(HIRES_BY_JOB).to_csv(tmp_path / "a.csv", index=False)
+    flags = (
+        "--input",
+        tmp_path / "a.csv",
+        "--sensitive",
+        "sex",
+        "--decision",
+        "hired",
+        "--favorable-decision",
+        1,
+    )
+    flags += ("--fail-on-adverse", "--output", tmp_path / "report")
+    assert job("audit", *flags, "--count", "n").status == 0
+    assert job("audit", *flags, "--count", "n", "--within", "Job").status == 3
+    weighted = job("audit", *flags, "--weight", "n", "--where", "job = 'B'")
+    assert weighted.status == 3 and "--count" in weighted.out
+
+
+def test_new_york_citys_preset_gives_that_laws_ratios_and_a_summary(job, tmp_path):
+    sizes = {"White": (300, 600), "Black": (171, 400), "Pacific": (16, 26), "Native": (9, 10)}
+    rows = [(race, "FM"[n % 2], n < hired) for race, (hired, size) in sizes.items() for n in range(size)]
+    pd.DataFrame(rows, columns=["race", "sex", "hired"]).to_excel(tmp_path / "private.xlsx", index=False)
+    flags = (
+        "--input",
+        tmp_path / "private.xlsx",
+        "--sensitive",
+        "sex",
+        "--sensitive",
+        "race",
+        "--decision",
+        "hired",
+    )
+    flags += (
+        "--favorable-decision",
+        "true",
+        "--preset",
+        "nyc-ll144",
+        "--auditor",
+        "Audit & Co",
+        "--data-source",
+        "ATS",
+    )
+    done = job("audit", *flags, "--output", tmp_path / "report")
+    groups = pd.DataFrame(json.loads((tmp_path / "report/report.json").read_text())["groups"]).set_index(
+        "group"
+    )
+    assert groups.impact_ratio["White"] == pytest.approx(0.5 / (16 / 26)) and groups.excluded["Native"], (
+        done.err
+    )
+    summary = (tmp_path / "report/summary.html").read_text()
+    assert all(words in summary for words in ("Audit &amp; Co", "ATS", "By sex &amp; race", "0.812"))
+    assert "private" not in summary
+    assert "--min-group-size" in job("audit", *flags, "--min-group-size", 5, "--output", tmp_path).refusal()
+
+
+def test_amounts_are_audited_by_period_as_people_write_them(job, tmp_path):
+    table = staff(0, 600).assign(
+        day=lambda rows: rows.month + "-15", pay=lambda rows: rows.pay.map("${:,.0f}".format)
+    )
+    table.to_csv(tmp_path / "a.csv", index=False)
+    flags = ("--amount", "pay", "--favorable-amount", "high", "--control", "years", "--within", "grade")
+    flags += ("--date-col", "day", "--period", "month", "--fail-on-adverse", "--sensitive", "sex")
+    done = job("audit", "--input", tmp_path / "a.csv", *flags, "--output", tmp_path / "report")
+    assert done.status == 3 and "'pay' is lower by 5% or more after the controls for F" in done.out, done.err
+    periods = json.loads((tmp_path / "report/report.json").read_text())["periods"]
+    assert {each["period"] for each in periods} == {"2026-01", "2026-02"}

@@ -1,51 +1,20 @@
-"""`audit --period`: an audit's periods laid on the calendar, and their part of the page."""
+"""An audit's periods on its page."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 import pandas as pd
 
-from spark_fair.audit import Audit
-from spark_fair.audit.periods import PERIOD_COLUMNS
-from spark_fair.batch.dataset.periods import Calendar, calendar_of
-from spark_fair.batch.dataset.selection import date_range
-from spark_fair.batch.settings.jobs import AuditSettings
+from spark_fair.audit.result import Audit
+from spark_fair.audit.tables import finding_label
 from spark_fair.report import formats
 from spark_fair.report.charts import COLORS, LineChart, Series
-from spark_fair.report.page import Part, ReportSection
+from spark_fair.report.page import Part, ReportSection, prose
 from spark_fair.report.tables import TextTable
 
 
-def on_calendar(report: Audit, settings: AuditSettings) -> Audit:
-    """Periods get their labels, empty ones get a row, and rows with no usable date leave these tables."""
-    unit, counted = (
-        str(settings.period),
-        report.tables["periods"].drop_duplicates("period").set_index("period"),
-    )
-    sizes = (counted["count"] + counted.unknown).round().to_dict()
-    calendar = calendar_of(sizes, unit, str(settings.date_col), date_range(settings))
-    labels = {period.key: period.label for period in calendar.periods}
-    periods, groups = (
-        table.assign(period=table.period.map(labels)).dropna(subset="period").reset_index(drop=True)
-        for table in (report.tables["periods"], report.tables["period_groups"])
-    )
-    found = {(row["period"], row["attribute"]): row for row in periods.to_dict("records")}
-    empty = {"count": 0, "unknown": 0, "finding": "undefined", "left_out": [], "reason": "no rows"}
-    rows = [
-        found.get((label, name), {"period": label, "attribute": name, **empty})
-        for label in labels.values()
-        for name in report.attributes.attribute
-    ]
-    periods = pd.DataFrame(rows, columns=PERIOD_COLUMNS)
-    report = replace(report, tables={**report.tables, "periods": periods, "period_groups": groups})
-    if dated := [period for period in calendar.periods if period.rows]:
-        span = f"{formats.period(dated[0].label, dated[-1].label)}, by {unit}"
-        report = report.with_facts({"Period": str(report.provenance.get("dates") or span)})
-    section = _section(report, periods[periods.attribute != report.crossing], calendar, unit)
-    return replace(report, sections=(section, *report.sections))
-
-
-def _section(report: Audit, periods: pd.DataFrame, calendar: Calendar, unit: str) -> ReportSection:
-    notes = list(calendar.statements)
+def period_section(report: Audit, unit: str = "period", statements: Sequence[str] = ()) -> ReportSection:
+    notes, periods = list(statements), report.tables["periods"]
+    periods = periods[periods.attribute != report.crossing]
     charts: list[Part] = []
     tables: list[Part] = []
     for attribute, rows in periods.groupby("attribute", sort=False):
@@ -62,14 +31,13 @@ def _section(report: Audit, periods: pd.DataFrame, calendar: Calendar, unit: str
         if len(judged):
             charts += _charts(report, str(attribute), rows)
         tables.append(_table(report, f"By {unit} and {attribute}", rows))
-    method = (
-        f"Each {unit} is judged as an audit of its rows alone, so its reference and its lowest group may "
-        f"differ from the next one's. The tests do not allow for the number of {unit}s: where the true "
-        "ratio is near the required one, some will fall under it by chance."
-    )
     summary, tone = _verdict(periods, report.settings["min_impact_ratio"], unit)
     return ReportSection(
-        f"Ratios by {unit}", notes, parts=[*charts, method, *tables], summary=summary, tone=tone
+        f"Ratios by {unit}",
+        notes,
+        parts=[*charts, *prose("periods", unit=unit), *tables],
+        summary=summary,
+        tone=tone,
     )
 
 
@@ -119,7 +87,7 @@ def _table(report: Audit, title: str, rows: pd.DataFrame) -> TextTable:
         "Period": lambda row: row.period,
         "Count": lambda row: formats.count(row.count),
         "Lowest ratio": lambda row: formats.ratio(row.impact_ratio, report.settings["min_impact_ratio"]),
-        "Finding": lambda row: row.finding if row.count + row.unknown else row.reason,
+        "Finding": lambda row: finding_label(row.finding) if row.count + row.unknown else row.reason,
         f"{100 * report.settings['confidence']:g}% interval": lambda row: formats.interval(
             row.ratio_low, row.ratio_high
         ),

@@ -1,0 +1,1 @@
+"""The mathematics of an audit of amounts."""
