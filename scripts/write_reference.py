@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from spark_fair.batch.settings.classifier import PARAMS_OF
+from spark_fair.kinds import KINDS
 from spark_fair.stages.declaration import Declaration
 
 REFERENCE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
@@ -11,7 +11,7 @@ REFERENCE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
 
 def param_tables() -> str:
     """A table for each class that declares Params, headed by the first line of its docstring."""
-    owners = dict.fromkeys(owner for params in PARAMS_OF.values() for owner in reversed(params.__mro__))
+    owners = dict.fromkeys(owner for kind in KINDS.values() for owner in reversed(kind.estimator.__mro__))
     tables = []
     for owner in owners:
         rows = [_row(each) for each in vars(owner).values() if isinstance(each, Declaration)]

@@ -22,6 +22,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.card.binning import Intervals
+from spark_fair.card.definition import LinearCard
 from spark_fair.card.linear import LinearTerms
 from spark_fair.card.reasons import cited_sql, rank_sql, shortfall_sql, with_reasons, worst_sql
 from spark_fair.card.shortfalls import possible_reasons
@@ -116,6 +117,7 @@ def _linear_reasons(fair: Any, names: Sequence[str], top: int) -> str:
         slots.setdefault(str(name), []).append(slot)
     # The vector holds the inputs, so no bins are needed.
     card = terms.card([terms.effect(Intervals(name, ()), own, []) for name, own in slots.items()])
+    assert isinstance(card, LinearCard)
     listed = [
         {
             "name": reason.words,

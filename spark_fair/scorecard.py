@@ -9,6 +9,7 @@ Every Param is a keyword argument of the estimator; `explainParams()` describes 
 classes below, so they stay in this module.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from scipy import special
 
-from spark_fair.card.binning import Intervals
+from spark_fair.card.binning import Binning, Intervals
 from spark_fair.card.definition import TICKS_PER_POINT, Card
 from spark_fair.card.scoring import OutputNames, score
 from spark_fair.card.table import points_table, to_csv
@@ -109,9 +110,14 @@ class FairScorecardModel(FairModel, ScorecardParams):
         )
         return score(self.card, dataset, names, skip_invalid=self.getHandleInvalid() == "skip")
 
-    def _with_card(self, card: Card) -> Self:
-        """This model with the same points written otherwise."""
-        twin = self.copy()
+    @property
+    def _additive(self) -> Card:
+        return self.card
+
+    def _respelled(self, change: Callable[[Binning], Binning]) -> Self:
+        """This model with the same bins written otherwise."""
+        parts = tuple(replace(part, binning=change(part.binning)) for part in self.card.characteristics)
+        twin, card = self.copy(), replace(self.card, characteristics=parts)
         twin._state, twin._fitted_card = {**self._state, "card": card.to_json()}, card
         return twin
 

@@ -234,3 +234,33 @@ def planted(seed):
         return planted(seed + 100_000)
     coefficients = np.append(model.coef_[0], np.zeros(proxies))
     return problem, float(ratio), problem.objective(coefficients, model.intercept_[0], "logistic", 1e-4)
+
+
+def portfolio(seed, power, link, rows=2000, shares=(0.6, 0.4)):
+    """Amounts of the family with this variance power, in which the groups differ through the features."""
+    rng = np.random.default_rng(seed)
+    groups = rng.choice(len(shares), rows, p=shares)
+    x = rng.uniform(-1, 1, (rows, 5)) + groups[:, None] * np.array([0.4, 0.1, 0.3, 0, -0.1])
+    margins = x @ [0.4, -0.3, 0.2, 0.3, 0.05]
+    means = np.exp(margins) if link == "log" else 3 + margins
+    draws = {
+        0: lambda: means + rng.normal(0, 0.2, rows),
+        1: lambda: rng.poisson(means) * 1.0,
+        1.5: lambda: rng.gamma(rng.poisson(2 * means**0.5), means**0.5 / 2),
+        2: lambda: rng.gamma(3, means / 3),
+    }
+    names = np.array([f"g{group}" for group in groups], dtype=object)
+    return Problem(x, draws[power](), {"group": names}, rng.uniform(0.5, 2, rows))
+
+
+def policies(rows, seed=0):
+    """Motor policies, in which men have stronger cars and are younger, and so cost more."""
+    rng = np.random.default_rng(seed)
+    is_man, years = rng.random(rows) < 0.55, rng.uniform(0.2, 1, rows).round(2)
+    age, power = rng.integers(21, 75, rows) - 3 * is_man, rng.normal(90 + 15 * is_man, 20).round()
+    region = rng.choice(["north", "south", "city"], rows)
+    claims = rng.poisson(years * np.exp(0.01 * power - 0.025 * age + 0.4 * (region == "city")))
+    columns = {"id": np.arange(rows) + 1_000_000 * seed, "sex": np.where(is_man, "M", "F"), "age": age}
+    columns |= {"power": power, "region": region, "years": years, "claims": claims}
+    days = pd.Timestamp("2026-01-01") + pd.to_timedelta(rng.integers(90, size=rows), "D")
+    return pd.DataFrame(columns).assign(cost=rng.gamma(2.0 * claims, 400).round(2), day=days.astype(str))

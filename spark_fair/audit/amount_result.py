@@ -1,7 +1,7 @@
 """The result of an audit of amounts, and its page."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import pandas as pd
@@ -70,11 +70,14 @@ class AmountAudit(Report):
         charts = [self._gap_chart(name, rows) for name, rows in self._by_attribute() if name != self.crossing]
         cautions = [ReportSection("Read with care", self.warnings, as_list=True)] * bool(self.warnings)
         method = ReportSection("Method", prose("amount_method", settings=self.settings))
+        own = [*cautions, *self._own_sections()]
         return render_page(
             title=self.title,
             subtitle=f"'{self.settings['amount']}', where {self.settings['favorable_amount']} is favorable",
-            top=PageTop(self.headline, self.finding, facts | self.facts, charts),
-            sections=[*cautions, *self._own_sections(), *self.sections, method],
+            top=replace(self.top, parts=[*self.top.parts, *charts])
+            if self.top
+            else PageTop(self.headline, self.finding, facts | self.facts, charts),
+            sections=[*self.sections, *own, method] if self.top else [*own, *self.sections, method],
             provenance=self.provenance | self.settings,
         )
 
@@ -88,7 +91,7 @@ class AmountAudit(Report):
         return iter(self.groups.groupby("attribute", sort=False))
 
     def _gap_chart(self, attribute: str, rows: pd.DataFrame) -> RowChart:
-        is_adjusted = "adjusted_gap" in rows and rows.adjusted_gap.notna().any()
+        is_adjusted = "adjusted_gap" in rows and bool(rows.adjusted_gap.notna().any())
         names = (
             ["adjusted_gap", "adjusted_low", "adjusted_high"]
             if is_adjusted

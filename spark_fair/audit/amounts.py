@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from spark_fair.audit import counting
 from spark_fair.audit.amount_figures import amount_tables
 from spark_fair.audit.amount_result import AmountAudit
-from spark_fair.audit.controls import ControlData, cached_controls, expanded, find_controls, own_controls
+from spark_fair.audit.controls import ControlData, cached_controls, expanded, own_controls
 from spark_fair.audit.ranking import is_finite
 from spark_fair.audit.settings import CONFIDENCE, AuditRequest, as_list, check_number
 from spark_fair.core.amounts import sums
@@ -25,6 +25,7 @@ from spark_fair.engine.columns import (
     number_column,
     require_spark_frame,
 )
+from spark_fair.engine.training_rows import find_controls
 from spark_fair.errors import InvalidInputError
 
 MAX_GAP = 0.05

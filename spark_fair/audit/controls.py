@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from spark_fair.audit import counting
 from spark_fair.audit.settings import AuditRequest
@@ -17,29 +16,12 @@ from spark_fair.core.explain.design import Control
 from spark_fair.engine.arrow_controls import control_sums
 from spark_fair.engine.columns import (
     HIDDEN,
-    column_type,
     crossings,
-    group_column,
     number_column,
 )
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import Source
 from spark_fair.errors import InvalidInputError
-
-
-def find_controls(
-    df: DataFrame, names: Sequence[str], categorical: Sequence[str]
-) -> tuple[list[Control], dict[str, Column]]:
-    """Each control, and its column under the name that executors read it by. Needs only the schema."""
-    controls: list[Control] = []
-    columns = {}
-    for name in names:
-        is_category = name in categorical or not isinstance(column_type(df, name, "controls"), T.NumericType)
-        position = sum(control.is_category == is_category for control in controls)
-        controls.append(Control(name, position, is_category))
-        kind, read = ("category", group_column) if is_category else ("number", number_column)
-        columns[f"{kind}{position}"] = read(df, name, "controls")
-    return controls, columns
 
 
 @dataclass(frozen=True)

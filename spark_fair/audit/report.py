@@ -12,7 +12,7 @@ from spark_fair import __version__
 from spark_fair.audit.settings import as_list
 from spark_fair.core.fairness.ratios import gravest
 from spark_fair.report import formats
-from spark_fair.report.page import Part, ReportSection, notebook_frame
+from spark_fair.report.page import PageTop, Part, ReportSection, notebook_frame
 
 SCHEMA_VERSION = 1
 """Of `to_json`. It rises when a key is removed or changes its meaning, not when one is added."""
@@ -42,6 +42,7 @@ class Report:
     provenance: dict[str, Any]
     sections: tuple[ReportSection, ...] = ()
     title: str = "Fairness audit"
+    top: PageTop | None = None
     facts: dict[str, str] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
@@ -79,6 +80,10 @@ class Report:
 
     def with_sections(self, *sections: ReportSection) -> Self:
         return replace(self, sections=(*self.sections, *sections))
+
+    def with_top(self, top: PageTop) -> Self:
+        """A copy whose page opens with this verdict on held-out rows, in place of its own."""
+        return replace(self, top=top)
 
     def with_facts(self, facts: Mapping[str, str]) -> Self:
         """A copy whose page has these key facts under its verdict. They replace its own of the same names."""

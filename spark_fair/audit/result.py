@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 from pyspark.sql import DataFrame
@@ -32,7 +32,6 @@ class Audit(Report):
 
     rule: str
     ratios: dict[tuple[str, int | None], GroupRatios]
-    top: PageTop | None = None
     favorable_values: Sequence[str] = ()
     strata: DataFrame | None = None
 
@@ -75,10 +74,6 @@ class Audit(Report):
         labels = compared_labels(parity or self.settings["parity"], self.settings["label"])
         names = attributes or self.settings["judged"] or self.attributes.attribute
         return {(name, label): self.ratios[name, label] for label in labels for name in names}
-
-    def with_top(self, top: PageTop) -> Self:
-        """A copy whose page has this verdict on held-out rows, and so states no findings of its own."""
-        return replace(self, top=top)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | formats.json_safe({"impact_ratio": self.impact_ratio, "rule": self.rule})

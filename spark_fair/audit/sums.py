@@ -11,6 +11,7 @@ import pandas as pd
 from spark_fair.audit.counting import share_name
 from spark_fair.audit.settings import AuditRequest
 from spark_fair.core.binning.levels import reading_order
+from spark_fair.core.fairness.means import Mean, MeanRatio
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
 from spark_fair.core.fairness.strata import PAIR_TERMS, StratifiedRatios
 from spark_fair.engine.columns import crossed_name
@@ -55,6 +56,17 @@ class AttributeSums:
             exclude_below=settings.exclude_below or 0.0,
             held_in_training=held or None,
         )
+
+    def means(self, min_rows: float) -> list[Mean]:
+        """Of the score, in each group that is large enough. Its moments must be about 0."""
+        sums = self.sums[(self.sums.scored_count >= min_rows) & (self.sums.scored_weight > 0)]
+        means = sums.score_sum / sums.scored_weight
+        variances = (sums.score_squares / sums.scored_weight - means**2).clip(lower=0)
+        errors = np.sqrt(variances * sums.scored_squares) / sums.scored_weight
+        return list(map(Mean, sums.index, sums.scored_count, means, errors))
+
+    def mean_ratio(self, min_rows: float) -> MeanRatio | None:
+        return MeanRatio.lowest(self.means(min_rows), self.reference)
 
     def _stratified(self, pairs: pd.DataFrame) -> Callable[..., StratifiedRatios]:
         places = tuple(self.sums.index.get_indexer(pairs[side]) for side in ("group", "other"))

@@ -11,8 +11,8 @@ from pyspark.sql import DataFrame
 from spark_fair.batch.dataset.feature_columns import Category, Feature, Number
 from spark_fair.batch.dataset.feature_sql import FeatureReader, is_unreadable
 from spark_fair.batch.features import FeaturePreparationModel
-from spark_fair.card.binning import OTHER, Levels
-from spark_fair.card.definition import Additive, Characteristic
+from spark_fair.card.binning import OTHER, Binning, Levels
+from spark_fair.card.definition import Additive
 from spark_fair.engine import sql
 from spark_fair.engine.columns import quoted
 
@@ -24,18 +24,19 @@ class ColumnPreparationModel(FeaturePreparationModel):
         """The card is made to match every spelling of its levels, so that it can do without this stage."""
         categories = {feature.name: feature for feature in self.features if isinstance(feature, Category)}
 
-        def respelled(part: Characteristic) -> Characteristic:
-            if not isinstance(part.binning, Levels):
-                return part
-            own, bins, other = categories[part.column].binning, part.binning.bin_of_text, part.binning.other
-            spellings = {text: bins.get(own.levels[slot], other) for text, slot in own.spellings.items()}
-            return replace(part, binning=replace(part.binning, spellings=spellings, is_exact=own.is_exact))
+        def respelled(binning: Binning) -> Binning:
+            if not isinstance(binning, Levels):
+                return binning
+            own, bins = categories[binning.column].binning, binning.bin_of_text
+            spellings = {
+                text: bins.get(own.levels[slot], binning.other) for text, slot in own.spellings.items()
+            }
+            return replace(binning, spellings=spellings, is_exact=own.is_exact)
 
-        parts = tuple(map(respelled, model.card.characteristics))
-        return self, model._with_card(replace(model.card, characteristics=parts))
+        return self, model._respelled(respelled)
 
     def additive(self, model: Any) -> Additive:
-        return model.card
+        return model._additive
 
     def for_fit(self, df: DataFrame) -> DataFrame:
         return self.transform(df)

@@ -102,13 +102,13 @@ class FeaturePreparationModel(Model, HasOutputCol, Savable):
 
         Where training met no blank, a blank counts as the column's worst value, so it can never help.
         """
-        twin, weights = self.copy(), LinearTerms(model).weights
+        twin, weights = self.copy(), model._terms().benefits
         twin.features = [_with_worst_blank(feature, weights[slots]) for feature, slots in self._slots()]
         return twin, model
 
     def additive(self, model: Any) -> Additive:
         """The two stages as one form, on the table's own columns."""
-        terms = LinearTerms(model)
+        terms: LinearTerms = model._terms()
         effects = [_effect(terms, feature, slots) for feature, slots in self._slots()]
         return terms.card([replace(each, reason=self.reasons.get(each.column)) for each in effects])
 

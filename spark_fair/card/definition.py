@@ -145,8 +145,8 @@ class Effect:
 
     binning: Binning
     ticks: tuple[float, ...]
-    spread: float
-    freedom: int
+    spread: float = 0.0
+    freedom: int = 0
     slope: float = 0.0
     center: float = 0.0
     reason: str | None = None
@@ -201,7 +201,9 @@ class Card:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         parts: dict[str, Any] = {
-            "characteristics": tuple(map(_characteristic, saved["characteristics"])),
+            "characteristics": tuple(
+                Characteristic(**_term_fields(each)) for each in saved["characteristics"]
+            ),
             "scale": Scale(**saved["scale"]),
             "champion": saved["champion"] and Champion(**saved["champion"]),
         }
@@ -220,13 +222,36 @@ class LinearCard:
     scale: Scale = Scale()
 
 
-Additive = Card | LinearCard
+@dataclass(frozen=True)
+class Tariff:
+    """A regressor. Its ticks are the margin itself, which the link turns into a price. It is file format."""
+
+    terms: list[Effect]
+    base_ticks: float
+    link: str
+
+    def shown(self, ticks: ArrayLike) -> NDArray[np.float64]:
+        """As a base rate or a relativity."""
+        return np.exp(ticks) if self.link == "log" else np.asarray(ticks)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        return cls(
+            [Effect(**_term_fields(term)) for term in saved["terms"]], saved["base_ticks"], saved["link"]
+        )
 
 
-def _characteristic(saved: dict[str, Any]) -> Characteristic:
+Deciding = Card | LinearCard
+Additive = Deciding | Tariff
+
+
+def _term_fields(saved: dict[str, Any]) -> dict[str, Any]:
     fields = _with_tuples(saved)
     binning = _with_tuples(fields.pop("binning"))
-    return Characteristic(Intervals(**binning) if "edges" in binning else Levels(**binning), **fields)
+    return fields | {"binning": Intervals(**binning) if "edges" in binning else Levels(**binning)}
 
 
 def _with_tuples(saved: dict[str, Any]) -> dict[str, Any]:

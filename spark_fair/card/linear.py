@@ -7,7 +7,15 @@ import numpy as np
 from scipy import special
 
 from spark_fair.card.binning import Binning
-from spark_fair.card.definition import MAX_POINTS, TICKS_PER_POINT, Effect, LinearCard, Scale
+from spark_fair.card.definition import (
+    MAX_POINTS,
+    TICKS_PER_POINT,
+    Additive,
+    Effect,
+    LinearCard,
+    Scale,
+    Tariff,
+)
 from spark_fair.core.data.blocks import Array
 
 _SCALE = Scale()
@@ -18,13 +26,13 @@ _JUST_ABOVE = 1e-9
 
 
 class LinearTerms:
-    """A linear model's slots, in ticks that are higher where more favorable."""
+    """A linear model's slots: a classifier's in ticks that are higher where more favorable."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
         self._per_margin = _TICKS_PER_MARGIN * (1 if model.getFavorableLabel() == 1 else -1)
         self.weights: Array = model.coefficients.toArray() * self._per_margin
-        self.means: Array = model.featureMeans
+        self.benefits, self.means = self.weights, model.featureMeans
         deviations = model.summary.coefficientTable["deviation"].to_numpy(float)
         # Release 1.0.0 kept no deviations, and a very wide model keeps only some. Its slots count alike.
         is_known = len(deviations) == len(self.weights)
@@ -39,7 +47,7 @@ class LinearTerms:
         spread = float(np.linalg.norm(self._spreads[slots]))
         return Effect(binning, tuple(centred.tolist()), spread, len(slots), **rest)
 
-    def card(self, terms: list[Effect]) -> LinearCard:
+    def card(self, terms: list[Effect]) -> Additive:
         model, most = self._model, MAX_POINTS * TICKS_PER_POINT
         cut = (
             special.logit(model.getThreshold()) if model.hasParam("probabilityCol") else model.getThreshold()
@@ -51,3 +59,15 @@ class LinearTerms:
             rows=model.summary.numRows,
             favorable_label=int(model.getFavorableLabel()),
         )
+
+
+class PriceTerms(LinearTerms):
+    """A regressor's, in its margin. People want that low, and it gives no reasons."""
+
+    def __init__(self, model: Any, link: str) -> None:
+        self._intercept, self._link = model.intercept, link
+        self.weights, self.means = model.coefficients.toArray(), model.featureMeans
+        self.benefits, self._spreads = -self.weights, np.zeros(len(self.weights))
+
+    def card(self, terms: list[Effect]) -> Additive:
+        return Tariff(terms, self._intercept + float(self.weights @ self.means), self._link)

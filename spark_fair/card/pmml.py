@@ -1,4 +1,4 @@
-"""An additive model as a PMML 4.4 Scorecard."""
+"""An additive model as a PMML 4.4 Scorecard or, of prices, a RegressionModel."""
 
 import re
 from xml.etree import ElementTree
@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from spark_fair import __version__
 from spark_fair.card.binning import number_text
-from spark_fair.card.definition import TICKS_PER_POINT, Additive, Card
+from spark_fair.card.definition import TICKS_PER_POINT, Additive, Card, Deciding, Tariff
 from spark_fair.card.pmml_expressions import (
     defined_functions,
     element,
@@ -21,7 +21,7 @@ from spark_fair.card.portable import nodes
 from spark_fair.card.portable.derived import Kind
 from spark_fair.card.portable.inputs import Preparation, WorkingColumn
 from spark_fair.card.portable.nodes import Node
-from spark_fair.card.portable.terms import Rule, Terms
+from spark_fair.card.portable.terms import Decisions, Rule, Terms
 from spark_fair.card.shortfalls import possible_reasons
 from spark_fair.errors import InvalidInputError
 
@@ -39,27 +39,39 @@ def to_pmml(
     version: str = "",
 ) -> str:
     """Its outputs are those of `to_sql`, and `reason_code_1` to `reason_code_N`: the reasons' words alone."""
-    terms = Terms(card, preparation)
-    outputs = _outputs(card, terms, reasons, prefix)
+    if isinstance(card, Tariff):
+        terms, description = Terms(card, preparation), "A price for one unit of exposure"
+        outputs = [_computed(prefix + "prediction", terms.price(card.link), "double")]
+        table = element(
+            "RegressionTable",
+            element("NumericPredictor", name=terms.total.name, coefficient="1"),
+            intercept="0",
+        )
+        model = element("RegressionModel", table, normalizationMethod="exp" if card.link == "log" else "none")
+    else:
+        terms = Decisions(card, preparation)
+        description = f"Favorable at {_points(card.cutoff_ticks)} points or more"
+        outputs = _outputs(card, terms, reasons, prefix)
+        model = element(
+            "Scorecard",
+            element("Characteristics", *_characteristics(card, terms)),
+            initialScore=_points(card.base_ticks),
+            useReasonCodes="true",
+            reasonCodeAlgorithm="pointsBelow",
+            baselineMethod="mean",
+        )
     terms.check_free([_TARGET, *(output.attrib["name"] for output in outputs)])
     columns = terms.inputs.table_columns
-    characteristics = _characteristics(card, terms)
-    scorecard = element(
-        "Scorecard",
+    model.set("functionName", "regression")
+    model[:0] = [
         element(
             "MiningSchema",
             *(element("MiningField", name=name, invalidValueTreatment="asMissing") for name in columns),
             element("MiningField", name=_TARGET, usageType="target"),
         ),
         element("Output", *outputs),
-        element("LocalTransformations", *_derived_fields(terms.inputs.steps, [*outputs, *characteristics])),
-        element("Characteristics", *characteristics),
-        functionName="regression",
-        initialScore=_points(card.base_ticks),
-        useReasonCodes="true",
-        reasonCodeAlgorithm="pointsBelow",
-        baselineMethod="mean",
-    )
+        element("LocalTransformations", *_derived_fields(terms.inputs.steps, [*outputs, model])),
+    ]
     fields = [
         element("DataField", name=name, **type_of(kind))
         for name, kind in {**columns, _TARGET: "double"}.items()
@@ -69,12 +81,12 @@ def to_pmml(
         element(
             "Header",
             element("Application", name="spark_fair", version=__version__),
-            description=f"Favorable at {_points(card.cutoff_ticks)} points or more",
+            description=description,
             **{"modelVersion": version} if version else {},
         ),
         element("DataDictionary", *fields),
         element("TransformationDictionary", *defined_functions()),
-        scorecard,
+        model,
         xmlns="http://www.dmg.org/PMML-4_4",
         version="4.4",
     )
@@ -85,7 +97,7 @@ def _points(ticks: float) -> str:
     return number_text(ticks / TICKS_PER_POINT)
 
 
-def _characteristics(card: Additive, terms: Terms) -> list[Element]:
+def _characteristics(card: Deciding, terms: Terms) -> list[Element]:
     return [
         element(
             "Characteristic",
@@ -107,11 +119,13 @@ def _attribute(rule: Rule) -> Element:
     return element("Attribute", predicate(condition), element("ComplexPartialScore", points))
 
 
-def _outputs(card: Additive, terms: Terms, count: int, prefix: str) -> list[Element]:
+def _computed(name: str, tree: Node, kind: Kind) -> Element:
+    return element("OutputField", expression(tree), name=name, feature="transformedValue", **type_of(kind))
+
+
+def _outputs(card: Deciding, terms: Decisions, count: int, prefix: str) -> list[Element]:
     def computed(name: str, tree: Node, kind: Kind) -> Element:
-        return element(
-            "OutputField", expression(tree), name=prefix + name, feature="transformedValue", **type_of(kind)
-        )
+        return _computed(prefix + name, tree, kind)
 
     # An engine adds points as doubles. A card's ticks are whole, so rounding gives their exact sum.
     total = nodes.rounded(nodes.field(_SUM), TICKS_PER_POINT) if isinstance(card, Card) else terms.total

@@ -13,6 +13,7 @@ _LONGEST_CHAIN = 6
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
 _FUNCTIONS: dict[type, str] = {
     exp.Abs: "abs",
+    exp.Exp: "exp",
     exp.Ln: "ln",
     exp.Sqrt: "sqrt",
     exp.Lower: "lowercase",
@@ -44,7 +45,7 @@ def defined_functions() -> list[Element]:
         "if", _apply("greaterThan", nearest, x), _apply("-", nearest, _constant("1", "double")), nearest
     )
     return [
-        *(_defined(name, "double", _apply(name, x)) for name in ("abs", "ln", "log10", "sqrt")),
+        *(_defined(name, "double", _apply(name, x)) for name in ("abs", "exp", "ln", "log10", "sqrt")),
         _defined("floor", "double", floor),
         _defined("lowercase", "text", _apply("lowercase", x)),
         _defined("replace", "text", _apply("replace", x, pattern, replacement), "pattern", "replacement"),

@@ -9,7 +9,7 @@ from pyspark.sql import types as T
 
 from spark_fair.card import shortfalls
 from spark_fair.card.binning import Levels
-from spark_fair.card.definition import MAX_POINTS, TICKS_PER_POINT, Additive, Champion, Characteristic, Term
+from spark_fair.card.definition import MAX_POINTS, TICKS_PER_POINT, Champion, Characteristic, Deciding, Term
 from spark_fair.card.lookup import bin_sql, level_sql, number_sql
 from spark_fair.card.scoring import term_ticks
 from spark_fair.card.shortfalls import PRINCIPAL_WITHIN, PRIORITY, Reason, possible_reasons
@@ -17,10 +17,11 @@ from spark_fair.engine import sql
 from spark_fair.engine.columns import column_type
 
 _LOST, _WORST, _NUMBERS, _TEXTS = (f"_spark_fair_{name}" for name in ("lost", "worst", "numbers", "texts"))
+_DENIED = "_spark_fair_denied"
 _REASONS = "array<struct<words:string,terms:array<struct<place:int,label:string>>>>"
 
 
-def with_reasons(card: Additive, df: DataFrame, is_denied: Column, *, top: int, output: str) -> DataFrame:
+def with_reasons(card: Deciding, df: DataFrame, is_denied: Column, *, top: int, output: str) -> DataFrame:
     """Add an array of up to `top` reasons, worst first, for denied rows. The others have null.
 
     The working columns are arrays with an entry for each term. The code that writes a reason can then be
@@ -39,13 +40,14 @@ def with_reasons(card: Additive, df: DataFrame, is_denied: Column, *, top: int, 
     listed = F.transform(F.expr(cited_sql(_WORST, count)), lambda place: _text(described[place]))
     arrays = {_WORST: worst, _NUMBERS: f"array({', '.join(numbers)})", _TEXTS: f"array({', '.join(texts)})"}
     # Each is written twice, for the reason that `sql.apart` gives.
-    working = {name: F.when(is_denied, F.expr(value)) for name, value in arrays.items()}
-    shortfalls_if_denied = F.when(is_denied, F.expr(f"array({', '.join(lost)})"))
+    working = {name: F.expr(f"if({_DENIED}, {value}, NULL)") for name, value in arrays.items()}
+    if_denied = ", ".join(sql.apart(f"if({_DENIED}, {each}, NULL)") for each in lost)
     return (
-        df.withColumn(_LOST, F.greatest(shortfalls_if_denied, shortfalls_if_denied))
+        df.withColumn(_DENIED, is_denied)
+        .withColumn(_LOST, F.expr(f"array({if_denied})"))
         .withColumns({name: F.greatest(value, value) for name, value in working.items()})
         .withColumn(output, F.when(F.col(_WORST).isNotNull(), listed))
-        .drop(_LOST, *working)
+        .drop(_DENIED, _LOST, *working)
     )
 
 

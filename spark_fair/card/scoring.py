@@ -6,7 +6,16 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.card.definition import MAX_POINTS, TICKS_PER_POINT, Additive, Card, Champion, Effect, Term
+from spark_fair.card.definition import (
+    MAX_POINTS,
+    TICKS_PER_POINT,
+    Additive,
+    Card,
+    Champion,
+    Deciding,
+    Effect,
+    Term,
+)
 from spark_fair.card.lookup import bin_sql, champion_sql, number_sql
 from spark_fair.engine import sql
 from spark_fair.engine.columns import check_outputs_are_new
@@ -56,7 +65,11 @@ def total_ticks(card: Additive, df: DataFrame) -> Column:
     return F.expr(sql.total([sql.double(card.base_ticks), *(term_ticks(df, term) for term in card.terms)]))
 
 
-def outcome(card: Additive, total: Column) -> tuple[Column, Column, Column]:
+def price(link: str, margin: Column) -> Column:
+    return F.exp(margin) if link == "log" else margin
+
+
+def outcome(card: Deciding, total: Column) -> tuple[Column, Column, Column]:
     """The points, the log-odds of the favorable label, and whether the decision is favorable."""
     points = total / TICKS_PER_POINT
     log_odds = (points - card.scale.even_odds_points) / card.scale.points_per_log_odds

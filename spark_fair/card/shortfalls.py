@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from spark_fair.card.binning import Intervals
-from spark_fair.card.definition import TICKS_PER_POINT, Additive, Champion, Effect, Term, ticks
+from spark_fair.card.definition import TICKS_PER_POINT, Champion, Deciding, Effect, Term, ticks
 from spark_fair.errors import InvalidInputError
 
 PRINCIPAL_WITHIN = 10
@@ -45,7 +45,7 @@ class Reason:
         return sum(baseline for _, baseline in self.baselines)
 
 
-def possible_reasons(card: Additive) -> list[Reason]:
+def possible_reasons(card: Deciding) -> list[Reason]:
     """In the order that breaks ties."""
     by_words: dict[str, list[tuple[Term, int]]] = {}
     for term, baseline in zip(card.terms, _baselines(card), strict=True):
@@ -58,12 +58,12 @@ def check_reason_count(count: int) -> None:
         raise InvalidInputError(f"reasons is {count!r}. Give the number of reasons to list, 0 or more.")
 
 
-def _least(card: Additive, terms: Sequence[Term]) -> int:
+def _least(card: Deciding, terms: Sequence[Term]) -> int:
     doublings = _BEYOND_NOISE if all(_may_be_noise(card, term) for term in terms) else _SLIGHT
     return max(1, ticks(doublings * card.scale.points_to_double_odds))
 
 
-def _may_be_noise(card: Additive, term: Term) -> bool:
+def _may_be_noise(card: Deciding, term: Term) -> bool:
     """Wald's test of whether its points vary more than those of a column with no bearing on the label."""
     if isinstance(term, Champion):
         return False
@@ -73,7 +73,7 @@ def _may_be_noise(card: Additive, term: Term) -> bool:
     return bool(statistic < special.chdtri(max(term.freedom, 1), _NOISE_LEVEL))
 
 
-def _baselines(card: Additive) -> list[int]:
+def _baselines(card: Deciding) -> list[int]:
     """The training rows' weighted average, which is 0, unless a denial could then have no reason."""
     best, highest = np.array([_best(term) for term in card.terms]).T
     # Missing values can lift the average above every interval. The best number is still no reason to deny.

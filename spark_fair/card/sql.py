@@ -4,11 +4,11 @@ import re
 
 from sqlglot import exp
 
-from spark_fair.card.definition import TICKS_PER_POINT, Additive
+from spark_fair.card.definition import TICKS_PER_POINT, Additive, Tariff
 from spark_fair.card.portable import nodes
 from spark_fair.card.portable.inputs import Preparation, WorkingColumn
 from spark_fair.card.portable.nodes import Node
-from spark_fair.card.portable.terms import Terms
+from spark_fair.card.portable.terms import Decisions, Terms
 from spark_fair.card.sql_dialects import SqlWriter
 from spark_fair.errors import InvalidInputError
 
@@ -24,14 +24,18 @@ def to_sql(
     prefix: str = "",
     preparation: Preparation | None = None,
 ) -> str:
-    """The table's columns, then `points`, `prediction` and `reason_1` to `reason_N`, each after `prefix`."""
+    """The table's columns and, after `prefix`, `prediction`. A decision has `points` and reasons too."""
     writer = SqlWriter.named(dialect)
-    terms = Terms(card, preparation)
-    outputs = {
-        f"{prefix}points": nodes.operation(exp.Div, nodes.as_double(terms.total), TICKS_PER_POINT),
-        f"{prefix}prediction": terms.prediction(terms.total),
-        **{f"{prefix}reason_{rank}": text for rank, (text, _) in enumerate(terms.reasons(reasons), 1)},
-    }
+    if isinstance(card, Tariff):
+        terms = Terms(card, preparation)
+        outputs = {f"{prefix}prediction": terms.price(card.link)}
+    else:
+        terms = Decisions(card, preparation)
+        outputs = {
+            f"{prefix}points": nodes.operation(exp.Div, nodes.as_double(terms.total), TICKS_PER_POINT),
+            f"{prefix}prediction": terms.prediction(terms.total),
+            **{f"{prefix}reason_{rank}": text for rank, (text, _) in enumerate(terms.reasons(reasons), 1)},
+        }
     terms.check_free(list(outputs))
     query = writer.select(_table(table), _layers(terms.inputs.steps), outputs)
     return writer.write(query)

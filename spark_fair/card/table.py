@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.card.binning import number_text
-from spark_fair.card.definition import TICKS_PER_POINT, Additive, Card, LinearCard
+from spark_fair.card.definition import TICKS_PER_POINT, Additive, Card, Deciding, LinearCard, Tariff
 from spark_fair.card.shortfalls import possible_reasons
 
 _COLUMNS = ["column", "bin", "count", "favorable_rate", "points", "unconstrained_points"]
@@ -31,21 +31,35 @@ def points_table(card: Card) -> pd.DataFrame:
 
 
 def to_csv(card: Additive, derivations: dict[str, str] | None = None) -> str:
-    """The points table with reasons and baselines, and rows for the base, the champion and the cut-off."""
+    rows = tariff_table(card) if isinstance(card, Tariff) else _points_and_reasons(card)
+    derived = [{"column": "(derived)", "bin": f"{name} = {sql}"} for name, sql in (derivations or {}).items()]
+    table = pd.DataFrame([*rows.to_dict("records"), *derived], columns=rows.columns)
+    table = table.astype(dict.fromkeys({"count"} & {*table}, "Int64"))
+    for name in {"column", "bin", "reason"} & {*table}:
+        table[name] = table[name].str.replace(_FORMULA_START, "'", regex=True)
+    return table.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+
+
+def tariff_table(tariff: Tariff) -> pd.DataFrame:
+    rows = [(column, rule, float(tariff.shown(ticks))) for column, rule, ticks in _rules(tariff)]
+    return pd.DataFrame(rows, columns=["column", "bin", "relativity" if tariff.link == "log" else "addition"])
+
+
+def _points_and_reasons(card: Deciding) -> pd.DataFrame:
+    """With baselines, and rows for the base, the champion and the cut-off."""
     terms = {
         term.column: {"reason": reason.words, "baseline_points": baseline / TICKS_PER_POINT}
         for reason in possible_reasons(card)
         for term, baseline in reason.baselines
     }
-    rows = _card_rows(card) if isinstance(card, Card) else _linear_rows(card)
+    rows = (
+        _card_rows(card)
+        if isinstance(card, Card)
+        else [_row(name, rule, ticks / TICKS_PER_POINT) for name, rule, ticks in _rules(card)]
+    )
     rows.append(_row("(cut-off)", "favorable at this total or more", card.cutoff_ticks / TICKS_PER_POINT))
-    rows += [{"column": "(derived)", "bin": f"{name} = {sql}"} for name, sql in (derivations or {}).items()]
-    table = pd.DataFrame(
-        [row | terms.get(row["column"], {}) for row in rows], columns=[*_COLUMNS, "reason", "baseline_points"]
-    ).astype({"count": "Int64"})
-    for name in ("column", "bin", "reason"):
-        table[name] = table[name].str.replace(_FORMULA_START, "'", regex=True)
-    return table.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    named = [row | terms.get(row["column"], {}) for row in rows]
+    return pd.DataFrame(named, columns=[*_COLUMNS, "reason", "baseline_points"])
 
 
 def _card_rows(card: Card) -> list[dict[Any, Any]]:
@@ -60,14 +74,14 @@ def _card_rows(card: Card) -> list[dict[Any, Any]]:
     return rows
 
 
-def _linear_rows(card: LinearCard) -> list[dict[Any, Any]]:
+def _rules(card: LinearCard | Tariff) -> list[tuple[str, str, float]]:
     rules = [("(base)", "every applicant", card.base_ticks)]
     for term in card.terms:
         rules += [(term.column, *each) for each in zip(term.binning.labels, term.ticks, strict=True)]
         rules += [(term.column, f"for each 1 above {number_text(term.center)}", term.slope)] * bool(
             term.slope
         )
-    return [_row(column, rule, ticks / TICKS_PER_POINT) for column, rule, ticks in rules]
+    return rules
 
 
 def _row(column: str, rule: str, points: float, unconstrained: float | None = None) -> dict[str, Any]:

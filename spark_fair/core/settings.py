@@ -75,10 +75,37 @@ class Grid:
 
 
 @dataclass(frozen=True)
+class Family:
+    """Of a regression: the variance is the mean to this `power`. 0 is gaussian, 1 Poisson and 2 gamma."""
+
+    power: float
+    link: Literal["identity", "log"]
+    unit: float = 1.0
+    """The solver sees amounts as multiples of this."""
+
+    @property
+    def margin_unit(self) -> float:
+        return self.unit if self.link == "identity" else 1.0
+
+    @property
+    def loss_unit(self) -> float:
+        return float(self.unit ** (2 - self.power))
+
+
+@dataclass(frozen=True)
+class Control:
+    """`position` is in a block's `attributes` for a category, and in its `features` for a number."""
+
+    name: str
+    position: int
+    is_category: bool
+
+
+@dataclass(frozen=True)
 class Learner:
     """The problem without its goal. Fits with equal learners share one unconstrained solution."""
 
-    loss: Literal["logistic", "hinge"] = "logistic"
+    loss: Literal["logistic", "hinge", "deviance"] = "logistic"
     reg_param: float = 1e-4
     fit_intercept: bool = True
     standardization: bool = True
@@ -99,6 +126,12 @@ class Learner:
     """Features whose coefficients are held at 0."""
     grid: Grid | None = None
     """If given, the model is rounded to it, and its decisions are counted after that."""
+    family: Family | None = None
+    """Given if the loss is the deviance."""
+    has_prior: bool = False
+    """The penalty is a prior on each bin, so it falls with the rows."""
+    is_balanced: bool = False
+    """The predictions must add up to the labels."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +154,8 @@ class Goal:
     max_growth: float = 2.0
     fixed: tuple[int, ...] = ()
     """Features that stay as they are without the goal."""
+    max_adjusted_gap: float | None = None
+    controls: tuple[Control, ...] = ()
 
     @property
     def keeps_signs(self) -> bool:

@@ -15,6 +15,7 @@ from spark_fair.core.data.blocks import Array, Block, Groups, Matrix, concatenat
 from spark_fair.core.data.passes import Sums, add
 from spark_fair.core.settings import MAX_GROUPS, MAX_PROBABILITY_SUM, Attribute
 from spark_fair.engine.arrow_bins import CHAMPION, Coding
+from spark_fair.engine.arrow_controls import control_columns
 
 DENSE, NULL_VECTOR = -1, -2
 """Stand-ins for a sparse vector's size."""
@@ -37,6 +38,15 @@ class Fault:
 
 
 @dataclass(frozen=True)
+class Amounts:
+    """A regression's label is an amount. The names are the user's, for messages."""
+
+    power: float
+    exposure: str | None = None
+    offset: str | None = None
+
+
+@dataclass(frozen=True)
 class RowLayout:
     features: str | Coding | None
     """The name of a vector column, or the coding of raw columns once it is known."""
@@ -48,6 +58,7 @@ class RowLayout:
     is_cached: bool = False
     is_checked: bool = False
     """An earlier pass over these same rows found no fault."""
+    amounts: Amounts | None = None
 
 
 class _RefusedError(Exception):
@@ -138,6 +149,8 @@ class _Reader:
         features = layout.features.features(batch) if isinstance(layout.features, Coding) else _vectors(batch)
         attributes = tuple(_attribute(batch, index, a) for index, a in enumerate(layout.attributes))
         block = Block(features, labels == 1, weights, attributes)
+        if layout.amounts:
+            block = _with_amounts(block, batch, labels)
         if layout.is_checked:
             return block
         invalid = self._invalid_rows(block, batch, labels)
@@ -147,15 +160,11 @@ class _Reader:
         return block[np.flatnonzero(~(invalid | weightless))] if (invalid | weightless).any() else block
 
     def _invalid_rows(self, block: Block, batch: pa.RecordBatch, labels: Array) -> Array:
-        layout, weights = self._layout, block.weights
+        layout = self._layout
+        weights = _numbers(batch["weight"]) if layout.weight else np.ones(len(block))
         checks = [
             *_feature_checks(layout.features, block, batch),
-            (Fault(layout.label, "labels must be 0 or 1", True), ~np.isfinite(labels), labels),
-            (
-                Fault(layout.label, "labels must be 0 or 1"),
-                np.isfinite(labels) & (labels != block.positive),
-                labels,
-            ),
+            *_label_checks(layout, batch, labels),
             (Fault(layout.weight or "", "weights must be finite", True), ~np.isfinite(weights), weights),
             (
                 Fault(layout.weight or "", "weights must be 0 or more"),
@@ -174,6 +183,51 @@ class _Reader:
                 self._examples[fault] = ["null or NaN" if np.isnan(value) else f"{value:g}"]
                 invalid |= rows
         return invalid
+
+
+def _with_amounts(block: Block, batch: pa.RecordBatch, totals: Array) -> Block:
+    """The amount is for one unit of exposure, which weighs the row. `side` is as `core.explain` reads it."""
+    names = batch.schema.names
+    exposures = _numbers(batch["exposure"]) if "exposure" in names else 1.0
+    with np.errstate(divide="ignore", invalid="ignore"):  # such rows are refused
+        amounts, weights = totals / exposures, block.weights * exposures
+    offsets = _numbers(batch["offset"]) if "offset" in names else np.zeros(len(block))
+    numbers, categories = control_columns(batch)
+    attributes = (*categories, *block.attributes, amounts) if numbers or categories else ()
+    side = Block(np.array([*numbers, amounts, offsets]).T, totals > 0, weights, attributes)
+    return Block(block.features, totals > 0, weights, block.attributes, side)
+
+
+def _label_checks(
+    layout: RowLayout, batch: pa.RecordBatch, labels: Array
+) -> list[tuple[Fault, Array, Array]]:
+    is_known, amounts = np.isfinite(labels), layout.amounts
+    if amounts is None:
+        rule = "labels must be 0 or 1. For a count or an amount, see spark_fair.regression"
+        is_wrong = (labels != 0) & (labels != 1)
+    else:
+        sign = "above 0" if amounts.power >= 2 else "0 or more" if amounts.power else "numbers"
+        rule = f"this family's labels must be {sign}" + ". For zeros, use the tweedie family" * (
+            amounts.power >= 2
+        )
+        is_wrong = labels <= 0 if amounts.power >= 2 else (labels < 0) & bool(amounts.power)
+    checks = [
+        (Fault(layout.label, rule.partition(".")[0], True), ~is_known, labels),
+        (Fault(layout.label, rule), is_known & is_wrong, labels),
+    ]
+    if amounts and amounts.exposure:
+        values = _numbers(batch["exposure"])
+        checks += [
+            (
+                Fault(amounts.exposure, "exposures must be above 0", True),
+                ~(np.isfinite(values) & (values > 0)),
+                values,
+            )
+        ]
+    if amounts and amounts.offset:
+        values = _numbers(batch["offset"])
+        checks += [(Fault(amounts.offset, "offsets must be finite", True), ~np.isfinite(values), values)]
+    return checks
 
 
 def _feature_checks(

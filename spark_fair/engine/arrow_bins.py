@@ -45,7 +45,7 @@ class Profiler:
 
     def _profile(self, table: pa.Table) -> Sums:
         weights = table["weight"].to_numpy() if "weight" in table.column_names else None
-        positive = table["label"].to_numpy() == 1
+        positive = table["label"].to_numpy() > 0
         inputs: dict[int, Sums] = {}
         for position, specials in enumerate(self.specials):
             column = table[input_name(position)]

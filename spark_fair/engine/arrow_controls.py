@@ -23,14 +23,18 @@ def control_sums(task: Callable[[Block], Sums], batches: Iterable[pa.RecordBatch
 def _block(batch: pa.RecordBatch) -> Block:
     """From the columns `number…`, `category…`, `outcome`, `label` and, if rows are weighted, `weight`."""
     names = batch.schema.names
-    numbers = [_numbers(batch[name]) for name in names if name.startswith("number")]
-    categories = [_groups(batch[name]) for name in names if name.startswith("category")]
+    numbers, categories = control_columns(batch)
     return Block(
         np.reshape(numbers, (len(numbers), batch.num_rows)).T,
         _numbers(batch["label"]) == 1,
         _numbers(batch["weight"]) if "weight" in names else np.ones(batch.num_rows),
         (*categories, _numbers(batch["outcome"])),
     )
+
+
+def control_columns(batch: pa.RecordBatch) -> tuple[list[Array], list[Groups]]:
+    numbers = [_numbers(batch[name]) for name in batch.schema.names if name.startswith("number")]
+    return numbers, [_groups(batch[name]) for name in batch.schema.names if name.startswith("category")]
 
 
 def _numbers(column: pa.Array) -> Array:

@@ -1,5 +1,6 @@
 """The user's columns as the flat ones that executors read, with every check that needs only the schema."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -9,8 +10,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_fair.core.data.sample import SampleLimits
-from spark_fair.core.settings import Attribute
-from spark_fair.engine.arrow import DENSE, NULL_VECTOR, RowLayout
+from spark_fair.core.settings import Attribute, Control
+from spark_fair.engine.arrow import DENSE, NULL_VECTOR, Amounts, RowLayout
 from spark_fair.engine.arrow_bins import Coding
 from spark_fair.engine.columns import (
     column,
@@ -50,6 +51,8 @@ class Source:
     warm_start_rows: int = SampleLimits.rows
     seed: int = 0
     coding: Coding | None = None
+    amounts: Amounts | None = None
+    controls: tuple[str, ...] = ()
 
     @property
     def crossings(self) -> list[tuple[str, ...]]:
@@ -76,7 +79,9 @@ class Source:
     @property
     def layout(self) -> RowLayout:
         features = self.features if isinstance(self.features, str) else self.coding
-        return RowLayout(features, self.label, self.weight, self.attributes, self.block_bytes)
+        return RowLayout(
+            features, self.label, self.weight, self.attributes, self.block_bytes, amounts=self.amounts
+        )
 
 
 def vector_fields(df: DataFrame, name: str) -> Column:
@@ -98,6 +103,10 @@ def flatten(df: DataFrame, source: Source) -> DataFrame:
     columns["label"] = number_column(df, source.label, "labelCol")
     if source.weight:
         columns["weight"] = number_column(df, source.weight, "weightCol")
+    for role in ("exposure", "offset"):
+        if name := getattr(source.amounts, role, None):
+            columns[role] = number_column(df, name, f"{role}Col")
+    columns |= find_controls(df, source.controls, ())[1]
     for index, attribute in enumerate(source.attributes):
         if attribute.kind == "groups":
             columns[f"z{index}"] = crossed_column(
@@ -136,3 +145,18 @@ def vector_metadata(df: DataFrame, name: str) -> tuple[int | None, list[str] | N
     if not names or width is None:
         return width, None
     return width, [names.get(index, f"{name}_{index}") for index in range(width)]
+
+
+def find_controls(
+    df: DataFrame, names: Sequence[str], categorical: Sequence[str]
+) -> tuple[list[Control], dict[str, Column]]:
+    """Each control, and its column under the name that executors read it by. Needs only the schema."""
+    controls: list[Control] = []
+    columns = {}
+    for name in names:
+        is_category = name in categorical or not isinstance(column_type(df, name, "controls"), T.NumericType)
+        position = sum(control.is_category == is_category for control in controls)
+        controls.append(Control(name, position, is_category))
+        kind, read = ("category", group_column) if is_category else ("number", number_column)
+        columns[f"{kind}{position}"] = read(df, name, "controls")
+    return controls, columns

@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.audit import Audit, audit, counting
-from spark_fair.audit.controls import ControlData, cached_controls, expanded, find_controls, own_controls
+from spark_fair.audit.controls import ControlData, cached_controls, expanded, own_controls
 from spark_fair.audit.settings import AuditRequest, as_list
 from spark_fair.core.data.passes import run, together
 from spark_fair.core.explain.design import Control
@@ -18,6 +18,7 @@ from spark_fair.core.explain.solver import Decomposition, decompose
 from spark_fair.core.settings import MAX_GROUPS
 from spark_fair.engine.columns import crossed_column, group_column, require_spark_frame
 from spark_fair.engine.spark_data import SparkData
+from spark_fair.engine.training_rows import find_controls
 from spark_fair.errors import InvalidInputError
 from spark_fair.explain.result import Explanation, explanation_of
 

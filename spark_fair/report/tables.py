@@ -1,5 +1,6 @@
 """A table as text, shared by the terminal and the page."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -54,3 +55,18 @@ class TextTable:
 def printable(text: str) -> str:
     """Text from the data, unable to move a terminal's cursor or start a line."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def to_record(table: pd.DataFrame) -> dict[str, Any]:
+    return {"columns": list(table.columns), "rows": formats.json_safe(table.to_dict("split")["data"])}
+
+
+def from_record(record: dict[str, Any]) -> pd.DataFrame:
+    table = pd.DataFrame(record["rows"], columns=record["columns"])
+    undefined = [
+        name
+        for name in table
+        if len(table) and table[name].isna().all() and name not in ("group", "label", "reason")
+    ]
+    table = table.astype(dict.fromkeys(undefined, float))
+    return table.fillna({"bound": math.inf}) if "bound" in table else table

@@ -14,15 +14,15 @@ from spark_fair.core.diagnostics import Diagnostics
 from spark_fair.engine.persistence import Savable
 from spark_fair.errors import SparkFairWarning, UnmetGoalError
 from spark_fair.stages.fitting import fit_all
-from spark_fair.stages.model import FairModel
-from spark_fair.stages.params import SharedParams
+from spark_fair.stages.model import BaseModel, FairModel
+from spark_fair.stages.params import CommonParams, SharedParams
 from spark_fair.stages.request import FitRequest, Fitted
 from spark_fair.stages.summary import summarize
 
-M = TypeVar("M", bound=FairModel)
+M = TypeVar("M", bound=BaseModel[Any])
 
 
-class FairEstimator(Estimator[M], SharedParams, Savable, Generic[M]):
+class BaseEstimator(Estimator[M], CommonParams, Savable, Generic[M]):
     _model_class: type[M]
 
     def __init__(self, **params: Any) -> None:
@@ -33,8 +33,14 @@ class FairEstimator(Estimator[M], SharedParams, Savable, Generic[M]):
     def _request(self) -> FitRequest: ...
 
     @abstractmethod
-    def _learnt(self, fitted: Fitted) -> dict[str, Any]:
-        """The model's saved state, but for its summary."""
+    def _model_of(self, fitted: Any) -> tuple[M, UnmetGoalError | None]:
+        """The model, and its failure to meet the goal, if any."""
+
+    def _new_model(self, state: dict[str, Any]) -> M:
+        model = self._model_class(state)
+        # As in MLlib, a model has its estimator's uid, so that a Param map meant for one fits the other.
+        model._resetUid(self.uid)
+        return self._copyValues(model)
 
     def _fit(self, dataset: DataFrame) -> M:
         ((model, failure),) = fit_together([self], dataset)
@@ -47,27 +53,37 @@ class FairEstimator(Estimator[M], SharedParams, Savable, Generic[M]):
         return _SharedFits([self.copy(params) for params in paramMaps], dataset)
 
 
-def request_of(estimator: FairEstimator[M]) -> FitRequest:
+C = TypeVar("C", bound=FairModel)
+
+
+class FairEstimator(BaseEstimator[C], SharedParams):
+    """A classifier."""
+
+    @abstractmethod
+    def _learnt(self, fitted: Fitted) -> dict[str, Any]:
+        """The model's saved state, but for its summary."""
+
+    def _model_of(self, fitted: Fitted) -> tuple[C, UnmetGoalError | None]:
+        fit, diagnostics = fitted.fit, Diagnostics(fitted.fit, fitted.feature_names)
+        threshold = self.getThreshold() if fit.goal.selection_rate is None else fit.rule.threshold
+        summary = summarize(fit, diagnostics, fitted.skipped_rows, threshold, fitted.feature_names).to_dict()
+        summary["warnings"] += fitted.cautions
+        model = self._new_model({**self._learnt(fitted), "summary": summary})
+        if fit.goal.selection_rate is not None:
+            model._set(threshold=threshold)
+        return model, diagnostics.failure
+
+
+def request_of(estimator: BaseEstimator[M]) -> FitRequest:
     return estimator._request()
 
 
-def model_of(estimator: FairEstimator[M], fitted: Fitted) -> tuple[M, UnmetGoalError | None]:
-    """The model, and its failure to meet the goal, if any."""
-    fit, diagnostics = fitted.fit, Diagnostics(fitted.fit, fitted.feature_names)
-    threshold = estimator.getThreshold() if fit.goal.selection_rate is None else fit.rule.threshold
-    summary = summarize(fit, diagnostics, fitted.skipped_rows, threshold, fitted.feature_names).to_dict()
-    summary["warnings"] += fitted.cautions
-    model = estimator._model_class({**estimator._learnt(fitted), "summary": summary})
-    # As in MLlib, a model has its estimator's uid, so that a Param map meant for one fits the other.
-    model._resetUid(estimator.uid)
-    estimator._copyValues(model)
-    if fit.goal.selection_rate is not None:
-        model._set(threshold=threshold)
-    return model, diagnostics.failure
+def model_of(estimator: BaseEstimator[M], fitted: Any) -> tuple[M, UnmetGoalError | None]:
+    return estimator._model_of(fitted)
 
 
 def fit_together(
-    estimators: Sequence[FairEstimator[M]], dataset: DataFrame
+    estimators: Sequence[BaseEstimator[M]], dataset: DataFrame
 ) -> list[tuple[M, UnmetGoalError | None]]:
     """Each estimator's model and its failure, if any. Nothing is raised or warned of for an unmet goal."""
     requests = [request_of(estimator) for estimator in estimators]
@@ -87,7 +103,7 @@ def _reported(model: M, failure: UnmetGoalError | None) -> M:
 class _SharedFits(Iterator[tuple[int, M]]):
     """Tuners share one iterator between threads and never exhaust it, so no cache may outlive a `next`."""
 
-    def __init__(self, estimators: list[FairEstimator[M]], dataset: DataFrame) -> None:
+    def __init__(self, estimators: list[BaseEstimator[M]], dataset: DataFrame) -> None:
         self._estimators, self._dataset = estimators, dataset
         self._lock = threading.Lock()
         self._results: list[tuple[M, UnmetGoalError | None]] | None = None

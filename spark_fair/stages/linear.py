@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
@@ -9,6 +10,9 @@ from pyspark.ml.linalg import DenseVector, Vector
 from pyspark.sql import DataFrame, SparkSession
 from scipy import special
 
+from spark_fair.card.linear import LinearTerms
+from spark_fair.core.data.moments import Moments
+from spark_fair.core.problem.coordinates import Linear
 from spark_fair.engine.mllib_export import export_to_mllib
 from spark_fair.engine.scoring import Scoring
 from spark_fair.engine.spark_data import SparkData
@@ -21,12 +25,23 @@ from spark_fair.stages.params import FitParams, ProbabilityParams
 from spark_fair.stages.request import FitRequest, Fitted
 
 
-class LinearModel(FairModel, FitParams):
-    """Scoring reads the feature vector and nothing else."""
+def coefficient_state(model: Linear, moments: Moments, names: list[str] | None) -> dict[str, Any]:
+    return {
+        "coefficients": model.coefficients.tolist(),
+        "intercept": float(model.intercept),
+        "featureMeans": moments.means.tolist(),
+        "featureNames": names,
+    }
 
-    def __init__(self, state: dict[str, Any]) -> None:
-        super().__init__(state)
-        self._coefficients = np.array(state["coefficients"], dtype=float)
+
+class Coefficients:
+    """Of a model whose state has a `coefficient_state`."""
+
+    _state: dict[str, Any]
+
+    @cached_property
+    def _coefficients(self) -> np.ndarray:
+        return np.array(self._state["coefficients"], dtype=float)
 
     @property
     def coefficients(self) -> DenseVector:
@@ -50,6 +65,21 @@ class LinearModel(FairModel, FitParams):
         """As the training column's metadata gave them, if it did."""
         names = self._state["featureNames"]
         return None if names is None else list(names)
+
+    def _margin(self, value: Vector) -> float:
+        features = np.asarray(value.toArray() if isinstance(value, Vector) else value, dtype=float)
+        if features.shape != self._coefficients.shape or not np.isfinite(features).all():
+            raise InvalidInputError(
+                f"The model scores a vector of {self.numFeatures} finite numbers, not {value!r:.200}."
+            )
+        return float(features @ self._coefficients + self.intercept)
+
+
+class LinearModel(FairModel, Coefficients, FitParams):
+    """Scoring reads the feature vector and nothing else."""
+
+    def _terms(self) -> LinearTerms:
+        return LinearTerms(self)
 
     def predictRaw(self, value: Vector) -> DenseVector:
         margin = self._margin(value)
@@ -87,14 +117,6 @@ class LinearModel(FairModel, FitParams):
             self.getPredictionCol(),
         )
 
-    def _margin(self, value: Vector) -> float:
-        features = np.asarray(value.toArray() if isinstance(value, Vector) else value, dtype=float)
-        if features.shape != self._coefficients.shape or not np.isfinite(features).all():
-            raise InvalidInputError(
-                f"The model scores a vector of {self.numFeatures} finite numbers, not {value!r:.200}."
-            )
-        return float(features @ self._coefficients + self.intercept)
-
 
 M = TypeVar("M", bound=LinearModel)
 
@@ -110,12 +132,7 @@ class LinearEstimator(FairEstimator[M], FitParams):
         )
 
     def _learnt(self, fitted: Fitted) -> dict[str, Any]:
-        return {
-            "coefficients": fitted.fit.rule.model.coefficients.tolist(),
-            "intercept": float(fitted.fit.rule.model.intercept),
-            "featureMeans": fitted.fit.moments.means.tolist(),
-            "featureNames": fitted.feature_names,
-        }
+        return coefficient_state(fitted.fit.rule.model, fitted.fit.moments, fitted.feature_names)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """What every fitted model shares: its saved state, its summary, and an audit of its decisions."""
 
 import warnings
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Generic, Self, TypeVar
 
 from pyspark.ml import Model
 from pyspark.sql import DataFrame
@@ -12,7 +13,7 @@ from spark_fair.core.fairness.ratios import FOUR_FIFTHS
 from spark_fair.engine.columns import crossings
 from spark_fair.engine.persistence import Savable
 from spark_fair.errors import SparkFairWarning
-from spark_fair.stages.params import GroupParams, ProbabilityParams, SharedParams
+from spark_fair.stages.params import CommonParams, GroupParams, ProbabilityParams, SharedParams
 from spark_fair.stages.summary import FairTrainingSummary
 
 
@@ -32,11 +33,16 @@ def audit_arguments(params: GroupParams) -> dict[str, Any]:
     }
 
 
-class FairModel(Model, SharedParams, Savable):
+S = TypeVar("S")
+
+
+class BaseModel(Model, CommonParams, Savable, Generic[S]):
+    _summary_class: Callable[[dict[str, Any]], S]
+
     def __init__(self, state: dict[str, Any]) -> None:
         super().__init__()
         self._state = state
-        self._summary = FairTrainingSummary(state["summary"])
+        self._summary = type(self)._summary_class(state["summary"])
 
     def _saved_state(self) -> dict[str, Any]:
         return self._state
@@ -46,16 +52,22 @@ class FairModel(Model, SharedParams, Savable):
         return cls(state)
 
     @property
-    def numClasses(self) -> int:
-        return 2
-
-    @property
     def hasSummary(self) -> bool:
         return True
 
     @property
-    def summary(self) -> FairTrainingSummary:
+    def summary(self) -> S:
         return self._summary
+
+
+class FairModel(BaseModel[FairTrainingSummary], SharedParams):
+    """A fitted classifier."""
+
+    _summary_class = FairTrainingSummary
+
+    @property
+    def numClasses(self) -> int:
+        return 2
 
     def setParams(self, **params: Any) -> Self:
         super().setParams(**params)

@@ -1,4 +1,4 @@
-"""The classifiers' Params. Their names are file format. A class's docstring heads its table in the manual."""
+"""The estimators' Params. Their names are file format. A class's docstring heads its table in the manual."""
 
 import math
 
@@ -9,7 +9,7 @@ from spark_fair.stages.coefficient_bounds import bounds_check
 from spark_fair.stages.declaration import NamedParams, param
 
 
-class GroupParams(NamedParams):
+class AttributeParams(NamedParams):
     """Who is compared"""
 
     sensitiveCols, getSensitiveCols, setSensitiveCols = param(
@@ -29,6 +29,16 @@ class GroupParams(NamedParams):
         "by attribute, the group whose rate is divided by, in place of the highest",
         default={},
     )
+    minGroupSize, getMinGroupSize, setMinGroupSize = param(
+        check.whole(0),
+        "groups with fewer rows are shown, but not held to the ratio",
+        default=Goal.min_group_size,
+    )
+
+
+class GroupParams(AttributeParams):
+    """What a classifier compares"""
+
     parity, getParity, setParity = param(
         check.choice("selection", "opportunity", "odds"),
         "compare all rows (selection), those with the favorable label (opportunity) or each label (odds)",
@@ -37,28 +47,20 @@ class GroupParams(NamedParams):
     favorableLabel, getFavorableLabel, setFavorableLabel = param(
         check.whole(0, 1), "the label that people want", default=Goal.favorable_label, flag=False
     )
-    minGroupSize, getMinGroupSize, setMinGroupSize = param(
-        check.whole(0),
-        "groups with fewer rows are shown, but not held to the ratio",
-        default=Goal.min_group_size,
-    )
 
 
-class GoalParams(NamedParams):
+class BoundParams(NamedParams):
     """The goal"""
 
     minImpactRatio, getMinImpactRatio, setMinImpactRatio = param(
         check.number(0, 1, open_below=True),
-        "the least that a group's favorable rate may be, as a part of the highest group's",
+        "the least that a group's favorable rate, or mean prediction, may be as a part of the highest",
     )
     covarianceBound, getCovarianceBound, setCovarianceBound = param(
         check.bounds, "the largest covariance allowed: a number, or one by column; inf for no constraint"
     )
     covarianceFactor, getCovarianceFactor, setCovarianceFactor = param(
         check.number(0), "bound each covariance by this multiple of the unconstrained fit's"
-    )
-    maxLossIncrease, getMaxLossIncrease, setMaxLossIncrease = param(
-        check.number(0), "find the smallest covariance within this relative rise in the objective"
     )
     onUnmetGoal, getOnUnmetGoal, setOnUnmetGoal = param(
         check.choice("error", "warn"),
@@ -67,24 +69,19 @@ class GoalParams(NamedParams):
     )
 
 
-class DecisionParams(NamedParams):
-    """How the goal is held"""
+class GoalParams(BoundParams):
+    """A classifier's goal"""
+
+    maxLossIncrease, getMaxLossIncrease, setMaxLossIncrease = param(
+        check.number(0), "find the smallest covariance within this relative rise in the objective"
+    )
+
+
+class LeewayParams(NamedParams):
+    """What a goal may change"""
 
     continuousSensitiveCols, getContinuousSensitiveCols, setContinuousSensitiveCols = param(
         check.names, "numeric attributes, such as age, whose covariance is bounded", default=[], flag=False
-    )
-    selectionRate, getSelectionRate, setSelectionRate = param(
-        check.number(0, 1, open_below=True, open_above=True),
-        "the share of rows to be favored; the fit finds the threshold",
-    )
-    ratioScope, getRatioScope, setRatioScope = param(
-        check.choice("population", "training"),
-        "where minImpactRatio holds: on the training rows and the rates to expect among new people "
-        "(population), or on the training rows alone",
-        default=Goal.ratio_scope,
-    )
-    ratioConfidence, getRatioConfidence, setRatioConfidence = param(
-        check.number(0.5, 1, open_above=True), "the confidence with which the ratio is to hold on new people"
     )
     keepSigns, getKeepSigns, setKeepSigns = param(
         check.flag,
@@ -98,11 +95,29 @@ class DecisionParams(NamedParams):
     )
 
 
+class DecisionParams(LeewayParams):
+    """How the goal is held"""
+
+    selectionRate, getSelectionRate, setSelectionRate = param(
+        check.number(0, 1, open_below=True, open_above=True),
+        "the share of rows to be favored; the fit finds the threshold",
+    )
+    ratioScope, getRatioScope, setRatioScope = param(
+        check.choice("population", "training"),
+        "where minImpactRatio holds: on the training rows and the rates to expect among new people "
+        "(population), or on the training rows alone",
+        default=Goal.ratio_scope,
+    )
+    ratioConfidence, getRatioConfidence, setRatioConfidence = param(
+        check.number(0.5, 1, open_above=True), "the confidence with which the ratio is to hold on new people"
+    )
+
+
 class LabelParams(NamedParams):
     """Labels and weights"""
 
     labelCol, getLabelCol, setLabelCol = param(
-        check.name, "the label column, of 0 and 1", default="label", flag=False
+        check.name, "the label column: 0 and 1 for a classifier", default="label", flag=False
     )
     weightCol, getWeightCol, setWeightCol = param(
         check.text, "the column of row weights, where 0 drops the row", flag=False
@@ -139,20 +154,13 @@ class SolverParams(NamedParams):
     )
 
 
-class ScoringParams(NamedParams):
+class PredictionParams(NamedParams):
     """Scoring, which a fitted model can change"""
 
     predictionCol, getPredictionCol, setPredictionCol = param(
         check.text,
-        "the output column of decisions; empty for none",
+        "the output column of predictions; empty for none",
         default="prediction",
-        flag=False,
-        after_fit=True,
-    )
-    rawPredictionCol, getRawPredictionCol, setRawPredictionCol = param(
-        check.text,
-        "the output column of margins, as (-m, m); empty for none",
-        default="rawPrediction",
         flag=False,
         after_fit=True,
     )
@@ -161,6 +169,18 @@ class ScoringParams(NamedParams):
         "null, NaN or infinite features, labels or weights: error, or skip (counted at fit, null outputs "
         "at transform)",
         default="error",
+        after_fit=True,
+    )
+
+
+class ScoringParams(PredictionParams):
+    """Scoring with a classifier"""
+
+    rawPredictionCol, getRawPredictionCol, setRawPredictionCol = param(
+        check.text,
+        "the output column of margins, as (-m, m); empty for none",
+        default="rawPrediction",
+        flag=False,
         after_fit=True,
     )
     threshold, getThreshold, setThreshold = param(
@@ -189,8 +209,11 @@ class ProbabilityParams(ScoringParams):
     )
 
 
-# What every classifier has. A model keeps those that `fit` reads as a record.
-class SharedParams(ScoringParams, SolverParams, LabelParams, DecisionParams, GoalParams, GroupParams):
+class CommonParams(PredictionParams, SolverParams, LabelParams, LeewayParams, BoundParams, AttributeParams):
+    """What every estimator has. A model keeps those that `fit` reads as a record."""
+
+
+class SharedParams(ScoringParams, DecisionParams, GoalParams, GroupParams, CommonParams):
     """The loss"""
 
     positiveClassWeight, getPositiveClassWeight, setPositiveClassWeight = param(
@@ -200,8 +223,8 @@ class SharedParams(ScoringParams, SolverParams, LabelParams, DecisionParams, Goa
     )
 
 
-class FitParams(SharedParams):
-    """Linear classifiers"""
+class VectorParams(NamedParams):
+    """Linear models"""
 
     featuresCol, getFeaturesCol, setFeaturesCol = param(
         check.name,
@@ -224,6 +247,10 @@ class FitParams(SharedParams):
     upperBoundsOnCoefficients, getUpperBoundsOnCoefficients, setUpperBoundsOnCoefficients = param(
         bounds_check(math.inf), "the most that each coefficient may be, by feature name or position"
     )
+
+
+class FitParams(SharedParams, VectorParams):
+    """Those of every linear classifier."""
 
 
 class PenaltyParams(NamedParams):

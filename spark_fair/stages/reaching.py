@@ -1,6 +1,6 @@
 """How a goal was reached: through which columns, for which people, and held up by which groups."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,8 @@ from scipy import sparse
 
 from spark_fair.card.definition import TICKS_PER_POINT
 from spark_fair.core.data.blocks import Array
+from spark_fair.core.data.moments import Moments
+from spark_fair.core.data.subgroups import Section
 from spark_fair.core.diagnostics.evidence import column_of, judge_sections
 from spark_fair.core.fit import Fit
 from spark_fair.core.problem.coordinates import Linear
@@ -25,16 +27,36 @@ _SLIGHT = 0.01
 
 def gap_table(fit: Fit, names: Sequence[str] | None) -> pd.DataFrame:
     """Each column's part of each group's gap in mean score from the reference. Higher is more favorable."""
-    moments, rows = fit.moments.subgroup_moments[(None,)], []
+    references = {
+        section: judged.reference
+        for section, judged in judge_sections(fit, (None,)).items()
+        if judged.reference is not None
+    }
     scores = [_per_unit(fit, model) for model in (fit.unconstrained, fit.rule.model)]
-    owners, columns = _columns(fit, names, np.abs(scores).max(axis=0) * fit.moments.deviations)
-    for section, judged in judge_sections(fit, (None,)).items():
-        if judged.reference is None:
-            continue
-        weights, features = moments.sizes.weights[section.members], moments.features[section.members]
-        for group in np.flatnonzero((weights > 0) & (np.arange(len(weights)) != judged.reference)):
-            gaps = features[group] / weights[group] - features[judged.reference] / weights[judged.reference]
-            before, after = (owners @ _parts(fit, per_unit, gaps) for per_unit in scores)
+    return gaps_by_column(
+        fit.moments, references, scores, names, fit.champion_part, is_binned=bool(fit.learner.grid)
+    )
+
+
+def gaps_by_column(
+    moments: Moments,
+    references: Mapping[Section, int],
+    scores: Sequence[Array],
+    names: Sequence[str] | None,
+    champion_part: Array | None = None,
+    is_binned: bool = False,
+) -> pd.DataFrame:
+    """`scores` are what a unit of each feature is worth to a person, without the goal and with it."""
+    sums, rows = moments.subgroup_moments[(None,)], []
+    owners, columns = _columns(
+        names if is_binned or not names else [*map(column_of, names)],
+        np.abs(scores).max(axis=0) * moments.deviations,
+    )
+    for section, reference in references.items():
+        weights, features = sums.sizes.weights[section.members], sums.features[section.members]
+        for group in np.flatnonzero((weights > 0) & (np.arange(len(weights)) != reference)):
+            gaps = features[group] / weights[group] - features[reference] / weights[reference]
+            before, after = (owners @ _parts(per_unit, gaps, champion_part) for per_unit in scores)
             turned = (before <= 0) & (after > _SLIGHT * np.abs(after).sum())
             named = section.attribute.name, section.attribute.groups[group]
             rows += [(*named, *part) for part in zip(columns, before, after, turned, strict=True)]
@@ -50,25 +72,20 @@ def _per_unit(fit: Fit, model: Linear) -> Array:
     return model.coefficients / grid.margin_per_tick / TICKS_PER_POINT
 
 
-def _parts(fit: Fit, per_unit: Array, gaps: Array) -> Array:
+def _parts(per_unit: Array, gaps: Array, champion_part: Array | None) -> Array:
     """In a repair, a column has its part in the champion's score too, and the champion has the rest."""
     parts = per_unit * gaps
-    if fit.champion_part is not None:
-        in_champion = per_unit[-1] * fit.champion_part * gaps
+    if champion_part is not None:
+        in_champion = per_unit[-1] * champion_part * gaps
         parts += in_champion
         parts[-1] -= in_champion.sum()
     return parts
 
 
-def _columns(fit: Fit, names: Sequence[str] | None, sizes: Array) -> tuple[sparse.csr_array, list[str]]:
+def _columns(names: Sequence[str] | None, sizes: Array) -> tuple[sparse.csr_array, list[str]]:
     """(columns, features), which adds up each column's features, and the columns' names."""
     features = np.arange(len(sizes))
-    if names is None:
-        owners, found = features, None
-    else:
-        owners, found = pd.factorize(
-            np.array(names if fit.learner.grid else [*map(column_of, names)], object)
-        )
+    owners, found = (features, None) if names is None else pd.factorize(np.array(names, object))
     listed = np.sort(np.argsort(-np.bincount(owners, sizes), kind="stable")[:_MOST_COLUMNS])
     places = np.full(owners.max() + 1, len(listed))
     places[listed] = np.arange(len(listed))

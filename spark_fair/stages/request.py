@@ -19,7 +19,7 @@ from spark_fair.engine.columns import crossed_name
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import KERNEL_FEATURE, RawInputs, Source, vector_metadata
 from spark_fair.errors import InvalidInputError
-from spark_fair.stages.params import SharedParams
+from spark_fair.stages.params import CommonParams, SharedParams
 
 Settings = TypeVar("Settings", Learner, Goal)
 
@@ -45,21 +45,21 @@ class FitRequest:
     def of(
         params: SharedParams, loss: Literal["logistic", "hinge"], features: str | RawInputs
     ) -> "FitRequest":
-        source = _source(params, features)
-        learner = _filled(Learner, params, loss=loss, reg_param=0.0)
+        source = source_of(params, features)
+        learner = filled(Learner, params, loss=loss, reg_param=0.0)
         return FitRequest(source, learner, _goal(params, source, loss == "logistic"))
 
     @classmethod
-    def fit_together(cls, requests: Sequence[Self], df: DataFrame, data: SparkData) -> list[Fitted]:
+    def fit_together(cls, requests: Sequence[Self], df: DataFrame, data: SparkData) -> list[Any]:
         """The fits of requests with one source, whose rows `data` holds."""
         source = requests[0].source
         assert isinstance(source.features, str)
         _, names = vector_metadata(df, source.features)
-        problems = [request._problem(names or []) for request in requests]
+        problems = [request.problem(names or []) for request in requests]
         fits = train(data, source.attributes_of(df), problems, data.sample_limits)
         return [Fitted(fit, source, data.skipped_rows, names, cautions=[]) for fit in fits]
 
-    def _problem(self, names: list[str]) -> tuple[Learner, Goal]:
+    def problem(self, names: list[str]) -> tuple[Learner, Goal]:
         # A kernel feature is no column that anyone has, so its sign means nothing.
         is_kernel = any(KERNEL_FEATURE in name for name in names)
         goal = replace(self.goal, keep_signs=False) if is_kernel else self.goal
@@ -74,13 +74,17 @@ def _categories(names: list[str]) -> tuple[tuple[int, ...], ...]:
     return tuple(map(tuple, levels.values()))
 
 
-def _filled(kind: type[Settings], params: SharedParams, **others: Any) -> Settings:
+def filled(kind: type[Settings], params: CommonParams, skip: Sequence[str] = (), **others: Any) -> Settings:
     """A field `max_iter` takes the Param `maxIter` where the stage has it, and else what `others` gives."""
-    values = {to_snake(param.name): value for param, value in params.extractParamMap().items()}
+    values = {
+        to_snake(param.name): value
+        for param, value in params.extractParamMap().items()
+        if param.name not in skip
+    }
     return kind(**others | {field.name: values[field.name] for field in fields(kind) if field.name in values})
 
 
-def _source(params: SharedParams, features: str | RawInputs) -> Source:
+def source_of(params: CommonParams, features: str | RawInputs) -> Source:
     probabilities = params.getGroupProbabilityCols()
     named = Counter([*params.getSensitiveCols(), *params.getContinuousSensitiveCols(), *probabilities])
     for name, count in named.items():
@@ -109,25 +113,29 @@ def _source(params: SharedParams, features: str | RawInputs) -> Source:
 
 
 def _goal(params: SharedParams, source: Source, on_probability: bool) -> Goal:
-    ratio = _ratio(params, source)
-    if params.getRatioConfidence() is not None and ratio is None:
+    goal = goal_of(params, source, FOUR_FIFTHS)
+    if params.getRatioConfidence() is not None and goal.min_impact_ratio is None:
         raise InvalidInputError(
             "ratioConfidence tightens minImpactRatio, which is not in force. Set that too."
         )
     if params.getSelectionRate() is not None and params.isSet("threshold"):
         raise InvalidInputError("selectionRate finds the threshold, so they cannot both be set. Unset one.")
+    cut = float(special.logit(params.getThreshold())) if on_probability else params.getThreshold()
+    return replace(goal, cut=cut)
+
+
+def goal_of(params: CommonParams, source: Source, default_ratio: float | None) -> Goal:
+    ratio = _ratio(params, source, default_ratio)
     categorical = [attribute.name for attribute in source.attributes if attribute.is_categorical]
     _check_keys("referenceGroups", params.getReferenceGroups(), categorical)
-    cut = float(special.logit(params.getThreshold())) if on_probability else params.getThreshold()
     bound = _bound(params.getCovarianceBound(), source)
-    return replace(_filled(Goal, params, cut=cut), covariance_bound=bound, min_impact_ratio=ratio)
+    return replace(filled(Goal, params), covariance_bound=bound, min_impact_ratio=ratio)
 
 
-def _ratio(params: SharedParams, source: Source) -> float | None:
+def _ratio(params: CommonParams, source: Source, default: float | None) -> float | None:
     """The impact ratio in force, which is the default where no goal is set."""
-    goals = [
-        name for name in ("covarianceBound", "covarianceFactor", "maxLossIncrease") if params.isDefined(name)
-    ]
+    bounds = ("covarianceBound", "covarianceFactor", "maxLossIncrease")
+    goals = [name for name in bounds if params.hasParam(name) and params.isDefined(name)]
     ratio = params.getMinImpactRatio()
     if len(goals) > 1:
         raise InvalidInputError(f"{' and '.join(goals)} each decide the covariance bounds. Set only one.")
@@ -144,7 +152,7 @@ def _ratio(params: SharedParams, source: Source) -> float | None:
             "minImpactRatio compares groups, so it has nothing to constrain in a continuous attribute. "
             "Cut the attribute into bands for sensitiveCols, or use covarianceBound."
         )
-    return FOUR_FIFTHS if ratio is None and not goals and has_groups else ratio
+    return default if ratio is None and not goals and has_groups else ratio
 
 
 def _bound(bound: float | dict[str, float] | None, source: Source) -> float | dict[str, float] | None:

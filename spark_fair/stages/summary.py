@@ -1,6 +1,5 @@
 """What a fit did and what it cost, on the training rows."""
 
-import math
 import pickle
 from typing import Any
 
@@ -14,8 +13,8 @@ from spark_fair.core.diagnostics.evidence import judge_sections
 from spark_fair.core.fairness.quality import share
 from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
 from spark_fair.core.fit import Fit
-from spark_fair.report.formats import json_safe, listed
-from spark_fair.report.tables import printable
+from spark_fair.report.formats import listed
+from spark_fair.report.tables import from_record, printable, to_record
 from spark_fair.stages import reaching
 from spark_fair.stages.coefficient_table import COEFFICIENT_COLUMNS, coefficient_table
 
@@ -103,7 +102,7 @@ class FairTrainingSummary:
         self._record = record
         vars(self).update(_ADDED_SINCE_1_0 | _copied(record))
         for name in _TABLES:
-            setattr(self, name, _from_record(getattr(self, name)))
+            setattr(self, name, from_record(getattr(self, name)))
 
     @property
     def heldGroups(self) -> list[tuple[str, str, int | None]]:
@@ -215,11 +214,11 @@ def summarize(
             "unconstrainedObjective": float(fit.unconstrained_objective),
             "areaUnderROC": fit.decisions.aucs[0],
             "unconstrainedAreaUnderROC": fit.decisions.aucs[1],
-            "coefficientTable": _to_record(coefficients),
+            "coefficientTable": to_record(coefficients),
             "numReversed": reversed_signs,
-            "gapTable": _to_record(reaching.gap_table(fit, feature_names)),
-            "swaps": _to_record(reaching.swaps(fit)),
-            "bindingGroups": _to_record(reaching.binding_groups(fit)),
+            "gapTable": to_record(reaching.gap_table(fit, feature_names)),
+            "swaps": to_record(reaching.swaps(fit)),
+            "bindingGroups": to_record(reaching.binding_groups(fit)),
             "covarianceFactor": fit.covariance_factor,
             "converged": bool(fit.converged),
             "searchEnd": fit.search_ending and fit.search_ending.value,
@@ -228,9 +227,9 @@ def summarize(
             "numRows": fit.moments.counts.rows,
             "numSkippedRows": skipped_rows,
             "numUnknown": {section.attribute.name: round(rows[section.unknown]) for section in sections},
-            "constraints": _to_record(_constraints(fit)),
-            "groups": _to_record(_groups(fit, diagnostics, (None,)).drop(columns="label")),
-            "parityGroups": _to_record(_groups(fit, diagnostics, () if labels == (None,) else labels)),
+            "constraints": to_record(_constraints(fit)),
+            "groups": to_record(_groups(fit, diagnostics, (None,)).drop(columns="label")),
+            "parityGroups": to_record(_groups(fit, diagnostics, () if labels == (None,) else labels)),
         }
     )
 
@@ -291,18 +290,3 @@ def _section_rows(
         }
     )
     return [record | more for record, more in zip(records, changes.to_dict("records"), strict=False)]
-
-
-def _to_record(table: pd.DataFrame) -> dict[str, Any]:
-    return {"columns": list(table.columns), "rows": json_safe(table.to_dict("split")["data"])}
-
-
-def _from_record(record: dict[str, Any]) -> pd.DataFrame:
-    table = pd.DataFrame(record["rows"], columns=record["columns"])
-    undefined = [
-        name
-        for name in table
-        if len(table) and table[name].isna().all() and name not in ("group", "label", "reason")
-    ]
-    table = table.astype(dict.fromkeys(undefined, float))
-    return table.fillna({"bound": math.inf}) if "bound" in table else table

@@ -143,7 +143,7 @@ def crossed(spark):
 
 def test_a_crossing_is_not_counted_as_more_groups(crossed):
     assert crossed.headline == (
-        "Evidence of adverse impact: 1 group is selected at under 0.9 of the reference rate, by a "
+        "Evidence of adverse impact: 'F' (sex) is selected at under 0.9 of the reference rate, by a "
         "statistically significant difference. So are 2 combinations of sex & region."
     )
 

@@ -42,7 +42,7 @@ def test_a_reason_has_its_words_and_the_values_that_fell_short(spark):
     ]
     assert [row.reasons for row in explained(spark.createDataFrame(rows, COLUMNS), top=3).collect()] == [
         ["Too much debt: debt 0.5, cards 7", "Income too low: 12.3457"],
-        ["Income too low: 29", "job: missing"],
+        ["Income too low: 29"],
         ["Too much debt: cards 6"],
         ["Income too low: -1000000000000"],
         None,

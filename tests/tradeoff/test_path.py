@@ -156,7 +156,7 @@ def test_validation_rows_that_lack_a_group_are_said_to(frames):
     with pytest.warns(SparkFairWarning, match="too few of group=g1"):
         path = tradeoff(logistic(), train, validation.where("group != 'g1'"), factors=[0])
     assert path.table["validation_rate[group=g1]"].isna().all()
-    assert path.table.validation_impact_ratio.notna().all()
+    assert path.table.validation_impact_ratio.isna().all()
     with pytest.warns(SparkFairWarning, match="too few of"):
         path = tradeoff(logistic(), train, validation.where("group = 'g1'"), factors=[0])
     with pytest.raises(UnmetGoalError, match="undefined"):

@@ -116,7 +116,14 @@ def test_a_scorecards_candidates_are_measured_by_their_own_points(frame):
     )
     search = tradeoff(card, frame.where("id % 2 = 0"), frame, ratios=[0.9], without_each_column=True)
     rows = search.record().rows.set_index("candidate")
-    assert list(rows.index) == ["champion", "unconstrained", "required ratio 0.9", "without x1", "without x2"]
+    assert list(rows.index) == [
+        "champion",
+        "unconstrained",
+        "required ratio 0.9",
+        "without old",
+        "without x1",
+        "without x2",
+    ]
     scored = search.models[0].transform(frame).select("prediction", "label").collect()
     scored = pd.DataFrame(scored, columns=["prediction", "label"])
     assert rows.accuracy["required ratio 0.9"] == pytest.approx(

@@ -26,6 +26,7 @@ from spark_fair.report.tables import TextTable
 
 log = logging.getLogger(__name__)
 
+_QUALITY = {"auc": "areaUnderROC", "deviance_explained": "devianceExplained"}
 _OVERRIDE = "To promote it all the same, give --override and --reason."
 
 
@@ -74,12 +75,13 @@ def _list(store: ModelStore, settings: ModelsSettings) -> Result:
 
 
 def _listed(version: str, manifest: dict[str, Any] | None, status: str) -> dict[str, Any]:
+    metrics = manifest["metrics"] if manifest else {"impactRatio": None, "areaUnderROC": None}
     return {
         "version": version,
         "status": status if manifest else "unreadable",
         "verdict": manifest and manifest["gate"]["verdict"],
-        "impact_ratio": manifest and manifest["metrics"]["impactRatio"],
-        "auc": manifest and manifest["metrics"]["areaUnderROC"],
+        "impact_ratio": metrics["impactRatio"],
+        **{name: metrics[key] for name, key in _QUALITY.items() if key in metrics},
         "train_rows": manifest and manifest["rows"]["train"],
         "run_id": manifest and manifest["run_id"],
     }

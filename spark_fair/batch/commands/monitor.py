@@ -61,9 +61,9 @@ def run(settings: MonitorSettings) -> Result:
 def _monitor(spark: SparkSession, version: WatchedVersion, settings: MonitorSettings) -> dict[str, Any]:
     rows, profile = monitored_rows(spark, settings, version), version.profile
     counted = count_periods(rows, version)
-    found = review(
-        counted.periods, Baseline(profile, version.groups, counted.grouped.gated, version.auc), settings
-    )
+    least = counted.grouped.request.min_impact_ratio
+    baseline = Baseline(profile, version.groups, counted.grouped.gated, version.auc, least * version.prices)
+    found = review(counted.periods, baseline, settings)
     found.alerts.extend(silence_alerts(counted.days, date_range(settings)))
     notes = [*counted.grouped.notes, *group_notes(found)]
     if counted.days and not date_range(settings)[1]:
@@ -80,9 +80,10 @@ def _monitor(spark: SparkSession, version: WatchedVersion, settings: MonitorSett
         **summary_of(found, not_checked),
         "not_checked": not_checked,
         "notes": notes,
+        "prices": version.prices,
         "cutoff": cutoff_text(version.manifest),
-        **monitoring_figures(counted.periods, counted.calendar, found, profile),
-        "limits": limits | {"alert_ratio": counted.grouped.request.min_impact_ratio},
+        **monitoring_figures(counted.periods, counted.calendar, found, profile, least),
+        "limits": limits | {"alert_ratio": least},
         "provenance": {
             "created": now(),
             "store": secrets.masked(settings.store),

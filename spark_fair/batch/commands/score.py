@@ -1,4 +1,4 @@
-"""`score`: add a decision and a score to every row."""
+"""`score`: add a decision and a score, or a price, to every row."""
 
 import datetime
 import logging
@@ -31,6 +31,7 @@ from spark_fair.batch.store.choice import version_to_use
 from spark_fair.batch.store.scorer import DECISION, POINTS, REASONS, SCORE, Scorer
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.errors import InvalidInputError
+from spark_fair.kinds import kind_of
 
 log = logging.getLogger(__name__)
 
@@ -99,15 +100,15 @@ def _adds_time(df: DataFrame, sink: Sink, settings: ScoreSettings) -> bool:
 def _added_columns(
     df: DataFrame, manifest: dict[str, Any], settings: ScoreSettings, time: datetime.datetime | None
 ) -> list[Column]:
-    label = manifest["label"]
-    words = F.when(F.col(DECISION) == 1, label["favorable"][0]).when(
-        F.col(DECISION) == 0, label["unfavorable"][0]
-    )
-    added = {
-        "decision": words.cast(label["type"]),
-        "score": F.col(SCORE),
-        "model_version": F.lit(manifest["version"]),
-    }
+    if kind_of(manifest).prices:
+        if settings.reasons:
+            raise InvalidInputError("--reasons explains denials, but this version gives prices. Drop it.")
+        added = {"prediction": F.col(SCORE)}
+    else:
+        label, decision = manifest["label"], F.col(DECISION)
+        words = F.when(decision == 1, label["favorable"][0]).when(decision == 0, label["unfavorable"][0])
+        added = {"decision": words.cast(label["type"]), "score": F.col(SCORE)}
+    added["model_version"] = F.lit(manifest["version"])
     if manifest.get("card"):
         added["points"] = F.col(POINTS)
     if settings.reasons:

@@ -63,7 +63,7 @@ def check_rows(
             )
     return {
         "rows": rows,
-        "favorable": codes[DECISION][1],
+        **({} if scorer.model.hasParam("family") else {"favorable": codes[DECISION][1]}),
         "undecided": undecided,
         "unseen": {each.feature.name: each.codes[UNSEEN] for each in columns if each.codes[UNSEEN]},
         "missing": {each.feature.name: each.codes[MISSING] for each in columns if each.lacks_many},

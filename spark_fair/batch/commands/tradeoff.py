@@ -12,13 +12,14 @@ from spark_fair.batch.dataset.splits import Dataset, open_dataset
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.io.outputs import report_folder, write_files
 from spark_fair.batch.io.spelling import matching_names
+from spark_fair.batch.prices.tradeoff import search as price_search
 from spark_fair.batch.runtime import logs, secrets
 from spark_fair.batch.runtime.result import Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.classifier import ClassifierSettings
 from spark_fair.batch.settings.command_line import command_line
 from spark_fair.batch.settings.jobs import TradeoffSettings
-from spark_fair.batch.training.pipeline import make_classifier, preparation_of, prepared
+from spark_fair.batch.training.pipeline import make_estimator, preparation_of, prepared
 from spark_fair.report.formats import json_safe
 from spark_fair.tradeoff import Tradeoff, tradeoff
 from spark_fair.tradeoff.candidates import SearchEntry
@@ -35,6 +36,9 @@ _NAMING_SLOTS = ("lower_bounds_on_coefficients", "upper_bounds_on_coefficients")
 def run(settings: TradeoffSettings) -> Result:
     with job_session("tradeoff", settings) as spark, logs.collected_warnings() as warnings:
         folder = report_folder(spark, settings, _FILES)
+        places = {
+            key: str(folder / name) for key, name in zip(("table", "report", "record"), _FILES, strict=True)
+        }
         with open_dataset(spark, settings) as data:
             champion = data.champion
             data = _only_compared(data) if settings.only_compares_champion else data
@@ -42,12 +46,18 @@ def run(settings: TradeoffSettings) -> Result:
             _warn_if_commands_split_otherwise(settings)
             facts = {
                 **provenance(settings, data.account),
-                "label": f"{data.outcomes.column}, favorable if {' or '.join(data.outcomes.favorable)}",
+                "label": ", favorable if ".join(
+                    filter(None, [data.outcomes.column, " or ".join(data.outcomes.favorable)])
+                ),
                 "features": data.features,
                 "warnings_about_the_input": " ".join(warnings),
             }
+            if settings.regressor:
+                texts, found = price_search(data, settings, facts)
+                write_files(folder, dict(zip(_FILES, texts, strict=True)))
+                return Result(places | {"input_rows": data.account} | found)
             path = tradeoff(
-                make_classifier(data, settings, goal={}),
+                make_estimator(data, settings, goal={}),
                 prepared(data.train, data, preparation),
                 prepared(data.held_out, data, preparation),
                 factors=settings.factors or None,
@@ -57,7 +67,7 @@ def run(settings: TradeoffSettings) -> Result:
             )
         record = path.record(
             facts,
-            min_impact_ratio=settings.min_impact_ratio,
+            min_impact_ratio=settings.required_ratio,
             metric=settings.metric,
             tolerance=settings.tolerance,
             command=_TrainCommand(settings, preparation, data.champion, path),
@@ -69,9 +79,7 @@ def run(settings: TradeoffSettings) -> Result:
     points = json_safe(path.table[[path.setting, *_PRINTED]])
     return Result(
         {
-            "report": str(folder / "tradeoff.html"),
-            "table": str(folder / "tradeoff.csv"),
-            "record": str(folder / "tradeoff.json"),
+            **places,
             "input_rows": data.account,
             "best": None if record.chosen is None else points[record.chosen],
             "alternatives": list(record.alternatives.candidate),

@@ -14,6 +14,7 @@ from spark_fair.batch.io import files, tracking
 from spark_fair.batch.io.outputs import write_report
 from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.monitoring.profile import TrainingProfile
+from spark_fair.batch.prices.examination import PriceExamination
 from spark_fair.batch.runtime import faults, logs, secrets
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
@@ -21,12 +22,11 @@ from spark_fair.batch.settings.jobs import TrainSettings, default_goal
 from spark_fair.batch.store.scorer import Scorer
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.batch.training import promotion
-from spark_fair.batch.training.holdout_evaluation import evaluate_holdout
-from spark_fair.batch.training.in_service import Baselines
+from spark_fair.batch.training.holdout_evaluation import DecisionExamination
 from spark_fair.batch.training.manifest import build_manifest
-from spark_fair.batch.training.pipeline import make_classifier, preparation_of
-from spark_fair.batch.training.report import version_report
+from spark_fair.batch.training.pipeline import make_estimator, preparation_of
 from spark_fair.errors import InvalidInputError, SparkFairError, UnmetGoalError
+from spark_fair.kinds import kind_of
 from spark_fair.stages.estimator import fit_together
 from spark_fair.stages.summary import FairTrainingSummary
 
@@ -48,7 +48,12 @@ def run(settings: TrainSettings) -> Result:
         # Other versions are scored on tonight's held-out rows, so their columns must be kept too. The newest
         # is the likeliest to be promoted while this run lasts.
         versions = dict.fromkeys([baseline, store.approved(), store.newest()])
-        manifests = filter(None, map(store.readable_manifest, versions))
+        manifests = list(filter(None, map(store.readable_manifest, versions)))
+        for kind in (kind for kind in map(kind_of, manifests) if kind.prices != settings.kind.prices):
+            raise InvalidInputError(
+                f"--store holds a {kind.title}, and prices cannot replace decisions or the reverse. Give "
+                "another --store."
+            )
         needed = [name for manifest in manifests for name in manifest["input"]["needed"]]
         with open_dataset(spark, settings, also_keep=needed) as data:
             try:
@@ -91,8 +96,8 @@ def _dry_run(settings: TrainSettings) -> Result:
             with faults.gathered():
                 data = rows.enter_context(open_dataset(spark, settings))
                 columns = data.columns
-                estimator = make_classifier(data, settings, _goal(data, settings))
-            # Some faults show only to the classifier, so it is given the rows, but takes no step.
+                estimator = make_estimator(data, settings, _goal(data, settings))
+            # Some faults show only to the estimator, so it is given the rows, but takes no step.
             fit_together([estimator.setMaxIter(0)], _for_fit(data, preparation_of(data, settings)))
         except InvalidInputError as error:
             refusal = secrets.scrub(str(error))
@@ -129,14 +134,14 @@ def _for_fit(data: Dataset, preparation: FeaturePreparationModel) -> DataFrame:
 
 
 def _fit(data: Dataset, settings: TrainSettings) -> tuple[Scorer, dict[str, Any] | None]:
-    estimator = make_classifier(data, settings, _goal(data, settings))
+    estimator = make_estimator(data, settings, _goal(data, settings))
     preparation = preparation_of(data, settings)
     log.info("%s", _sizes(data))
     rows = _for_fit(data, preparation)
-    classifier = estimator.fit(rows)
-    log.info("The fit, on the training rows:\n%s", classifier.summary)
-    small_groups = _without_small_groups(estimator, classifier.summary, rows)
-    return Scorer.of_fit(preparation, classifier, data.derivations), small_groups
+    model = estimator.fit(rows)
+    log.info("The fit, on the training rows:\n%s", model.summary)
+    small_groups = None if settings.regressor else _without_small_groups(estimator, model.summary, rows)
+    return Scorer.of_fit(preparation, model, data.derivations), small_groups
 
 
 def _without_small_groups(
@@ -168,20 +173,20 @@ def _write_version(
     if candidate.learnt != fitted.learnt:
         raise SparkFairError(f"The pipeline saved in {folder} loads back changed, so it was not committed.")
     TrainingProfile.of_training_rows(data.train.sparkSession, candidate, data.sample).save(folder)
-    holdout = evaluate_holdout(candidate, data, settings)
-    baselines = Baselines(store, candidate, holdout, data, settings)
-    serving, checks = baselines.compare(store.in_service())
-    manifest = build_manifest(
-        version,
-        settings,
-        data,
-        candidate=candidate,
-        holdout=holdout,
-        serving=serving,
-        comparisons=checks,
-        notes=notes,
+    found = (PriceExamination if settings.regressor else DecisionExamination)(candidate, data, settings)
+    serving, checks = found.compare(store, store.in_service())
+    manifest = build_manifest(version, found, serving, checks, notes)
+    name, given = settings.model_name, manifest["settings"].items()
+    report = found.report(
+        manifest, store.readable_manifest(serving.version if serving else None)
+    ).with_provenance(
+        version=version,
+        run_id=settings.run_id,
+        features=data.features,
+        training_settings={name: value for name, value in given if value not in (None, [], {})},
+        **provenance(settings, data.account),
     )
-    previous = store.readable_manifest(serving.version if serving else None)
-    report = version_report(holdout.report, manifest, previous)
-    write_report(report.with_provenance(provenance(settings, data.account)), folder)
-    return manifest, lambda other: baselines.compare(other)[1]
+    write_report(
+        report.with_title(f"{name}, version {version}" if name else f"Model version {version}"), folder
+    )
+    return manifest, lambda other: found.compare(store, other)[1]

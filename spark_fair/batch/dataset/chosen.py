@@ -28,6 +28,8 @@ class ChosenColumns:
     rows: DataFrame
     label: str
     weight: str | None
+    exposure: str | None
+    controls: list[str]
     attributes: Attributes
     roles: Roles
     rules: FeatureRules
@@ -46,11 +48,17 @@ def choose_columns(
     _report_absent(df, settings)
     label = find_column(df, settings.label, "--label")
     weight = settings.weight and find_column(df, settings.weight, "--weight")
+    exposure = settings.exposure and find_column(df, settings.exposure, "--exposure")
+    controls = [find_column(df, name, "--control") for name in settings.control]
     watch = getattr(settings, "watch", ())
     attributes = Attributes.find(df, settings, settings.continuous_sensitive, loaded.all_readings, watch)
     restricted = loaded.restricted.columns if loaded.restricted else []
     roles = assign_roles(df, settings, label, attributes.columns, restricted)
-    used = list(dict.fromkeys([*roles.features, *attributes.columns, label, *([weight] if weight else [])]))
+    used = list(
+        dict.fromkeys(
+            filter(None, [*roles.features, *attributes.columns, label, weight, exposure, *controls])
+        )
+    )
     present = set(df.columns)
     rivals = [match for name in set(also_keep).difference(used) for match in matching_names(name, df.columns)]
     hidden = [MATCHED, *map(code_column, [*used, *rivals])]
@@ -67,7 +75,7 @@ def choose_columns(
         max_levels=settings.max_levels,
         why_text={name: reading.why_text for name, reading in loaded.readings.items()},
     )
-    return ChosenColumns(loaded, rows, label, weight, attributes, roles, rules)
+    return ChosenColumns(loaded, rows, label, weight, exposure, controls, attributes, roles, rules)
 
 
 def feature_named(name: str, features: Sequence[str], flag: str) -> str:

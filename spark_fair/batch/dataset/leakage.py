@@ -14,6 +14,7 @@ REVEALING = 0.6
 
 _BINS = 20
 _FEWEST_MEMBERS = 20
+_SAME_ORDER = 0.95
 _FORETOLD = 0.25
 """The share of the rarer outcome that a feature may single out with no mistake before it is suspect."""
 
@@ -22,7 +23,7 @@ def find_leaks(
     sample: pd.DataFrame,
     features: Sequence[Feature],
     attributes: Attributes,
-    labels: np.ndarray,
+    labels: pd.Series,
     champion: str | None,
 ) -> Iterator[tuple[str, str]]:
     """Each such feature, and what it reveals. A champion's score is meant to foretell the `labels`."""
@@ -61,7 +62,12 @@ def explained_share(cells: np.ndarray, targets: np.ndarray) -> float:
     return float(max(shares))
 
 
-def _foretelling(cells: np.ndarray, labels: np.ndarray) -> str:
+def _foretelling(cells: np.ndarray, values: pd.Series) -> str:
+    # One fair feature may explain much of an amount, but hardly the order of all of it, or who had a claim.
+    share = explained_share(cells, values.rank().to_numpy(float)[:, None])
+    if values.nunique() > 2 and share >= _SAME_ORDER:
+        return f"explains {share:.0%} of the variance of the label's ranks"
+    labels = (values != 0).to_numpy(float)
     if (share := explained_share(cells, labels[:, None])) >= REVEALING:
         return f"explains {share:.0%} of the label's variance"
     # A recovery or a late fee marks only some of the defaults, but nothing else.

@@ -1,6 +1,7 @@
 """Which values of a label or decision column people want."""
 
 import logging
+import re
 from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
@@ -48,6 +49,8 @@ def split_outcomes(
             f"--{noun} '{name}' has no value in any row. Check the column and the filters."
         )
     found = _listed(values)
+    if noun == "label" and len(values) > 2 and all(re.fullmatch(r"[-\d.]+", key) for key in by_key):
+        found += " (if it is a count or an amount to predict, train a --regressor)"
     others = [key for key in by_key if key not in wanted]
     if len(others) == len(by_key):
         # A column of nothing but denials is a finding; two values that are both unasked for are a slip.

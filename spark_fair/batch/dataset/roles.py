@@ -11,13 +11,13 @@ from spark_fair.batch.dataset.protected import protected_attribute
 from spark_fair.batch.io.readings import is_hidden
 from spark_fair.batch.io.spelling import find_column, name_key
 from spark_fair.batch.runtime import faults
-from spark_fair.batch.settings.classifier import ClassifierSettings, TrainingDataSettings
+from spark_fair.batch.settings.classifier import ClassifierSettings
 from spark_fair.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
-_SCORE_OUTPUTS = ("decision", "score", "points", "reasons", "model_version", "scored_at")
+_SCORE_OUTPUTS = ("decision", "prediction", "score", "points", "reasons", "model_version", "scored_at")
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _unasked(name: str, columns: list[str]) -> str | None:
 
 
 def _barred(
-    df: DataFrame, settings: TrainingDataSettings, label: str, sensitive: list[str], restricted: list[str]
+    df: DataFrame, settings: ClassifierSettings, label: str, sensitive: list[str], restricted: list[str]
 ) -> dict[str, str]:
     """The columns that are never features, each with the reason."""
 
@@ -122,6 +122,7 @@ def _barred(
         ("--id", settings.id),
         ("--date-col", settings.date_col),
         ("--weight", settings.weight),
+        ("--exposure", settings.exposure),
     ]:
         if given:
             barred[find_column(df, given, flag)] = f"is the {flag}"

@@ -25,6 +25,7 @@ from spark_fair.batch.dataset.restricted import count_unmatched
 from spark_fair.batch.dataset.selection import no_rows
 from spark_fair.batch.dataset.survey import Survey, SurveyPlan, survey_rows
 from spark_fair.batch.dataset.understood import ColumnNote, column_notes, notes_table
+from spark_fair.batch.dataset.validity import EXPOSURE, LABEL, WEIGHT
 from spark_fair.batch.dataset.values import Values, numbers, refuse_identifiers, too_many_values
 from spark_fair.batch.io.readings import Reading
 from spark_fair.batch.io.spelling import matching_names, merge_spellings
@@ -35,13 +36,13 @@ from spark_fair.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
 
-LABEL = "fair_label"
-WEIGHT = "fair_weight"
-
 
 @dataclass(frozen=True)
 class Dataset:
-    """`train` and `held_out` have the columns as read, plus LABEL (1 is favorable) and perhaps WEIGHT."""
+    """`train` and `held_out` have the columns as read, LABEL, and perhaps WEIGHT and EXPOSURE.
+
+    LABEL is an amount, or 1 where it is favorable.
+    """
 
     train: DataFrame
     held_out: DataFrame
@@ -55,6 +56,8 @@ class Dataset:
     reference_groups: dict[str, str]
     outcomes: Outcomes
     weight: str | None
+    exposure: str | None
+    controls: list[str]
     counts: dict[str, int]
     account: dict[str, Any]
     sample: pd.DataFrame
@@ -80,7 +83,7 @@ class _Surveyed:
     chosen: ChosenColumns
     plan: SurveyPlan
     survey: Survey
-    weight: Column | None
+    amounts: dict[str, Column]
 
 
 @contextmanager
@@ -101,26 +104,30 @@ def open_dataset(
 
 
 def _surveyed(chosen: ChosenColumns, settings: ClassifierSettings, keeping: ExitStack) -> _Surveyed:
-    refuse_identifiers(chosen.rows, chosen.attributes.to_count | {chosen.label: "--label"})
+    counted = chosen.attributes.to_count | ({} if settings.regressor else {chosen.label: "--label"})
+    refuse_identifiers(chosen.rows, counted)
     is_hashed_by_content = holdout.is_hashed(settings) and not settings.id
     rows = keeping.enter_context(kept(chosen.rows, is_costly=is_hashed_by_content))
-    attributes, weight, sampled = chosen.attributes, None, {}
-    with faults.noted():
-        weight = numbers(rows, chosen.weight, "--weight") if chosen.weight else None
+    attributes, sampled = chosen.attributes, {}
+    amounts: dict[str, Column] = {}
+    named = {WEIGHT: chosen.weight, EXPOSURE: chosen.exposure, LABEL: settings.regressor and chosen.label}
+    for role, name in named.items():
+        with faults.noted():
+            amounts |= {role: numbers(rows, name, role.replace("fair_", "--"))} if name else {}
     with faults.noted():
         sampled = attributes.uncounted(rows)
     far = attributes.far_values(rows)
-    rows, grouping = rows.withColumns(far), [*attributes.to_count, *far, chosen.label]
+    rows, grouping, sampled = rows.withColumns(far), [*counted, *far], sampled | amounts
     plan = replace(
         chosen.rules.plan(FeatureReader(rows)), grouping=grouping, also_sampled=sampled, held_out=HELD_OUT
     )
-    plan = validity.with_row_checks(plan, chosen, settings, weight)
+    plan = validity.with_row_checks(plan, chosen, settings, amounts)
     if (survey := survey_rows(rows, plan)) is None:
         raise no_rows(settings)
-    for name, counted in survey.grouping.items():
-        if not counted.is_complete:
-            raise too_many_values(name, attributes.to_count.get(name, "--label"))
-    return _Surveyed(chosen, plan, survey, weight)
+    for name, values in survey.grouping.items():
+        if not values.is_complete:
+            raise too_many_values(name, counted.get(name, "--band"))
+    return _Surveyed(chosen, plan, survey, amounts)
 
 
 def _amounts_held_as_text(found: _Surveyed) -> list[str]:
@@ -143,12 +150,19 @@ def _dataset(found: _Surveyed, settings: ClassifierSettings) -> Dataset:
     values = {name: merge_spellings(counted.counts) for name, counted in survey.grouping.items()}
     attributes.check(values)
     valid = validity.valid_rows(rows, found.plan, survey, settings)
-    outcomes = _outcomes(chosen.label, values[chosen.label], survey, settings)
+    if settings.regressor:
+        holdout.check_sides(
+            settings, None, train=survey.train.rows, favorable=0, held_out=survey.held_out.rows
+        )
+        outcomes, labels = Outcomes(chosen.label, [], [], {}), survey.sample.reindex(columns=[LABEL])[LABEL]
+    else:
+        outcomes = _outcomes(chosen.label, values[chosen.label], survey, settings)
+        labels = survey.sample[chosen.label].isin(outcomes.favorable_spellings)
+        valid = valid.withColumn(LABEL, outcomes.coded(rows))
     if not survey.train.rows:
         raise InvalidInputError("There are no rows to learn the features from.")
     learnt, dates = _features(found, settings)
     champion = chosen.roles.features[-1] if settings.champion else None
-    labels = survey.sample[chosen.label].isin(outcomes.favorable_spellings).to_numpy(float)
     is_sampled = set(attributes.columns) <= set(survey.sample.columns)
     leaks = {}
     for name, what in find_leaks(survey.sample, learnt, attributes, labels, champion) if is_sampled else ():
@@ -157,8 +171,7 @@ def _dataset(found: _Surveyed, settings: ClassifierSettings) -> Dataset:
             fix = f" The gate fails it. Give --exclude {name}, or --keep {name} if the model may use it."
             leaks[name] = what
         log.warning("The feature '%s' all but reveals %s.%s", name, what, fix)
-    valid = valid.withColumn(LABEL, outcomes.coded(rows))
-    valid = valid if found.weight is None else valid.withColumn(WEIGHT, found.weight)
+    valid = valid.withColumns(found.amounts)
     needed = chosen.sources([feature.name for feature in learnt], settings)
     groups, references = {}, {}
     with faults.noted():
@@ -178,7 +191,9 @@ def _dataset(found: _Surveyed, settings: ClassifierSettings) -> Dataset:
         groups=groups,
         reference_groups=references,
         outcomes=outcomes,
-        weight=WEIGHT if chosen.weight else None,
+        weight=chosen.weight and WEIGHT,
+        exposure=chosen.exposure and EXPOSURE,
+        controls=chosen.controls,
         counts={
             "selected": survey.rows,
             "skipped": survey.rows - train - held_out,
@@ -240,7 +255,13 @@ def _notes(
 ) -> list[ColumnNote]:
     df = chosen.loaded.rows
     ids, dated = (matching_names(name or "", df.columns) for name in (settings.id, settings.date_col))
-    with_roles = [chosen.label, *chosen.attributes.columns, *filter(None, [chosen.weight]), *ids, *dated]
+    with_roles = [
+        chosen.label,
+        *chosen.attributes.columns,
+        *filter(None, [chosen.weight, chosen.exposure]),
+        *ids,
+        *dated,
+    ]
     return column_notes(
         df,
         learnt,

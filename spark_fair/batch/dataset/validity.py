@@ -1,6 +1,7 @@
 """Rows that cannot be learnt from: refused, or skipped and counted."""
 
 import logging
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from pyspark.sql import Column, DataFrame
@@ -16,20 +17,38 @@ from spark_fair.engine.columns import group_column
 
 log = logging.getLogger(__name__)
 
+LABEL, WEIGHT, EXPOSURE = "fair_label", "fair_weight", "fair_exposure"
+
 
 def with_row_checks(
-    plan: SurveyPlan, chosen: ChosenColumns, settings: ClassifierSettings, weight: Column | None
+    plan: SurveyPlan, chosen: ChosenColumns, settings: ClassifierSettings, amounts: Mapping[str, Column]
 ) -> SurveyPlan:
     rows, reader = chosen.rows, FeatureReader(chosen.rows)
     checks = {f"no value in the label '{chosen.label}'": group_column(rows, chosen.label, "--label").isNull()}
-    if weight is not None:
-        is_usable = (weight >= 0) & (weight < float("inf"))
-        checks[f"a missing, negative or infinite weight '{chosen.weight}'"] = ~is_usable.eqNullSafe(True)
+    if WEIGHT in amounts:
+        checks[f"a missing, negative or infinite weight '{chosen.weight}'"] = _fails(
+            amounts[WEIGHT], lambda x: x >= 0
+        )
+    if EXPOSURE in amounts:
+        checks[f"an exposure '{chosen.exposure}' that is not positive"] = _fails(
+            amounts[EXPOSURE], lambda x: x > 0
+        )
+    if LABEL in amounts:
+        power, label = settings.regression_family.power, amounts[LABEL]
+        wanted = "positive" if power >= 2 else "0 or more" if power else "finite"
+        is_outside = _fails(label, lambda x: x > 0 if power >= 2 else (x >= 0) | F.lit(not power))
+        checks[f"a label '{chosen.label}' that is not {wanted}, as this --family needs"] = (
+            label.isNotNull() & is_outside
+        )
     if settings.champion:
         champion = chosen.roles.features[-1]
         checks[f"no champion's score '{champion}'"] = number_of(rows, champion).isNull()
     floating = [name for name in plan.numbers if isinstance(reader.type_of(name), T.DoubleType | T.FloatType)]
     return replace(plan, faults=checks, finite=floating)
+
+
+def _fails(value: Column, test: Callable[[Column], Column]) -> Column:
+    return ~(test(value) & (F.abs(value) < float("inf"))).eqNullSafe(True)
 
 
 def valid_rows(df: DataFrame, plan: SurveyPlan, survey: Survey, settings: ClassifierSettings) -> DataFrame:

@@ -56,6 +56,8 @@ def too_many_values(name: str, setting: str) -> InvalidInputError:
     return InvalidInputError(
         f"{setting} '{name}' has thousands of distinct values, so it is no category. "
         "Name another column, or group its values with --band or --derive."
+        + " To predict an amount, give --regressor."
+        * (setting == "--label")
     )
 
 

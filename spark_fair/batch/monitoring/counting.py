@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -50,7 +51,7 @@ def count_periods(rows: MonitoredRows, version: WatchedVersion) -> MonitoredCoun
         calendar, spans = _spans(cells, rows.settings)
         # Coded from the cache: in one stage with the scoring, the job is much slower.
         codes = count_decision_codes(rows.df, version.scorer, profile, by=PERIOD) if profile else {}
-        aucs = period_aucs(grouped, cells, spans.get(ALL_PERIODS, []), profile)
+        aucs = {} if version.prices else period_aucs(grouped, cells, spans.get(ALL_PERIODS, []), profile)
         days = rows.df.select(DAY).dropna().distinct().collect() if rows.settings.date_col else []
     finally:
         rows.df.unpersist()
@@ -62,6 +63,12 @@ def count_periods(rows: MonitoredRows, version: WatchedVersion) -> MonitoredCoun
             continue
         decided = own[own.decision.notna()]
         total = cell_sums(decided).sum()
+        key = label if label == ALL_PERIODS else keys[0]
+        figures: dict[str, Any] = (
+            _price_figures(decided, grouped)
+            if version.prices
+            else {"ratios": _ratios(decided, grouped), "outcomes": outcome_rows(decided, grouped, aucs, key)}
+        )
         periods.append(
             PeriodCounts(
                 label,
@@ -70,8 +77,7 @@ def count_periods(rows: MonitoredRows, version: WatchedVersion) -> MonitoredCoun
                 selected=int(total.selected),
                 mean_score=float(share(total.score_sum, total.scored_weight)),
                 observed=Observed.of(_added([codes[key] for key in keys]), profile) if profile else None,
-                ratios=_ratios(decided, grouped),
-                outcomes=outcome_rows(decided, grouped, aucs, label if label == ALL_PERIODS else keys[0]),
+                **figures,
             )
         )
     return MonitoredCounts(
@@ -102,4 +108,16 @@ def _ratios(decided: pd.DataFrame, grouped: GroupedRows) -> dict[Comparison, Gro
         for sums in sum_attributes(decided, grouped.request)
         for among, label in LABELS.items()
         if sums.name in grouped.attributes and (label is None or (sums.name, label) in grouped.gated)
+    }
+
+
+def _price_figures(priced: pd.DataFrame, grouped: GroupedRows) -> dict[str, Any]:
+    known, request = priced[priced.label.notna()], grouped.request
+    return {
+        "price_ratios": {
+            sums.name: sums.mean_ratio(request.min_group_size)
+            for sums in sum_attributes(priced, request)
+            if sums.name in grouped.attributes
+        },
+        "actual_to_expected": float(share(known.loss.sum(), known.score_sum.sum())) if len(known) else None,
     }

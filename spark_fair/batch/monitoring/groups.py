@@ -34,19 +34,31 @@ class GroupedRows:
 
 def grouped_rows(rows: MonitoredRows, version: WatchedVersion) -> GroupedRows:
     df, attributes, trained = rows.df, rows.attributes, version.manifest["settings"]
-    values = attributes.count_and_check(df, {rows.label: "--label"} if rows.label else {})
+    values = attributes.count_and_check(
+        df, {rows.label: "--label"} if rows.label and not version.prices else {}
+    )
     for name in attributes.to_count:
         known = {value_key(group): group for group in version.group_names(name)}
         values[name] = {known.get(value_key(group), group): each for group, each in values[name].items()}
     tidy = attributes.for_audit(attributes.tidied(df, values))
-    tidy[_LABEL], notes = _coded_label(rows, values.get(rows.label or "", {}))
-    if rows.weight:
-        tidy[_WEIGHT] = numbers(df, rows.weight, "--weight")
+    weight, exposure = (
+        numbers(df, name, flag) if name else F.lit(1.0)
+        for name, flag in ((rows.weight, "--weight"), (rows.exposure, "--exposure"))
+    )
+    tidy[_WEIGHT], also = weight * exposure, {"period": F.col(PERIOD)}
+    notes: list[str] = []
+    if version.prices:
+        # A cell's label then says whether its losses have arrived.
+        losses = numbers(df, rows.label, "--label") if rows.label else F.lit(None).cast("double")
+        tidy[_LABEL], also["loss"] = F.when(losses.isNotNull(), 1.0), F.try_divide(losses, exposure)
+    else:
+        tidy[_LABEL], notes = _coded_label(rows, values.get(rows.label or "", {}))
     request = _request(rows, version, values)
     gated = [
         (name, label)
         for label in compared_labels(trained["parity"], _LABEL)
         for name in attributes.compared(trained["intersectional"])
+        if any(check["name"].startswith("ratio") for check in version.manifest["gate"]["checks"])
     ]
     shown = [name for name in request.attributes if name != PERIOD]
     if ungated := [name for name in shown if (name, None) not in gated]:
@@ -55,11 +67,11 @@ def grouped_rows(rows: MonitoredRows, version: WatchedVersion) -> GroupedRows:
             "version's gate judges others."
         )
     return GroupedRows(
-        counting.select_rows(df.withColumns(tidy), request, also={"period": F.col(PERIOD)}),
+        counting.select_rows(df.withColumns(tidy), request, also),
         request,
         shown,
         gated,
-        version.scorer.classifier.hasParam("probabilityCol"),
+        version.scorer.model.hasParam("probabilityCol"),
         notes,
     )
 
@@ -83,7 +95,7 @@ def _request(rows: MonitoredRows, version: WatchedVersion, values: dict[str, Val
         score=SCORE,
         favorable_score="high",
         cutoff=None,
-        weight=rows.weight and _WEIGHT,
+        weight=(rows.weight or rows.exposure) and _WEIGHT,
         min_impact_ratio=settings.alert_ratio or trained["gate_ratio"],
         reference_groups=references,
         min_group_size=settings.min_group_size,
@@ -96,7 +108,7 @@ def _request(rows: MonitoredRows, version: WatchedVersion, values: dict[str, Val
         expected_groups={name: [group] for name, group in references.items()},
         parity="selection",
         judged=[],
-        held_in_training=version.scorer.classifier.summary.heldGroups,
+        held_in_training=version.held_groups,
         uncrossed=attributes.watched,
     )
 

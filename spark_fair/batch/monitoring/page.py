@@ -24,7 +24,7 @@ _INPUT_FIGURES = {
 _METHOD = (
     "The version decided every row afresh: these are its decisions, whichever model or person decided then.",
     "An alert needs a change of the size set below, and evidence against chance that allows for the number "
-    "of tests and for the training rows being a sample too. Intervals (95%, Koopman's) and findings are of "
+    "of tests and for the training rows being a sample too. Intervals (95%) and findings are of "
     "one period alone, as the gate would give them, so an adverse finding is not always an alert.",
 )
 
@@ -42,7 +42,7 @@ class MonitoringReport:
         sections = [
             *self._statements(),
             *self._attributes(timeline),
-            self._decisions(timeline),
+            self._prices(timeline) if facts.get("prices") else self._decisions(timeline),
             *self._inputs(timeline),
             *self._outcomes(timeline),
             ReportSection("Method", _METHOD),
@@ -128,6 +128,24 @@ class MonitoringReport:
             _table(periods, cells),
         ]
         return ReportSection("Decisions and scores", parts=parts)
+
+    def _prices(self, timeline: Timeline) -> ReportSection:
+        periods = [{"actual_to_expected": None, **row} for row in self.facts["periods"]]
+        cells: dict[str, Any] = {
+            "Period": ("period", str),
+            "Rows": ("rows", formats.count),
+            "Mean price": ("mean_score", formats.significant),
+            "Price PSI": ("score_psi", formats.decimal),
+            "Actual ÷ expected": ("actual_to_expected", formats.decimal),
+        }
+        charts = [
+            *timeline.chart(Figure("mean_score", "Mean price"), {"all rows": periods}, "score"),
+            *timeline.chart(
+                Figure("actual_to_expected", "Actual ÷ expected", (1, "balanced")), {"all rows": periods}
+            ),
+        ]
+        note = "Recent losses are seldom all reported, so actual ÷ expected raises no alert."
+        return ReportSection("Prices", [note], parts=[*charts, _table(periods, cells)])
 
     @property
     def _psi(self) -> tuple[float, str]:

@@ -17,7 +17,11 @@ Row = dict[str, Any]
 
 
 def monitoring_figures(
-    periods: list[PeriodCounts], calendar: Calendar, found: Review, profile: TrainingProfile | None
+    periods: list[PeriodCounts],
+    calendar: Calendar,
+    found: Review,
+    profile: TrainingProfile | None,
+    least: float,
 ) -> dict[str, Any]:
     """Tables as lists of rows. A period that is too small to judge is in `periods` alone."""
     spans = {each.label: {"first": each.first, "last": each.last} for each in calendar.periods}
@@ -35,7 +39,9 @@ def monitoring_figures(
         ],
         "undated_rows": calendar.undated,
         "unreadable_dates": calendar.unreadable,
-        "ratios": [row for period in found.periods for row in _ratios(period)],
+        "ratios": [
+            row for period in found.periods for row in (*_ratios(period), *_price_ratios(period, least))
+        ],
         "groups": [row for period in found.periods for row in _groups(period)],
         "inputs": [
             {"period": period.label, "column": name, **_shift(column, period.observed.inputs[name])}
@@ -58,6 +64,7 @@ def _decisions(period: PeriodCounts | None, profile: TrainingProfile | None) -> 
     figures |= dict.fromkeys(("undecided", "selection_rate", "mean_score", "score_psi"))
     if period:
         figures["undecided"] = period.rows - period.decided
+        figures |= {"actual_to_expected": period.actual_to_expected} if period.price_ratios else {}
     if period and period.decided:
         figures |= {"selection_rate": period.selected / period.decided, "mean_score": period.mean_score}
         if profile and period.observed:
@@ -82,6 +89,23 @@ def _ratios(period: PeriodCounts) -> Iterator[Row]:
                 "ratio_high": ratios.tests[1, lowest],
             }
         yield row
+
+
+def _price_ratios(period: PeriodCounts, least: float) -> Iterator[Row]:
+    for attribute, found in period.price_ratios.items():
+        if found:
+            is_short = found.is_under(least, 0.025)
+            yield {
+                "period": period.label,
+                "attribute": attribute,
+                "label": None,
+                "finding": "adverse" if is_short else "inconclusive" if found.ratio < least else "none",
+                "group": found.low.group,
+                "reference": found.high.group,
+                "impact_ratio": found.ratio,
+                "ratio_low": found.bound(0.025),
+                "ratio_high": found.bound(0.975),
+            }
 
 
 def _groups(period: PeriodCounts) -> Iterator[Row]:

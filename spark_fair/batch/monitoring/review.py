@@ -13,6 +13,7 @@ from spark_fair.batch.dataset.periods import Day
 from spark_fair.batch.monitoring.profile import TrainingProfile
 from spark_fair.batch.monitoring.shifts import Alert, Observed, shift_alerts
 from spark_fair.batch.settings.monitoring import AlertSettings
+from spark_fair.core.fairness.means import MeanRatio
 from spark_fair.core.fairness.quality import auc_variance
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
 from spark_fair.core.shift.ratio import ratio_fall
@@ -39,6 +40,8 @@ class PeriodCounts:
     observed: Observed | None = None
     ratios: dict[Comparison, GroupRatios] = field(default_factory=dict)
     outcomes: list[dict[str, Any]] = field(default_factory=list)
+    price_ratios: dict[str, MeanRatio | None] = field(default_factory=dict)
+    actual_to_expected: float | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Baseline:
     gated: Sequence[Comparison]
     auc: tuple[float, float] | None = None
     """With its variance."""
+    price_ratio: float | None = None
+    """Of a version that gives prices: the lowest ratio that raises no alert."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ def review(periods: Sequence[PeriodCounts], baseline: Baseline, limits: AlertSet
             too_few = f"too few rows to check, under the {limits.min_period_rows:,} of --min-period-rows"
             doubts[too_few].append(f"{period.label} ({period.rows:,})")
     for period in large:
-        found = list(_ratio_findings(period, baseline, level))
+        found = list((_price_findings if baseline.price_ratio else _ratio_findings)(period, baseline, level))
         if baseline.profile and period.observed:
             found += shift_alerts(period.label, period.observed, baseline.profile, limits, level)
         found += _quality_alerts(period, baseline, limits, level)
@@ -133,7 +138,7 @@ def _undecided(period: PeriodCounts) -> str:
 
 
 def _is_checked(period: PeriodCounts, baseline: Baseline) -> bool:
-    gated = (period.ratios[comparison] for comparison in baseline.gated)
+    gated = (each for comparison, each in period.ratios.items() if comparison in baseline.gated)
     return period.observed is not None or any(
         np.isfinite(r.ratios[r.deciding]).any() and r.pairs for r in gated
     )
@@ -159,6 +164,21 @@ def _ratio_findings(period: PeriodCounts, baseline: Baseline, level: float) -> I
         else:
             for group in np.flatnonzero(now.deciding & np.isnan(now.ratios)).tolist():
                 yield f"the {name} is undefined for '{now.counts.names[group]}': {now.reason(group)}"
+
+
+def _price_findings(period: PeriodCounts, baseline: Baseline, level: float) -> Iterator[Alert | str]:
+    least = baseline.price_ratio or 0.0
+    for attribute, _ in baseline.gated:
+        if (now := period.price_ratios[attribute]) is None:
+            yield f"the ratio by {attribute} is not judged: fewer than two groups reach --min-group-size"
+        elif now.is_under(least, level / len(baseline.gated)):
+            detail = (
+                f"The ratio by {attribute} is under {least:g}: the mean price of '{now.low.group}' is "
+                f"{formats.ratio(now.ratio, least)} of that of '{now.high.group}'."
+            )
+            yield Alert("ratio", period.label, attribute, detail)
+        elif now.ratio < least:
+            yield f"the ratio by {attribute} is under {least:g}, but among so many tests that may be chance"
 
 
 def _statement(doubt: str, labels: list[str]) -> str:

@@ -44,6 +44,7 @@ class MonitoredRows:
     attributes: Attributes
     label: str | None
     weight: str | None
+    exposure: str | None
     not_checked: list[str]
 
 
@@ -69,16 +70,22 @@ def monitored_rows(spark: SparkSession, given: MonitorSettings, version: Watched
     ]
     label = settings.label and find_column(df, settings.label, "--label")
     weight = settings.weight and find_column(df, settings.weight, "--weight")
+    exposure = next(iter(matching_names(trained.get("exposure") or "", df.columns)), None)
+    if trained.get("exposure") and not exposure:
+        label = None
+        not_checked.append(
+            f"The input has no '{trained['exposure']}', so rows count alike and losses not at all."
+        )
     period = F.lit(ALL_PERIODS)
     if settings.date_col:
         period = period_key(df, settings.date_col, settings.period or "month")
     df = version.scorer.decide(df.withColumn(PERIOD, period), rederive=True)
-    kept = [PERIOD, DECISION, SCORE, *attributes.columns, label, weight]
+    kept = [PERIOD, DECISION, SCORE, *attributes.columns, label, weight, exposure]
     if version.profile:
         kept += [find_column(df, each.name, "The model") for each in version.scorer.preparation.features]
     kept += [name for name in (MATCHED, DAY) if name in df.columns]
     df = df.select(*(column(name) for name in dict.fromkeys(kept) if name))
-    return MonitoredRows(table, df, settings, attributes, label, weight, not_checked)
+    return MonitoredRows(table, df, settings, attributes, label, weight, exposure, not_checked)
 
 
 def _names_attributes(given: MonitorSettings) -> bool:
@@ -110,7 +117,10 @@ def _request(settings: MonitorSettings, version: WatchedVersion) -> ReadRequest:
     return ReadRequest(
         kinds=group_kinds(settings),
         trained=trained_readings(manifest, version.scorer.preparation.features),
-        needed=named_in(deriving, [*manifest["input"]["needed"], *version.watch]),
+        needed=named_in(
+            deriving,
+            [*manifest["input"]["needed"], *version.watch, manifest["settings"].get("exposure") or ""],
+        ),
         codes=True,
     )
 

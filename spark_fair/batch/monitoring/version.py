@@ -12,6 +12,7 @@ from spark_fair.batch.store.scorer import Scorer
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.core.fairness.quality import auc_variance
 from spark_fair.core.fairness.ratios import GroupCounts
+from spark_fair.kinds import kind_of
 
 _ANY_LABEL = -1
 
@@ -33,7 +34,9 @@ class WatchedVersion:
 
         The fit was tuned on the training rows, so they count at the rate expected on new people, if known.
         """
-        summary = self.scorer.classifier.summary
+        if self.prices:
+            return {}
+        summary = self.scorer.model.summary
         tables = (summary.groups, summary.parityGroups, pd.DataFrame(self.manifest["groups"]))
         columns = ["attribute", "group", "label", "count", "effective_count", "rate", "expected_rate"]
         rows = pd.DataFrame([row for table in tables for row in table.to_dict("records")], columns=columns)
@@ -49,21 +52,36 @@ class WatchedVersion:
         }
 
     @property
+    def prices(self) -> bool:
+        return kind_of(self.manifest).prices
+
+    @property
+    def held_groups(self) -> list[Any]:
+        return [] if self.prices else self.scorer.model.summary.heldGroups
+
+    @property
     def watch(self) -> list[str]:
         return self.manifest["settings"].get("watch", [])
 
     @property
     def auc(self) -> tuple[float, float] | None:
         """On the held-out rows, and its variance."""
-        if (auc := self.manifest["metrics"]["areaUnderROC"]) is None:
+        if (auc := self.manifest["metrics"].get("areaUnderROC")) is None:
             return None
         favorable = self.manifest.get("shares", {}).get("of_labels", 0.5)
         return auc, auc_variance(auc, self.manifest["rows"]["held_out"], favorable)
 
     @property
     def attributes(self) -> list[str]:
-        return list(dict.fromkeys(attribute for attribute, _ in self.groups))
+        return list(dict.fromkeys(attribute for attribute, _ in self._named_groups))
 
     def group_names(self, attribute: str) -> list[str]:
-        counts = self.groups.get((attribute, None))
-        return list(counts.names) if counts else []
+        return [group for name, group in self._named_groups if name == attribute]
+
+    @property
+    def _named_groups(self) -> list[tuple[str, str]]:
+        rows = [
+            *self.scorer.model.summary.groups.dropna(subset="group").to_dict("records"),
+            *self.manifest["groups"],
+        ]
+        return list(dict.fromkeys((row["attribute"], row["group"]) for row in rows))

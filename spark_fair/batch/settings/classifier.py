@@ -7,28 +7,20 @@ from pydantic import Field, model_validator
 from spark_fair.batch.settings import fields as kinds
 from spark_fair.batch.settings.fields import field_name, like, setting, with_flags_for
 from spark_fair.batch.settings.groups import MAX_LEVELS, MIN_LEVEL_COUNT, AttributeSettings, flag
-from spark_fair.stages.declaration import NamedParams
-from spark_fair.stages.params import (
-    DecisionParams,
-    FitParams,
-    GoalParams,
-    GroupParams,
-    LogisticParams,
-    ScoringParams,
-    SvmParams,
-)
+from spark_fair.core.settings import Family
+from spark_fair.kinds import KINDS, Kind
+from spark_fair.stages.params import DecisionParams, GoalParams, GroupParams, ScoringParams
+from spark_fair.stages.regression.params import RegressionParams
+from spark_fair.stages.regression.request import family_of
 from spark_fair.stages.scorecard.params import ScorecardParams
 
-PARAMS_OF: dict[str, type[NamedParams]] = {
-    "logistic": LogisticParams,
-    "svm": SvmParams,
-    "hinge": FitParams,
-    "scorecard": ScorecardParams,
+_CLASSIFIERS, _REGRESSORS = ([name for name in KINDS if KINDS[name].prices == each] for each in (False, True))
+_DECLARED = {
+    name: each for kind in reversed(KINDS.values()) for name, each in kind.estimator.declarations().items()
 }
-
-_DECLARED = {name: each for params in PARAMS_OF.values() for name, each in params.declarations().items()}
 # The flag takes any margin. Each classifier's own check of it follows, once the classifier is known.
 _DECLARED["threshold"] = ScoringParams.threshold
+_FAMILY = ("family", "link", "variancePower")
 _GOAL = GoalParams.declarations()
 
 
@@ -36,7 +28,9 @@ class TrainingDataSettings(AttributeSettings):
     """Label, features and held-out rows"""
 
     label: kinds.Name = setting(..., "COL", "the outcome to predict")
-    favorable_label: kinds.Texts = setting(..., "VALUE", "a label that people want, such as repaid")
+    favorable_label: kinds.Texts = setting(
+        [], "VALUE", "for a classifier, a label that people want, such as repaid"
+    )
     unfavorable_label: kinds.Texts = setting([], "VALUE", "needed if the label has more than two values")
     feature: kinds.Names = setting([], "COL", "use only these, not every other column")
     exclude: kinds.Names = setting([], "COL", "a column that is no feature")
@@ -62,23 +56,35 @@ class TrainingDataSettings(AttributeSettings):
 
     @model_validator(mode="after")
     def _one_hold_out(self) -> Self:
-        if not self.favorable_label:
-            raise ValueError("--favorable-label is required.")
         self._at_most_one("validation", "validation_where")
         return self
 
 
 @with_flags_for(each for name, each in _DECLARED.items() if name not in _GOAL)
 class ClassifierSettings(TrainingDataSettings):
-    """Classifier (Params of the same names; unset ones keep the classifier's defaults)"""
+    """Model (Params of the same names; unset ones keep the model's defaults)"""
 
-    classifier: Literal[*PARAMS_OF] = setting("logistic", "", "the kind of model")  # type: ignore[valid-type]
-    continuous_sensitive: kinds.Names = like(
-        DecisionParams.continuousSensitiveCols, also="continuous_sensitive_cols"
-    )
-    champion: kinds.Name | None = like(ScorecardParams.championCol, also="champion_col")
+    classifier: Literal[*_CLASSIFIERS] | None = setting("logistic", "", "a model of decisions")  # type: ignore[valid-type]
+    regressor: Literal[*_REGRESSORS] | None = setting(None, "", "or one of prices")  # type: ignore[valid-type]
+    exposure: kinds.Name | None = like(RegressionParams.exposureCol)
+    control: kinds.Names = like(RegressionParams.controlCols)
+    continuous_sensitive: kinds.Names = like(DecisionParams.continuousSensitiveCols)
+    champion: kinds.Name | None = like(ScorecardParams.championCol)
     intersectional: bool = like(GroupParams.intersectional)
     parity: str = like(GroupParams.parity)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_kind(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"classifier": None, **given} if given.get("regressor") else given
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[str(self.regressor or self.classifier)]
+
+    @property
+    def regression_family(self) -> Family:
+        return family_of(self.kind.estimator(**{name: self.params.get(name) for name in _FAMILY}))
 
     @property
     def params(self) -> dict[str, Any]:
@@ -86,7 +92,8 @@ class ClassifierSettings(TrainingDataSettings):
         flags = {
             name: field_name(each) for name, each in _DECLARED.items() if each.flag and name not in _GOAL
         }
-        return {name: getattr(self, field) for name, field in flags.items() if self._given(field)}
+        given = self.model_fields_set & {*self._given(*flags.values())}
+        return {name: getattr(self, field) for name, field in flags.items() if field in given}
 
     @property
     def columns_spoken_of(self) -> list[str]:
@@ -98,33 +105,35 @@ class ClassifierSettings(TrainingDataSettings):
             *(part for each in by_name for name in each for part in (name, name.split("=")[0])),
         ]
 
-    @property
-    def has_probability(self) -> bool:
-        return "probabilityCol" in self._declared
-
     def _check_metric(self, field: str) -> None:
-        if getattr(self, field) == "logLoss" and not self.has_probability:
+        if self.regressor:
+            self._refuse_if_set(field)
+        elif getattr(self, field) == "logLoss" and not self.kind.has("probabilityCol"):
             raise ValueError(
                 f"{flag(field)} logLoss needs probabilities. Use --classifier logistic or scorecard."
             )
 
-    @property
-    def _declared(self) -> dict[str, Any]:
-        return PARAMS_OF[self.classifier].declarations()
+    def _refuse_if_set(self, *fields: str) -> None:
+        for field in self.model_fields_set & {*self._given(*fields)}:
+            raise ValueError(f"{self.kind.flag} has no {flag(field)}. Drop it, or train a classifier.")
 
     @model_validator(mode="after")
-    def _classifier_takes_these(self) -> Self:
+    def _model_takes_these(self) -> Self:
         self._at_most_one("selection_rate", "threshold")
+        self._at_most_one("classifier", "regressor")
         for name, value in self.params.items():
             given = flag(field_name(_DECLARED[name]))
-            if name not in self._declared:
-                others = " or ".join(kind for kind, params in PARAMS_OF.items() if hasattr(params, name))
-                raise ValueError(
-                    f"--classifier {self.classifier} has no {given}. Drop it, or use --classifier {others}."
-                )
-            self._declared[name].check(given, value)
+            if not self.kind.has(name):
+                others = " or ".join(kind.flag for kind in KINDS.values() if kind.has(name))
+                raise ValueError(f"{self.kind.flag} has no {given}. Drop it, or use {others}.")
+            getattr(self.kind.estimator, name).check(given, value)
+        if self.regressor:
+            self._needs("regressor", "family")
+            self._refuse_if_set("favorable_label", "unfavorable_label", "max_loss_increase")
+        elif not self.favorable_label:
+            raise ValueError("--favorable-label is required, or for a count or an amount, --regressor.")
         threshold = self.params.get("threshold")
-        if self.has_probability and threshold in (0, 1):
+        if self.kind.has("probabilityCol") and threshold in (0, 1):
             raise ValueError(f"--threshold is {threshold}, but a probability lies between 0 and 1.")
         return self
 
@@ -150,6 +159,5 @@ class GoalSettings(ClassifierSettings):
 
     @property
     def has_goal(self) -> bool:
-        return bool(
-            self._given("min_impact_ratio", "covariance_bound", "covariance_factor", "max_loss_increase")
-        )
+        goals = ("min_impact_ratio", "covariance_bound", "covariance_factor", "max_loss_increase")
+        return bool(self._given(*goals, "max_adjusted_gap"))

@@ -14,16 +14,15 @@ from spark_fair.stages.param_checks import ValueCheck
 M = TypeVar("M", bound=BaseModel)
 
 
-def setting(default: Any, metavar: str, text: str, *, also: str = "") -> Any:
-    """A field with its help. `...` as the default makes it required; `also` lists its other names."""
-    extra: dict[str, Any] = {"metavar": metavar, "also": also.split()}
-    return Field(default, description=text, json_schema_extra=extra)
+def setting(default: Any, metavar: str, text: str) -> Any:
+    """A field with its help. `...` as the default makes it required."""
+    return Field(default, description=text, json_schema_extra={"metavar": metavar})
 
 
-def like(declared: Declaration, *, also: str = "", **job_default: Any) -> Any:
+def like(declared: Declaration, **job_default: Any) -> Any:
     """A field with a Param's help, check and, unless `default` is given, its default."""
     default = job_default.get("default", declared.default)
-    field = setting(default, declared.check.metavar, declared.doc, also=also)
+    field = setting(default, declared.check.metavar, declared.doc)
     field.metadata.append(AfterValidator(partial(_checked, declared.check)))
     return field
 
@@ -39,7 +38,7 @@ def with_flags_for(params: Iterable[Declaration]) -> Callable[[type[M]], type[M]
         fields: dict[str, Any] = {
             field_name(each): (
                 _parser(each.check.written_as) | None,
-                like(each, also=to_snake(each.name) if isinstance(each.flag, str) else "", default=None),
+                like(each, default=None),
             )
             for each in params
             if each.flag and field_name(each) not in model.model_fields

@@ -37,7 +37,7 @@ class Settings(BaseModel):
     )
 
     def _given(self, *fields: str) -> list[str]:
-        return [field for field in fields if getattr(self, field) not in (None, [], {})]
+        return [field for field in fields if getattr(self, field, None) not in (None, [], {})]
 
     def _at_most_one(self, *fields: str) -> None:
         given = self._given(*fields)
@@ -162,7 +162,6 @@ class AttributeSettings(InputSettings):
         {},
         "NAME=COL,...",
         "an attribute known as a probability for each group",
-        also="group_probability_cols group_probabilities",
     )
     derive: kinds.Pairs = setting({}, "NAME=SQL", "add a column computed by a Spark SQL expression")
     id: kinds.Name | None = setting(None, "COL", "the column that identifies a row or a person")
@@ -171,7 +170,7 @@ class AttributeSettings(InputSettings):
     )
     sensitive_input_format: kinds.Name | None = setting(None, "FORMAT", "as --input-format, for that table")
     sensitive_input_option: kinds.Pairs = setting({}, "KEY=VALUE", "as --input-option, for that table")
-    reference_groups: kinds.Pairs = like(GroupParams.referenceGroups, also="reference_group")
+    reference_groups: kinds.Pairs = like(GroupParams.referenceGroups)
     min_group_size: int = like(GroupParams.minGroupSize)
     weight: kinds.Name | None = setting(None, "COL", "a column of row weights")
 

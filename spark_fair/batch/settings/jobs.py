@@ -18,6 +18,7 @@ from spark_fair.batch.settings.groups import (
 )
 from spark_fair.core.differences import DEFAULT_TOLERANCE
 from spark_fair.core.fairness.ratios import FOUR_FIFTHS
+from spark_fair.stages.regression.params import DEFAULT_RATIO
 
 _Prefix = Annotated[str, Field(pattern=r"^\w*$")]
 _GOAL_ABOVE_GATE = 0.05
@@ -55,12 +56,15 @@ class TrainSettings(TrackingSettings, GoalSettings):
         None, "RATIO", "the impact ratio to pass (default: 0.05 under the goal, or 0.8 if that lies between)"
     )
     gate_metric: QualityMetric = setting(
-        "areaUnderROC", "", "compared with the versions in service and approved"
+        "areaUnderROC",
+        "",
+        "compared with the versions in service and approved; of prices, the deviance explained is",
     )
     gate_max_drop: kinds.NonNegative = setting(0.02, "X", "how much worse that metric may be")
     gate_max_change: Annotated[float, Field(ge=0, le=1)] = setting(
-        0.25, "SHARE", "the share of held-out decisions that may differ from those of the model in service"
+        0.25, "SHARE", "the share of held-out decisions or prices that may differ from those in service"
     )
+    gate_price_change: kinds.Positive = setting(0.2, "SHARE", "a price differs if it moves by more than this")
     by: kinds.Name | None = setting(None, "NAME", "who is recorded as promoting (default: the login name)")
     model_name: kinds.Name | None = setting(None, "TEXT", "the model's name, for its report")
     model_owner: kinds.Name | None = setting(None, "TEXT", "who answers for the model, for its report")
@@ -70,7 +74,13 @@ class TrainSettings(TrackingSettings, GoalSettings):
 
     @property
     def required_ratio(self) -> float:
-        return self.gate_ratio or default_gate(self.goal["minImpactRatio"])
+        by_default = DEFAULT_RATIO if self.regressor and not self.has_goal else None
+        return self.gate_ratio or default_gate(self.goal["minImpactRatio"] or by_default)
+
+    @property
+    def gates_ratio(self) -> bool:
+        """Whoever asks only for the gap after controls has accepted the part that goes with them."""
+        return not self.control or bool(self._given("gate_ratio", "min_impact_ratio"))
 
     @model_validator(mode="before")
     @classmethod
@@ -91,7 +101,9 @@ class TradeoffSettings(ClassifierSettings):
     factors: kinds.NumberList = setting(
         [], "F,F,...", "or the covariance factors to fit (default: 1 down to 0, in tenths)"
     )
-    min_impact_ratio: kinds.Ratio = setting(0.8, "RATIO", "the best model must meet this on held-out rows")
+    min_impact_ratio: kinds.Ratio | None = setting(
+        None, "RATIO", "the best model must meet this on held-out rows (default: 0.8, or of prices 0.95)"
+    )
     metric: QualityMetric = setting(
         "accuracy", "", "what makes a model the best, and as good as the champion"
     )
@@ -103,9 +115,13 @@ class TradeoffSettings(ClassifierSettings):
     )
 
     @property
+    def required_ratio(self) -> float:
+        return self.min_impact_ratio or (DEFAULT_RATIO if self.regressor else FOUR_FIFTHS)
+
+    @property
     def only_compares_champion(self) -> bool:
         """A scorecard corrects the champion. Any classifier can be compared with it."""
-        return self.champion is not None and "championCol" not in self._declared
+        return self.champion is not None and not (self.regressor or self.kind.has("championCol"))
 
     @property
     def params(self) -> dict[str, Any]:
@@ -116,6 +132,8 @@ class TradeoffSettings(ClassifierSettings):
     def _one_path(self) -> Self:
         self._check_metric("metric")
         self._at_most_one("ratios", "factors")
+        if self.regressor and self.without_each_column:
+            self._refuse_if_set("without_each_column")
         if not all(0 < ratio <= 1 for ratio in self.ratios):
             raise ValueError(f"--ratios is {self.ratios}, but each must be above 0 and at most 1.")
         if any(factor < 0 for factor in self.factors):

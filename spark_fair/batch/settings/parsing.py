@@ -5,7 +5,7 @@ import difflib
 import textwrap
 import tomllib
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, NoReturn
@@ -53,7 +53,7 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     style: dict[str, Any] = {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
     parser = _Parser(
-        prog="spark-fair", description="Fair classifiers and audits on Spark.", epilog=_EXIT_STATUS, **style
+        prog="spark-fair", description="Fair models and audits on Spark.", epilog=_EXIT_STATUS, **style
     )
     parser.add_argument("--version", action="version", version=f"spark-fair {__version__}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -109,16 +109,13 @@ def _add_flag(group: Any, name: str, field: FieldInfo) -> None:
         notes.append("repeats")
     text = f"{field.description} ({'; '.join(notes)})" if notes else field.description
     text = str(text).replace("%", "%%")
-    flags = [flag(spelling) for spelling in (name, *extra["also"])]
     metavar = extra["metavar"] or "|".join(choices)
     if name == _POSITIONAL:
         group.add_argument(name, metavar="ACTION", nargs="?", help=metavar)
     elif bool in types:
-        group.add_argument(*flags, dest=name, action=argparse.BooleanOptionalAction, help=text)
+        group.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=text)
     else:
-        group.add_argument(
-            *flags, dest=name, action="append" if repeats else _Once, metavar=metavar, help=text
-        )
+        group.add_argument(flag(name), action="append" if repeats else _Once, metavar=metavar, help=text)
 
 
 class _Once(argparse.Action):
@@ -128,12 +125,6 @@ class _Once(argparse.Action):
         if getattr(namespace, self.dest) is not None:
             parser.error(f"{option} is given twice, but takes one value")
         setattr(namespace, self.dest, value)
-
-
-def _spellings(model: type[Settings]) -> dict[str, str]:
-    """Every accepted key, and the field that it sets."""
-    extras: dict[str, Any] = {name: field.json_schema_extra for name, field in model.model_fields.items()}
-    return {key: name for name, extra in extras.items() for key in (name, *extra["also"])}
 
 
 def _hint(word: str, known: Iterable[str]) -> str:
@@ -149,7 +140,7 @@ def _hint(word: str, known: Iterable[str]) -> str:
 def _unknown_argument(command: str, unknown: list[str]) -> InvalidInputError:
     word = unknown[0].partition("=")[0]
     if word.startswith("--"):
-        flags = {name: [*map(flag, _spellings(each.settings))] for name, each in COMMANDS.items()}
+        flags = {name: [*map(flag, each.settings.model_fields)] for name, each in COMMANDS.items()}
         owners = ", ".join(name for name in flags if word in flags[name])
         hint = f" It is a flag of {owners}." if owners else _hint(word, ["--config", *flags[command]])
         return InvalidInputError(f"{command} has no flag {word}.{hint} See `spark-fair {command} --help`.")
@@ -170,24 +161,24 @@ def _read_config(path: str, command: str) -> dict[str, Any]:
         raise InvalidInputError(f"--config {path} is not valid TOML: {error}.") from None
     # `score` is both a command and a setting of `audit`, so only a table counts as a section.
     sections = {name: document.pop(name) for name in COMMANDS if isinstance(document.get(name), dict)}
-    own = _spellings(COMMANDS[command].settings)
-    anyones = {key: name for other in COMMANDS.values() for key, name in _spellings(other.settings).items()}
+    own = COMMANDS[command].settings.model_fields
+    anyones = [name for other in COMMANDS.values() for name in other.settings.model_fields]
     shared = _by_field(document, anyones, path, also_known=COMMANDS)
     checked = {
-        name: _by_field(section, _spellings(COMMANDS[name].settings), f"{path} [{name}]")
+        name: _by_field(section, COMMANDS[name].settings.model_fields, f"{path} [{name}]")
         for name, section in sections.items()
     }
     return {name: value for name, value in shared.items() if name in own} | checked.get(command, {})
 
 
 def _by_field(
-    table: dict[str, Any], spellings: dict[str, str], place: str, also_known: Iterable[str] = ()
+    table: dict[str, Any], fields: Collection[str], place: str, also_known: Iterable[str] = ()
 ) -> dict[str, Any]:
     values = {}
     for key, value in table.items():
-        name = spellings.get(key.replace("-", "_"))
-        if name is None:
-            known = [word.replace("_", "-") if "-" in key else word for word in (*spellings, *also_known)]
+        name = key.replace("-", "_")
+        if name not in fields:
+            known = [word.replace("_", "-") if "-" in key else word for word in (*fields, *also_known)]
             raise InvalidInputError(f"{place} has the unknown key '{key}'.{_hint(key, known)}")
         if name in values:
             raise InvalidInputError(f"{place} sets {flag(name)} twice. Keep one.")

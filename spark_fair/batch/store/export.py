@@ -16,6 +16,7 @@ from spark_fair.card.portable.inputs import Preparation
 from spark_fair.card.sql import to_sql
 from spark_fair.card.table import to_csv
 from spark_fair.errors import InvalidInputError
+from spark_fair.kinds import kind_of
 
 _KIND_OF_TYPE: dict[str, Kind] = {
     **dict.fromkeys(("byte", "short", "integer", "long"), "integer"),
@@ -39,7 +40,7 @@ def exported(card: Additive, manifest: dict[str, Any], settings: ModelsSettings)
     if settings.format == "pmml":
         return to_pmml(card, version=manifest["version"], **options)
     select = to_sql(card, table=settings.table, dialect=settings.dialect, **options)
-    return f"-- spark_fair {manifest['settings']['classifier']}, version {manifest['version']}\n{select}"
+    return f"-- spark_fair {kind_of(manifest).name}, version {manifest['version']}\n{select}"
 
 
 def _preparation(card: Additive, manifest: dict[str, Any], settings: ModelsSettings) -> Preparation:

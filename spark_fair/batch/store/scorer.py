@@ -13,9 +13,9 @@ from spark_fair.batch.dataset.feature_sql import FeatureReader
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.io.files import Location, cause
 from spark_fair.batch.store.versions import ModelStore
-from spark_fair.card.definition import Additive, Card
+from spark_fair.card.definition import Additive, Card, Tariff
 from spark_fair.card.reasons import with_reasons
-from spark_fair.card.scoring import outcome, total_ticks
+from spark_fair.card.scoring import outcome, price, total_ticks
 from spark_fair.engine.columns import quoted
 from spark_fair.engine.persistence import load_pipeline, save_pipeline
 from spark_fair.errors import InvalidInputError
@@ -31,7 +31,7 @@ _ROW, _IS_READABLE, _TOTAL = "_fair_row", "_fair_is_readable", "_fair_total"
 @dataclass(frozen=True)
 class Scorer:
     preparation: FeaturePreparationModel
-    classifier: Any
+    model: Any
     derivations: dict[str, str]
 
     @classmethod
@@ -47,23 +47,23 @@ class Scorer:
     @classmethod
     def load(cls, folder: Location, derivations: dict[str, str]) -> "Scorer":
         try:
-            preparation, classifier = load_pipeline(SparkSession.active(), (folder / "pipeline").uri)
+            preparation, model = load_pipeline(SparkSession.active(), (folder / "pipeline").uri)
         except Exception as error:  # what PySpark raises depends on where the damage is
             raise _unloadable(folder, error) from None
         assert isinstance(preparation, FeaturePreparationModel)
-        return cls(preparation, classifier, derivations)
+        return cls(preparation, model, derivations)
 
     def save(self, folder: Location) -> None:
-        save_pipeline(SparkSession.active(), [self.preparation, self.classifier], (folder / "pipeline").uri)
+        save_pipeline(SparkSession.active(), [self.preparation, self.model], (folder / "pipeline").uri)
 
     @property
     def card(self) -> Card | None:
-        """None for a linear model."""
-        return getattr(self.classifier, "card", None)
+        """None unless it is a scorecard."""
+        return getattr(self.model, "card", None)
 
     @property
     def additive(self) -> Additive:
-        return self.preparation.additive(self.classifier)
+        return self.preparation.additive(self.model)
 
     @property
     def learnt(self) -> tuple[Any, ...]:
@@ -71,7 +71,7 @@ class Scorer:
         return self.preparation.features, self.additive
 
     def decide(self, df: DataFrame, reasons: int | None = None, *, rederive: bool = False) -> DataFrame:
-        """Add DECISION (1 is favorable), SCORE, POINTS and perhaps REASONS.
+        """Add DECISION (1 is favorable), SCORE, POINTS and perhaps REASONS. A price is a SCORE, with 1.
 
         All are null where a feature is unreadable or the champion's score is missing. The derived features
         are added too, and `rederive` lets them replace columns of the same names.
@@ -87,15 +87,20 @@ class Scorer:
         rows = rows.withColumn(_TOTAL, total_ticks(card, rows))
         # NaN is above every number in Spark SQL, so an unguarded one would be approved.
         total = F.expr(f"if({_IS_READABLE} AND abs({_TOTAL}) < double('inf'), {_TOTAL}, NULL)")
-        points, log_odds, is_favorable = outcome(card, total)
-        outputs = {
-            DECISION: is_favorable.cast("double"),
-            SCORE: 1 / (1 + F.exp(-log_odds)) if self.classifier.hasParam("probabilityCol") else log_odds,
-            POINTS: points,
-        }
-        if reasons:
-            rows = with_reasons(card, rows, ~is_favorable, top=reasons, output=REASONS)
-            outputs[REASONS] = F.col(REASONS)
+        if isinstance(card, Tariff):
+            amount = price(card.link, total)
+            amount = F.when(F.abs(amount) < float("inf"), amount)
+            outputs = {DECISION: F.when(amount.isNotNull(), 1.0), SCORE: amount}
+        else:
+            points, log_odds, is_favorable = outcome(card, total)
+            outputs = {
+                DECISION: is_favorable.cast("double"),
+                SCORE: 1 / (1 + F.exp(-log_odds)) if self.model.hasParam("probabilityCol") else log_odds,
+                POINTS: points,
+            }
+            if reasons:
+                rows = with_reasons(card, rows, ~is_favorable, top=reasons, output=REASONS)
+                outputs[REASONS] = F.col(REASONS)
         return rows.select(f"{_ROW}.*", *(value.alias(name) for name, value in outputs.items()))
 
 

@@ -11,7 +11,6 @@ from spark_fair.core.fairness import gate as statistics
 from spark_fair.core.fairness.gate import Expected, RatioDecision, Verdict
 from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
 from spark_fair.engine.columns import value_key
-from spark_fair.evaluation import is_larger_better
 from spark_fair.report import formats
 
 Comparison = tuple[str, int | None]
@@ -180,16 +179,16 @@ def check_quality(
         return Check(metric, "pass", value, f"{written(value)}. No model is in service to compare with.")
     if baseline_value is None:
         return Check(metric, "fail", value, f"{written(value)}, but it cannot be measured for {baseline}.")
-    drop = baseline_value - value if is_larger_better(metric) else value - baseline_value
+    drop = baseline_value - value if metric != "logLoss" else value - baseline_value
     has_fallen = round(drop, 12) > max_drop
     detail = f"{written(value)}, against {written(baseline_value)} for {baseline}"
     detail += f": worse by more than {max_drop:g}." if has_fallen else f"; a fall of {max_drop:g} is allowed."
     return Check(metric, "fail" if has_fallen else "pass", value, detail)
 
 
-def check_changes(changed: float | None, baseline: str, max_change: float) -> Check:
-    """`changed` is the share of the held-out decisions that differ from those of `baseline`."""
-    name = "changed decisions"
+def check_changes(noun: str, changed: float | None, baseline: str, max_change: float) -> Check:
+    """`changed` is the share of the held-out decisions or prices that differ from those of `baseline`."""
+    name = f"changed {noun}"
     if changed is None:
         return Check(name, "fail", None, f"Undefined: those of {baseline} cannot be measured.")
     is_over = round(changed, 12) > max_change

@@ -2,10 +2,9 @@
 
 import logging
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-import pandas as pd
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -20,7 +19,10 @@ from spark_fair.batch.dataset.splits import LABEL, Dataset
 from spark_fair.batch.settings.jobs import TrainSettings
 from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
 from spark_fair.batch.training import gate
+from spark_fair.batch.training.examination import Examination, InService
+from spark_fair.batch.training.in_service import both_decisions, log_loss, measured, warn_of_undecided
 from spark_fair.batch.training.pipeline import prepared
+from spark_fair.batch.training.report import version_report
 from spark_fair.core.fairness.gate import Expected
 from spark_fair.core.fairness.quality import share
 from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
@@ -36,56 +38,67 @@ _MOST_CELLS_SHOWN = 200
 _SHARES = [step / 20 for step in range(1, 20)]
 
 
-@dataclass(frozen=True)
-class HoldoutEvaluation:
-    """`checks` lacks the comparisons with other versions, which may have to be redone."""
+class DecisionExamination(Examination):
+    changing = "decisions"
 
-    report: Audit
-    metrics: dict[str, float | None]
-    checks: list[gate.Check]
-    ratios: gate.RatioEvidence
-    judged_groups: list[gate.JudgedGroup]
-    shares: dict[str, Any]
-    champion: dict[str, Any] | None
+    def __init__(self, candidate: Scorer, data: Dataset, settings: TrainSettings) -> None:
+        self.candidate, self.data, self.settings, self.metric = (
+            candidate,
+            data,
+            settings,
+            settings.gate_metric,
+        )
+        summary, has_probability = candidate.model.summary, settings.kind.has("probabilityCol")
+        request, expected = _request(data, settings, summary), _expected_by_fit(summary)
+        if data.attributes.watched:
+            # No fit saw these attributes, so their counted rates are not optimistic.
+            counted = _watched_in_training(_decided(candidate, data.train, data), data, request)
+            for (attribute, label), ratios in counted.items():
+                counts = ratios.counts
+                known = map(Expected, counts.rates, counts.rows, counts.sample[1])
+                expected[attribute, label] = dict(zip(counts.names, known, strict=True))
+                request.held_in_training += [(attribute, name, label) for name in ratios.names(ratios.held)]
+        also = {"loss": row_log_loss(F.col(LABEL), F.col(SCORE))} if has_probability else {}
+        rows = select_rows(_decided(candidate, data.held_out, data), request, also)
+        with scored_rows(rows, request, data.counts["held_out"]) as scored:
+            report, cells = audit_scored(scored, request)
+            total = cell_sums(cells).sum()
+            shares = _at_other_shares(scored, report, total.positive_weight / total.all_weight)
+        self._audit = report.with_provenance(spark_version=rows.sparkSession.version)
+        _warn_of_ungated_findings(report)
+        warn_of_undecided(report, "The new model")
+        names = {"accuracy": "accuracy", "areaUnderROC": "auc", "precision": "precision"}
+        self.metrics = {"impactRatio": report.impact_ratio}
+        self.metrics |= {metric: json_safe(report.overall[name]) for metric, name in names.items()}
+        self.metrics |= {"logLoss": log_loss(cells)} if has_probability else {}
+        evidence = gate.RatioEvidence(report.compared(), expected, candidate.model.getMinImpactRatio())
+        effective = (
+            float(share(total[f"{label}_weight"] ** 2, total[f"{label}_squares"]))
+            for label in ("positive", "negative")
+        )
+        self.checks = [
+            gate.check_model(report.overall["rate"], summary.degenerate, summary.goalMet),
+            *evidence.checks(),
+            gate.check_skill(self.metrics["areaUnderROC"], *effective),
+            gate.check_leakage(data.leaks),
+        ]
+        self.estimates, self.judged_groups = tuple(evidence.estimates()), request.held_in_training
+        self.facts = {
+            "shares": shares,
+            "champion": _champion_alone(candidate, data) if data.champion else None,
+            "groups": report.groups[
+                ["attribute", "group", "count", "share", "rate", "impact_ratio", "finding"]
+            ],
+        }
 
+    def measure(self, version: str, stored: Scorer) -> InService:
+        if self.metric == "logLoss" and not stored.model.hasParam("probabilityCol"):
+            raise InvalidInputError("For logLoss, its score must be a probability, and it is not.")
+        rows = both_decisions(stored, self.candidate, self.data)
+        return measured(version, rows, self.data.counts["held_out"], self._audit, self.metric)
 
-def evaluate_holdout(candidate: Scorer, data: Dataset, settings: TrainSettings) -> HoldoutEvaluation:
-    summary = candidate.classifier.summary
-    request, expected = _request(data, settings, summary), _expected_by_fit(summary)
-    if data.attributes.watched:
-        # No fit saw these attributes, so their counted rates are not optimistic.
-        counted = _watched_in_training(_decided(candidate, data.train, data), data, request)
-        for (attribute, label), ratios in counted.items():
-            counts = ratios.counts
-            known = map(Expected, counts.rates, counts.rows, counts.sample[1])
-            expected[attribute, label] = dict(zip(counts.names, known, strict=True))
-            request.held_in_training += [(attribute, name, label) for name in ratios.names(ratios.held)]
-    also = {"loss": row_log_loss(F.col(LABEL), F.col(SCORE))} if settings.has_probability else {}
-    rows = select_rows(_decided(candidate, data.held_out, data), request, also)
-    with scored_rows(rows, request, data.counts["held_out"]) as scored:
-        report, cells = audit_scored(scored, request)
-        total = cell_sums(cells).sum()
-        shares = _at_other_shares(scored, report, total.positive_weight / total.all_weight)
-    report = report.with_provenance(spark_version=rows.sparkSession.version)
-    _warn_of_ungated_findings(report)
-    warn_of_undecided(report, "The new model")
-    names = {"accuracy": "accuracy", "areaUnderROC": "auc", "precision": "precision"}
-    metrics = {metric: json_safe(report.overall[name]) for metric, name in names.items()}
-    if settings.has_probability:
-        metrics["logLoss"] = log_loss(cells)
-    evidence = gate.RatioEvidence(report.compared(), expected, candidate.classifier.getMinImpactRatio())
-    effective = (
-        float(share(total[f"{label}_weight"] ** 2, total[f"{label}_squares"]))
-        for label in ("positive", "negative")
-    )
-    checks = [
-        gate.check_model(report.overall["rate"], summary.degenerate, summary.goalMet),
-        *evidence.checks(),
-        gate.check_skill(metrics["areaUnderROC"], *effective),
-        gate.check_leakage(data.leaks),
-    ]
-    champion = _champion_alone(candidate, data) if data.champion else None
-    return HoldoutEvaluation(report, metrics, checks, evidence, request.held_in_training, shares, champion)
+    def report(self, manifest: dict[str, Any], previous: dict[str, Any] | None) -> Audit:
+        return version_report(self._audit, manifest, previous)
 
 
 def _decided(candidate: Scorer, rows: DataFrame, data: Dataset) -> DataFrame:
@@ -129,22 +142,10 @@ def _at_other_shares(scored: ScoredRows, report: Audit, of_labels: float) -> dic
     return {"of_labels": of_labels, "points": sorted(points, key=lambda point: point["share"])}
 
 
-def log_loss(cells: pd.DataFrame) -> float | None:
-    """From cells that have a `loss`."""
-    return json_safe(float(share(cells.loss.sum(), cell_sums(cells).scored_weight.sum())))
-
-
-def warn_of_undecided(report: Audit, model: str) -> None:
-    if count := report.overall["undecided"]:
-        log.warning(
-            "%s cannot decide %s of the held-out rows, so its figures leave them out.", model, f"{count:,}"
-        )
-
-
 def _champion_alone(candidate: Scorer, data: Dataset) -> dict[str, Any] | None:
     """Its figures on the held-out rows, at the candidate's share, with the candidate's under `model`."""
     try:
-        found = candidate.classifier.compareWithChampion(prepared(data.held_out, data, candidate.preparation))
+        found = candidate.model.compareWithChampion(prepared(data.held_out, data, candidate.preparation))
     except InvalidInputError as error:
         log.warning("The champion cannot be measured on the held-out rows. %s", error)
         return None

@@ -10,14 +10,10 @@ from pyspark.sql import types as T
 from spark_fair import __version__
 from spark_fair.batch.dataset.feature_columns import Number
 from spark_fair.batch.dataset.selection import date_range
-from spark_fair.batch.dataset.splits import Dataset
 from spark_fair.batch.runtime import secrets
-from spark_fair.batch.settings.jobs import TrainSettings
 from spark_fair.batch.store.records import now
-from spark_fair.batch.store.scorer import Scorer
 from spark_fair.batch.training import gate
-from spark_fair.batch.training.holdout_evaluation import HoldoutEvaluation
-from spark_fair.batch.training.in_service import InService
+from spark_fair.batch.training.examination import Examination, InService
 from spark_fair.report.formats import json_safe
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow")
@@ -25,21 +21,19 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow")
 
 def build_manifest(
     version: str,
-    settings: TrainSettings,
-    data: Dataset,
-    *,
-    candidate: Scorer,
-    holdout: HoldoutEvaluation,
+    found: Examination,
     serving: InService | None,
     comparisons: list[gate.Check],
     notes: dict[str, Any],
 ) -> dict[str, Any]:
-    checks = [*holdout.checks, *comparisons]
+    settings, data, candidate, checks = (
+        found.settings,
+        found.data,
+        found.candidate,
+        [*found.checks, *comparisons],
+    )
     label_type = data.train.schema[data.outcomes.column].dataType
     keeps_type = isinstance(label_type, T.NumericType | T.BooleanType)
-    groups = holdout.report.groups[
-        ["attribute", "group", "count", "share", "rate", "impact_ratio", "finding"]
-    ]
     return json_safe(
         {
             "version": version,
@@ -49,13 +43,12 @@ def build_manifest(
                 "verdict": gate.verdict_of(checks),
                 "compared_with": serving and serving.version,
                 "checks": [asdict(check) for check in checks],
-                "estimates": list(holdout.ratios.estimates()),
-                "judged_groups": holdout.judged_groups,
+                "estimates": found.estimates,
+                "judged_groups": found.judged_groups,
             },
-            "metrics": {"impactRatio": holdout.report.impact_ratio, **holdout.metrics},
-            "shares": holdout.shares,
+            "metrics": found.metrics,
+            **found.facts,
             "in_service": serving and asdict(serving),
-            "champion": holdout.champion,
             "rows": data.counts,
             "input_rows": data.account,
             "dates": dict(zip(("first", "last"), date_range(settings), strict=True)),
@@ -76,9 +69,8 @@ def build_manifest(
                     each.name: each.codes for each in data.learnt if isinstance(each, Number) and each.codes
                 },
             },
-            "groups": groups,
-            "goal_ratio": candidate.classifier.getMinImpactRatio(),
-            "training": candidate.classifier.summary.to_dict(),
+            "goal_ratio": candidate.model.getMinImpactRatio(),
+            "training": candidate.model.summary.to_dict(),
             "card": candidate.card and candidate.card.to_json(),
             **notes,
             "settings": secrets.masked(

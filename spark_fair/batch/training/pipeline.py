@@ -10,45 +10,35 @@ from spark_fair.batch.dataset.feature_columns import Number
 from spark_fair.batch.dataset.splits import LABEL, Dataset
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.settings.classifier import ClassifierSettings
-from spark_fair.classification import FairHingeClassifier, FairLinearSVC, FairLogisticRegression
-from spark_fair.scorecard import FairScorecard
 
-_CLASSIFIERS: dict[str, Any] = {
-    "logistic": FairLogisticRegression,
-    "svm": FairLinearSVC,
-    "hinge": FairHingeClassifier,
-    "scorecard": FairScorecard,
-}
 _FEATURES = "fair_features"
 _BY_COLUMN = {"monotone": "--monotone", "specialValues": "--special-values", "reasonText": "--reason-text"}
 
 
 def preparation_of(data: Dataset, settings: ClassifierSettings) -> FeaturePreparationModel:
-    if settings.classifier == "scorecard":
+    if settings.kind.is_binned:
         return ColumnPreparationModel(data.learnt)
     return FeaturePreparationModel(data.learnt)._set(outputCol=_FEATURES)
 
 
 def prepared(df: DataFrame, data: Dataset, preparation: FeaturePreparationModel) -> DataFrame:
-    """Rows as the classifier takes them."""
+    """Rows as the estimator takes them."""
     return data.with_groups(preparation.transform(df))
 
 
-def make_classifier(data: Dataset, settings: ClassifierSettings, goal: dict[str, Any]) -> Any:
+def make_estimator(data: Dataset, settings: ClassifierSettings, goal: dict[str, Any]) -> Any:
     """The estimator. Its columns are prefixed, so that they stay clear of the user's own."""
     attributes = data.attributes.fitted
     references = {k: group for k, group in data.reference_groups.items() if k not in data.attributes.watched}
     params = {
         **settings.params,
-        **(
-            _scorecard_params(data, settings)
-            if settings.classifier == "scorecard"
-            else {"featuresCol": _FEATURES}
-        ),
+        **(_binned_params(data, settings) if settings.kind.is_binned else {"featuresCol": _FEATURES}),
         "labelCol": LABEL,
         "predictionCol": "fair_prediction",
         "rawPredictionCol": "fair_raw_prediction",
-        "probabilityCol": "fair_probability" if settings.has_probability else None,
+        "probabilityCol": "fair_probability",
+        "exposureCol": data.exposure,
+        "controlCols": data.controls or None,
         "weightCol": data.weight,
         "sensitiveCols": attributes.categorical or None,
         "continuousSensitiveCols": attributes.continuous or None,
@@ -56,12 +46,12 @@ def make_classifier(data: Dataset, settings: ClassifierSettings, goal: dict[str,
         "referenceGroups": references or None,
         **goal,
     }
-    return _CLASSIFIERS[settings.classifier](
-        **{name: value for name, value in params.items() if value is not None}
+    return settings.kind.estimator(
+        **{name: value for name, value in params.items() if value is not None and settings.kind.has(name)}
     )
 
 
-def _scorecard_params(data: Dataset, settings: ClassifierSettings) -> dict[str, Any]:
+def _binned_params(data: Dataset, settings: ClassifierSettings) -> dict[str, Any]:
     by_column = {
         param: {
             feature_named(name, data.features, flag): value for name, value in settings.params[param].items()

@@ -12,6 +12,8 @@ from spark_fair.batch.training import gate
 
 log = logging.getLogger(__name__)
 
+_COMPARED = ("version", "impact_ratio", "auc", "deviance_explained", "changed")
+
 Recheck = Callable[[str | None], list[gate.Check]]
 """The gate's comparisons again, against another version."""
 
@@ -58,8 +60,7 @@ def conclude(
         "held": store.is_held(),
         "repeated": False,
         "metrics": manifest["metrics"],
-        "compared": compared
-        and {key: compared[key] for key in ("version", "impact_ratio", "auc", "changed")},
+        "compared": compared and {key: compared[key] for key in _COMPARED if key in compared},
         "rows": manifest["rows"],
         "input_rows": manifest.get("input_rows"),
         "features": manifest["features"],

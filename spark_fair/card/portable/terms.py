@@ -11,6 +11,7 @@ from spark_fair.card.definition import (
     Additive,
     Champion,
     Characteristic,
+    Deciding,
     Effect,
     Term,
 )
@@ -27,7 +28,7 @@ Rule = tuple[Node | None, Node]
 
 
 class Terms:
-    """A model's steps, from the table's columns to its outputs."""
+    """A model's steps, from the table's columns to its total."""
 
     def __init__(self, card: Additive, preparation: Preparation | None) -> None:
         preparation = preparation or Preparation()
@@ -40,32 +41,8 @@ class Terms:
         total = nodes.total([nodes.number(card.base_ticks), *self._ticks.values()])
         self.total = self.inputs.add("total hundredths", self.if_readable(total), "double")
 
-    def prediction(self, total: Node) -> Node:
-        denial, approval = map(nodes.number, (1 - self._card.favorable_label, self._card.favorable_label))
-        return nodes.either(nodes.operation(exp.LT, total, self._card.cutoff_ticks), denial, approval)
-
-    def reasons(self, count: int) -> list[tuple[Node, Node]]:
-        """The text of each of a denial's first reasons, and its words alone."""
-        shortfalls.check_reason_count(count)
-        if not count:
-            return []
-        add, zero, possible = self.inputs.add, nodes.number(0), possible_reasons(self._card)
-        ranks, texts = self._ranks(possible), []
-        for reason, rank in zip(possible, ranks, strict=True):
-            text = nodes.case([(nodes.operation(exp.GT, rank, 0), self._reason_text(reason))])
-            texts.append(add(f"{reason.words} reason", text, "text"))
-        words = [nodes.text(reason.words) for reason in possible]
-        listed, left = [], ranks
-        for _ in range(count):
-            worst = add("worst", nodes.greatest(left), "double")
-            is_none = [(nodes.operation(exp.EQ, worst, 0), exp.Null())]
-            is_worst = [nodes.operation(exp.EQ, rank, worst) for rank in ranks]
-            text, code = (
-                nodes.case([*is_none, *zip(is_worst, each, strict=True)]) for each in (texts, words)
-            )
-            listed.append((text, code))
-            left = [nodes.case([(self._follows(rank, worst, len(ranks)), rank)], zero) for rank in ranks]
-        return listed
+    def price(self, link: str) -> Node:
+        return exp.Exp(this=self.total.copy()) if link == "log" else self.total.copy()
 
     def check_free(self, outputs: list[str]) -> None:
         for name in self.inputs.table_columns:
@@ -79,51 +56,6 @@ class Terms:
         sizes = [exp.Abs(this=self.inputs.values[column].copy()) for column in self._must_be_finite]
         infinite = [nodes.operation(exp.GT, size, _LARGEST_DOUBLE) for size in sizes]
         return nodes.case([(test, exp.Null()) for test in infinite], result) if infinite else result
-
-    def _ranks(self, possible: list[Reason]) -> list[Node]:
-        """A number for each reason, which orders them by the rule of `shortfalls`. It is 0 for no reason."""
-        add, zero = self.inputs.add, nodes.number(0)
-        is_denied = nodes.operation(exp.LT, self.total, self._card.cutoff_ticks)
-        lost = []
-        for reason in possible:
-            earned = nodes.total([self._whole_ticks(term) for term, _ in reason.baselines])
-            shortfall = nodes.operation(exp.Sub, nodes.number(reason.baseline), nodes.as_double(earned))
-            lost.append(
-                add(f"{reason.words} shortfall", nodes.case([(is_denied, shortfall)], zero), "double")
-            )
-        largest, ranks = add("largest shortfall", nodes.greatest(lost), "double"), []
-        for place, (reason, own) in enumerate(zip(possible, lost, strict=True)):
-            is_near = nodes.operation(exp.GTE, nodes.operation(exp.Mul, own, PRINCIPAL_WITHIN), largest)
-            is_principal = nodes.operation(exp.And, nodes.operation(exp.GTE, own, reason.least), is_near)
-            rank = nodes.operation(exp.Sub, nodes.operation(exp.Mul, own, len(possible)), place)
-            branches = [
-                (is_principal, nodes.operation(exp.Add, rank, PRIORITY * len(possible))),
-                (nodes.operation(exp.GT, own, 0), rank),
-            ]
-            ranks.append(add(f"{reason.words} rank", nodes.case(branches, zero), "double"))
-        return ranks
-
-    @staticmethod
-    def _follows(rank: Node, listed: Node, count: int) -> Node:
-        is_principal = nodes.operation(exp.GT, rank, PRIORITY * count)
-        return nodes.operation(exp.And, is_principal, nodes.operation(exp.LT, rank, listed))
-
-    def _whole_ticks(self, term: Term) -> Node:
-        own, most = self._ticks[term.column], MAX_POINTS * TICKS_PER_POINT
-        return exp.Floor(this=nodes.held_between(own, -most, most)) if isinstance(term, Effect) else own
-
-    def _reason_text(self, reason: Reason) -> Node:
-        """The words, and the applicant's value in each column that falls short."""
-        if len(reason.baselines) == 1:
-            values = self._shown(reason.baselines[0][0].column)
-        else:
-            parts = []
-            for term, baseline in reason.baselines:
-                is_short = nodes.operation(exp.LT, self._ticks[term.column], baseline)
-                named = nodes.joined(nodes.text(f", {term.column} "), self._shown(term.column))
-                parts.append(nodes.case([(is_short, named)], nodes.text("")))
-            values = Special.WITHOUT_SEPARATOR.of(nodes.joined(*parts))
-        return nodes.joined(nodes.text(f"{reason.words}: "), values)
 
     def _rules(self, term: Term) -> list[Rule]:
         if isinstance(term, Champion):
@@ -175,6 +107,84 @@ class Terms:
         )
         held = nodes.held_between(points, -MAX_POINTS, MAX_POINTS)
         return self.inputs.add("champion hundredths", nodes.rounded(held, TICKS_PER_POINT), "double")
+
+
+class Decisions(Terms):
+    """And on to its decision and reasons."""
+
+    _card: Deciding
+
+    def prediction(self, total: Node) -> Node:
+        denial, approval = map(nodes.number, (1 - self._card.favorable_label, self._card.favorable_label))
+        return nodes.either(nodes.operation(exp.LT, total, self._card.cutoff_ticks), denial, approval)
+
+    def reasons(self, count: int) -> list[tuple[Node, Node]]:
+        """The text of each of a denial's first reasons, and its words alone."""
+        shortfalls.check_reason_count(count)
+        if not count:
+            return []
+        add, zero, possible = self.inputs.add, nodes.number(0), possible_reasons(self._card)
+        ranks, texts = self._ranks(possible), []
+        for reason, rank in zip(possible, ranks, strict=True):
+            text = nodes.case([(nodes.operation(exp.GT, rank, 0), self._reason_text(reason))])
+            texts.append(add(f"{reason.words} reason", text, "text"))
+        words = [nodes.text(reason.words) for reason in possible]
+        listed, left = [], ranks
+        for _ in range(count):
+            worst = add("worst", nodes.greatest(left), "double")
+            is_none = [(nodes.operation(exp.EQ, worst, 0), exp.Null())]
+            is_worst = [nodes.operation(exp.EQ, rank, worst) for rank in ranks]
+            text, code = (
+                nodes.case([*is_none, *zip(is_worst, each, strict=True)]) for each in (texts, words)
+            )
+            listed.append((text, code))
+            left = [nodes.case([(self._follows(rank, worst, len(ranks)), rank)], zero) for rank in ranks]
+        return listed
+
+    def _ranks(self, possible: list[Reason]) -> list[Node]:
+        """A number for each reason, which orders them by the rule of `shortfalls`. It is 0 for no reason."""
+        add, zero = self.inputs.add, nodes.number(0)
+        is_denied = nodes.operation(exp.LT, self.total, self._card.cutoff_ticks)
+        lost = []
+        for reason in possible:
+            earned = nodes.total([self._whole_ticks(term) for term, _ in reason.baselines])
+            shortfall = nodes.operation(exp.Sub, nodes.number(reason.baseline), nodes.as_double(earned))
+            lost.append(
+                add(f"{reason.words} shortfall", nodes.case([(is_denied, shortfall)], zero), "double")
+            )
+        largest, ranks = add("largest shortfall", nodes.greatest(lost), "double"), []
+        for place, (reason, own) in enumerate(zip(possible, lost, strict=True)):
+            is_near = nodes.operation(exp.GTE, nodes.operation(exp.Mul, own, PRINCIPAL_WITHIN), largest)
+            is_principal = nodes.operation(exp.And, nodes.operation(exp.GTE, own, reason.least), is_near)
+            rank = nodes.operation(exp.Sub, nodes.operation(exp.Mul, own, len(possible)), place)
+            branches = [
+                (is_principal, nodes.operation(exp.Add, rank, PRIORITY * len(possible))),
+                (nodes.operation(exp.GT, own, 0), rank),
+            ]
+            ranks.append(add(f"{reason.words} rank", nodes.case(branches, zero), "double"))
+        return ranks
+
+    @staticmethod
+    def _follows(rank: Node, listed: Node, count: int) -> Node:
+        is_principal = nodes.operation(exp.GT, rank, PRIORITY * count)
+        return nodes.operation(exp.And, is_principal, nodes.operation(exp.LT, rank, listed))
+
+    def _whole_ticks(self, term: Term) -> Node:
+        own, most = self._ticks[term.column], MAX_POINTS * TICKS_PER_POINT
+        return exp.Floor(this=nodes.held_between(own, -most, most)) if isinstance(term, Effect) else own
+
+    def _reason_text(self, reason: Reason) -> Node:
+        """The words, and the applicant's value in each column that falls short."""
+        if len(reason.baselines) == 1:
+            values = self._shown(reason.baselines[0][0].column)
+        else:
+            parts = []
+            for term, baseline in reason.baselines:
+                is_short = nodes.operation(exp.LT, self._ticks[term.column], baseline)
+                named = nodes.joined(nodes.text(f", {term.column} "), self._shown(term.column))
+                parts.append(nodes.case([(is_short, named)], nodes.text("")))
+            values = Special.WITHOUT_SEPARATOR.of(nodes.joined(*parts))
+        return nodes.joined(nodes.text(f"{reason.words}: "), values)
 
     def _shown(self, column: str) -> Node:
         x, absent = self.inputs.values[column], nodes.text(shortfalls.NO_VALUE)

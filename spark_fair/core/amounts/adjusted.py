@@ -8,11 +8,10 @@ import numpy as np
 
 from spark_fair.core.data.blocks import Array, Block
 from spark_fair.core.data.passes import Request, Steps, Sums
-from spark_fair.core.explain.design import Control, Design, find_design
+from spark_fair.core.explain.design import NO_SAMPLE, Control, Design, find_design
 from spark_fair.core.explain.drivers import control_moments
 
 _SINGULAR = 1e-11
-_NO_SAMPLE = 2**31
 
 
 @dataclass(frozen=True)
@@ -37,18 +36,23 @@ class Regression:
         return float(contrast @ self.levels), float(np.sqrt(max(contrast @ self.covariance @ contrast, 0)))
 
 
-def regress(attribute: Control, controls: Sequence[Control]) -> Steps[Regression]:
-    design, _ = yield from find_design(attribute, sorted(controls, key=lambda each: each.name), _NO_SAMPLE)
-    sums = yield from control_moments(design)
-    scales = 1 / np.sqrt(np.where(sums["gram"].diagonal() > 0, sums["gram"].diagonal(), 1.0))
-    sizes, directions = np.linalg.eigh(sums["gram"] * np.outer(scales, scales))
+def invert(products: Array) -> tuple[Array, Array]:
+    """A generalised inverse of XᵀWX, and the directions of the coefficients that the rows cannot tell."""
+    scales = 1 / np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1.0))
+    sizes, directions = np.linalg.eigh(products * np.outer(scales, scales))
     is_known, directions = sizes > _SINGULAR * sizes.max(), scales[:, None] * directions
-    inverse = directions[:, is_known] / sizes[is_known] @ directions[:, is_known].T
+    return directions[:, is_known] / sizes[is_known] @ directions[:, is_known].T, directions[:, ~is_known]
+
+
+def regress(attribute: Control, controls: Sequence[Control]) -> Steps[Regression]:
+    design, _ = yield from find_design(attribute, sorted(controls, key=lambda each: each.name), NO_SAMPLE)
+    sums = yield from control_moments(design)
+    inverse, unknowable = invert(sums["gram"])
     slopes, groups = inverse @ sums["outcome"], design.groups.columns
     errors = yield Request(partial(_errors, design, slopes, inverse[:, groups]), "measuring the residuals")
-    freedom = errors["rows"] - is_known.sum()
+    freedom = errors["rows"] - design.width + unknowable.shape[1]
     covariance = errors["meat"] * (errors["rows"] / freedom if freedom > 0 else np.nan)
-    return Regression(design, sums, slopes[groups], covariance, directions[groups][:, ~is_known])
+    return Regression(design, sums, slopes[groups], covariance, unknowable[groups])
 
 
 def _errors(design: Design, slopes: Array, leverages: Array, block: Block) -> Sums:

@@ -8,7 +8,7 @@ from spark_fair.core.data.blocks import Array, Block, transposed_times
 from spark_fair.core.data.passes import Request, Steps, Sums, add
 from spark_fair.core.data.sample import RareFeatures
 from spark_fair.core.problem.coordinates import Linear
-from spark_fair.core.problem.losses import Hinge, Loss
+from spark_fair.core.problem.losses import Deviance, Hinge, Loss
 from spark_fair.core.problem.objective import (
     Derivatives,
     Objective,
@@ -99,17 +99,19 @@ class _Task:
 
     def __call__(self, block: Block) -> Sums:
         weights, features = self.row_weights.of(block), block.shifted(self.model.shift)
-        signed_weights = weights * block.signs
-        t = block.signs * self.model.margins(block)
-        values, slopes, curvatures = self.loss.derivatives(t)
+        loss, signs = (
+            (self.loss.on(block), 1.0) if isinstance(self.loss, Deviance) else (self.loss, block.signs)
+        )
+        signed_weights, t = weights * signs, signs * self.model.margins(block)
+        values, slopes, curvatures = loss.derivatives(t)
         sums = derivative_sums(features, weights @ values, signed_weights * slopes, weights * curvatures)
         if self.with_hessian and self.rare_features is None:
             sums["hessian"] = hessian_sums(features, weights * curvatures)
         elif self.with_hessian and self.rare_features is not None:
             rows = np.flatnonzero((self.rare_features.of(block) > 0) == self.of_rare_rows)
             sums["hessian"] = hessian_sums(features[rows], (weights * curvatures)[rows])
-        along = 0.0 if self.direction is None else block.signs * self.direction.margins(block)
-        sums["line"] = np.array([weights @ self.loss.value(t + offset * along) for offset in self.offsets])
+        along = 0.0 if self.direction is None else signs * self.direction.margins(block)
+        sums["line"] = np.array([weights @ loss.value(t + offset * along) for offset in self.offsets])
         if isinstance(self.loss, Hinge):
             u = 1.0 - t
             hinge = np.maximum(u, 0.0)

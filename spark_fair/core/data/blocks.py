@@ -54,6 +54,8 @@ class Block:
     positive: Array
     weights: Array
     attributes: tuple[Groups | Array, ...] = ()
+    side: "Block | None" = None
+    """A regression's amounts, offsets and controls, for the same rows."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
@@ -61,7 +63,13 @@ class Block:
 
     def __getitem__(self, rows: Array | slice) -> "Block":
         attributes = tuple(values[rows] for values in self.attributes)
-        return Block(self.features[rows], self.positive[rows], self.weights[rows], attributes)
+        return Block(
+            self.features[rows],
+            self.positive[rows],
+            self.weights[rows],
+            attributes,
+            self.side and self.side[rows],
+        )
 
     def derived(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         """`compute()`, worked out once for all the fits that share a pass."""
@@ -81,7 +89,7 @@ class Block:
     def nbytes(self) -> int:
         stored = 12 * self.features.nnz if sparse.issparse(self.features) else self.features.nbytes
         described = sum((a.codes if isinstance(a, Groups) else a).nbytes for a in self.attributes)
-        return int(stored + described + 13 * len(self))
+        return int(stored + described + 13 * len(self) + (self.side.nbytes if self.side else 0))
 
     def shifted(self, shift: Array | None) -> Matrix:
         if shift is None:
@@ -102,6 +110,7 @@ def concatenate(blocks: Sequence[Block]) -> Block:
         np.concatenate([block.positive for block in blocks]),
         np.concatenate([block.weights for block in blocks]),
         tuple(_join(parts) for parts in zip(*(block.attributes for block in blocks), strict=True)),
+        concatenate(sides) if (sides := [block.side for block in blocks if block.side]) else None,
     )
 
 

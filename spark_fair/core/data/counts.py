@@ -52,7 +52,7 @@ def count_rows(attributes: Sequence[Attribute], find_one_sided: bool = False) ->
     if width == 0:
         raise InvalidInputError("The feature vectors are empty. Assemble at least one feature.")
     label_rows = sums["label_rows"]
-    if label_rows.min() == 0:
+    if label_rows.min() == 0 and not sums["has_amounts"]:
         raise InvalidInputError(
             f"All {label_rows.sum():,} rows have the label {label_rows.argmax()}. A fit needs both labels: "
             "check the label column and the rows selected."
@@ -107,6 +107,7 @@ def _count(find_one_sided: bool, block: Block) -> Sums:
         "label_weights": np.bincount(block.positive, weights, minlength=2),
         "squared_weight": weights @ weights,
         "nbytes": block.nbytes,
+        "has_amounts": int(block.side is not None),
         "features": transposed_times(features, weights),
         "stored": present.sum(axis=1) if sparse.issparse(features) else np.full(width, len(block)),
         "present": present,

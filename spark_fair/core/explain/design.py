@@ -13,19 +13,13 @@ import numpy as np
 
 from spark_fair.core.data.blocks import Array, Block, Groups, Matrix, concatenate, csr
 from spark_fair.core.data.passes import Request, Steps, Sums
+from spark_fair.core.settings import Control
 from spark_fair.errors import InvalidInputError
 
 MAX_CONTROL_COLUMNS = 2_000
 """Numbers and levels together. Every pass returns a matrix of that many squared."""
-
-
-@dataclass(frozen=True)
-class Control:
-    """`position` is in a block's `attributes` for a category, and in its `features` for a number."""
-
-    name: str
-    position: int
-    is_category: bool
+NO_SAMPLE = 2**31
+"""A stride that keeps one row of each block."""
 
 
 @dataclass(frozen=True)

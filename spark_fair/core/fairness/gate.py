@@ -17,6 +17,7 @@ import numpy as np
 from scipy import special
 
 from spark_fair.core.fairness.intervals import Sample, score
+from spark_fair.core.fairness.means import MeanRatio
 from spark_fair.core.fairness.ratios import GroupRatios
 
 Verdict = Literal["pass", "inconclusive", "fail"]
@@ -126,3 +127,10 @@ def auc_by_chance(favorable: float, unfavorable: float) -> float:
     """The AUC that a random ranking of so many rows of each label passes once in 100 (Mann and Whitney)."""
     variance = (favorable + unfavorable + 1) / (12 * favorable * unfavorable)
     return float(0.5 - special.ndtri(_LUCKY_AUC) * math.sqrt(variance))
+
+
+def decide_means(found: MeanRatio, gate: float, goal: float, attributes: int) -> Verdict:
+    """The same two questions, of mean prices on the held-out rows."""
+    if found.ratio < gate and found.is_under(max(goal, gate), _FALSE_STOP / attributes):
+        return "fail"
+    return "pass" if found.bound(_FALSE_PASS) >= max(gate - MARGIN, gate / 2) else "inconclusive"

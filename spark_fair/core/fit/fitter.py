@@ -58,7 +58,10 @@ def _directed(objective: Objective, moments: Moments) -> Steps[Objective]:
     champion = [counts.width - 1] * has_champion(learner, counts.width)
     alone = Fitter(Objective.of(replace(learner, left_out=(*learner.left_out, *champion)), moments), moments)
     free, rates = yield from together([alone.draft(), label_shares(counts)])
-    return Objective.of(with_shown_directions(learner, moments, free.coefficients, rates[:, 1]), moments)
+    variance = counts.label_weights.prod() / counts.weight**2
+    information = moments.means * variance * counts.weight**2 / counts.squared_weight
+    directed = with_shown_directions(learner, free.coefficients, rates[:, 1] / variance, information)
+    return Objective.of(directed, moments)
 
 
 class Fitter:
@@ -75,13 +78,24 @@ class Fitter:
         self._memberships: dict[Hashable, Membership] = {}
         self._draft_slack = _DRAFT if self._is_remote else 1.0
 
+    @property
+    def trusts_sample(self) -> bool:
+        """Whether the driver's sample has nearly the curvature of all the rows."""
+        sample, family = self.moments.sample, self.learner.family
+        if sample is None or not self._is_remote or self.learner.loss == "hinge":
+            return False
+        if family is None:
+            return self.objective.is_strongly_convex
+        is_convex = family.link == "log" or not family.power
+        return is_convex and (self.objective.is_strongly_convex or sample.rare_features is None)
+
     def draft(self) -> Steps[Linear]:
-        solution = yield from self._solve(self._bounds(Goal(), None), self._draft_slack)
+        solution = yield from self.solve(self.bounds(Goal(), None), self._draft_slack)
         return self.coordinates.linear(solution.theta)
 
     def fit(self, goals: list[Goal]) -> Steps[list[Fit]]:
         given = {
-            index: self._bounds(goal, self.covariances[goal.compared_labels].given_limits(goal))
+            index: self.bounds(goal, self.covariances[goal.compared_labels].given_limits(goal))
             for index, goal in enumerate(goals)
             if not goal.needs_unconstrained_fit
         }
@@ -93,8 +107,8 @@ class Fitter:
         else:
             slack = min(self._slack(goal, is_returned=i not in binding) for i, goal in enumerate(goals))
         unconstrained, *solutions = yield from together(
-            [self._solve(self._bounds(goals[0], None), slack)]
-            + [self._solve(bounds, self._slack(goals[i])) for i, bounds in early.items()]
+            [self.solve(self.bounds(goals[0], None), slack)]
+            + [self.solve(bounds, self._slack(goals[i])) for i, bounds in early.items()]
         )
         solved = dict.fromkeys(given.keys() - binding, unconstrained) | dict(
             zip(early, solutions, strict=True)
@@ -111,16 +125,22 @@ class Fitter:
         is_draft = not is_returned or goal.min_impact_ratio is not None
         return self._draft_slack if is_draft else 1.0
 
-    def _bounds(self, goal: Goal, limits: Array | None) -> Bounds:
+    def bounds(self, goal: Goal, limits: Array | None) -> Bounds:
         covariances = self.covariances[goal.compared_labels]
         limits = np.full(len(covariances.places), np.inf) if limits is None else limits
         return Bounds(covariances, limits, self.objective.box)
 
-    def _solve(self, bounds: Bounds, slack: float, near: Solution | None = None) -> Steps[Solution]:
+    def solve(self, bounds: Bounds, slack: float, near: Solution | None = None) -> Steps[Solution]:
         objective = replace(self.objective, learner=replace(self.learner, tol=self.learner.tol * slack))
         sample, start = self.moments.sample, near or Solution(objective.origin)
-        if sample is not None and self._is_remote:
-            is_smooth = self.learner.loss == "logistic" and objective.is_strongly_convex
+        family = self.learner.family
+        # Under the identity link, a start from the sample could give another row a mean of zero or less.
+        if (
+            sample is not None
+            and self._is_remote
+            and not (family and family.link == "identity" and family.power)
+        ):
+            is_smooth = self.trusts_sample
             on_sample = objective.on_sample(sample)
             if near is None and is_smooth and sample.thinned is not None:
                 start = run(sample.thinned, minimize(objective.on_sample(sample.thinned), bounds, start))
@@ -137,7 +157,7 @@ class Fitter:
         """`solution` is the optimum under the goal's covariance bounds, if that is known."""
         before = yield from self._decide(goal, unconstrained)
         if solution is unconstrained and goal.min_impact_ratio is not None:
-            before = yield from self._without_ratio(goal, self._bounds(goal, None), before)
+            before = yield from self._without_ratio(goal, self.bounds(goal, None), before)
         new_people = NewPeople(
             self.moments, self.objective, goal, before.solution.theta, before.cut, self._memberships
         )
@@ -156,9 +176,9 @@ class Fitter:
         unconstrained = before.solution
         if goal.max_loss_increase is not None:
             factor, solution = yield from smallest_factor(
-                self.objective, self._bounds(goal, None), unconstrained, goal.max_loss_increase
+                self.objective, self.bounds(goal, None), unconstrained, goal.max_loss_increase
             )
-        bounds = self._bounds(
+        bounds = self.bounds(
             goal,
             covariances.given_limits(goal)
             if factor is None
@@ -167,7 +187,7 @@ class Fitter:
         if solution is None:
             solution = unconstrained
             if not bounds.allow(unconstrained.theta):
-                solution = yield from self._solve(bounds, self._slack(goal), unconstrained.restarted())
+                solution = yield from self.solve(bounds, self._slack(goal), unconstrained.restarted())
         decided = before if solution is unconstrained else (yield from self._decide(goal, solution))
         spread = (yield from self._spread(solution))[1] if self._needs_spread(goal) else 1.0
         is_constant = not self.coordinates.varying.size or spread < (

@@ -18,12 +18,13 @@ from spark_fair.core.settings import Attribute, Goal, Learner
 _MOST_SHARED_FLOATS = 1 << 24
 
 
-def train(
+def measured(
     source: Data,
     attributes: Sequence[Attribute],
     requests: Sequence[tuple[Learner, Goal]],
     limits: SampleLimits,
-) -> list[Fit]:
+) -> tuple[CountedData, Moments]:
+    """The first two passes, with every check that they allow."""
     data = CountedData(source)
     counts = run(data, count_rows(attributes, any(learner.reg_param == 0 for learner, _ in requests)))
     for learner, goal in requests:
@@ -36,6 +37,16 @@ def train(
     moments = run(data, with_tails(moments, limits.seed))
     if moments.sample is not None and moments.sample.is_everything:
         data.source = moments.sample
+    return data, moments
+
+
+def train(
+    source: Data,
+    attributes: Sequence[Attribute],
+    requests: Sequence[tuple[Learner, Goal]],
+    limits: SampleLimits,
+) -> list[Fit]:
+    data, moments = measured(source, attributes, requests, limits)
     fits: dict[int, Fit] = {}
     for batch in _batches(moments, requests):
         by_learner: dict[Learner, list[int]] = {}

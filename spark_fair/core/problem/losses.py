@@ -1,10 +1,17 @@
-"""A row's loss as a function of t = y·m, with its first two derivatives."""
+"""A row's loss, with its first two derivatives: by t = y·m for a classifier, and by m for a regression."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
-from spark_fair.core.data.blocks import Array
+from spark_fair.core.data.blocks import Array, Block
+from spark_fair.core.settings import Family, Learner
+
+AMOUNT, OFFSET = -2, -1
+"""Their places among the features of a block's `side`."""
+# In the logarithm of a multiple of the mean. Past it, a trial step would overflow.
+_FARTHEST = 60.0
 
 
 @dataclass(frozen=True)
@@ -44,4 +51,53 @@ class Hinge:
         return self.smoothing**2 / 2 / (root + np.abs(u))
 
 
-Loss = Logistic | Hinge
+@dataclass(frozen=True)
+class Deviance:
+    """Half of Tweedie's deviance, in the family's `unit`. `on` gives it a block's amounts."""
+
+    family: Family
+    amounts: Array | float = 0.0
+    offsets: Array | float = 0.0
+
+    @staticmethod
+    def of(learner: Learner) -> "Deviance":
+        assert learner.family is not None
+        return Deviance(learner.family)
+
+    def on(self, block: Block) -> "Deviance":
+        assert block.side is not None
+        amounts, offsets, family = block.side.features[:, AMOUNT], block.side.features[:, OFFSET], self.family
+        offsets = offsets - np.log(family.unit) if family.link == "log" else offsets / family.unit
+        return replace(self, amounts=amounts / family.unit, offsets=offsets)
+
+    def means(self, margins: Array) -> Array:
+        linear = margins + self.offsets
+        return np.exp(linear.clip(-_FARTHEST, _FARTHEST)) if self.family.link == "log" else linear
+
+    def value(self, margins: Array) -> Array:
+        return self._at(self.means(margins))
+
+    def derivatives(self, margins: Array) -> tuple[Array, Array, Array]:
+        """Where the loss may not be convex, the curvature is its expected one (Fisher's)."""
+        means, y, p = self.means(margins), self.amounts, self.family.power
+        precisions = np.where(means > 0, means, 1.0) ** -p
+        if self.family.link == "identity":
+            return self._at(means), (means - y) * precisions, precisions
+        level = (2 - p) * means + (p - 1) * y if 1 <= p <= 2 else means
+        return self._at(means), (means - y) * means * precisions, level * means * precisions
+
+    def _at(self, means: Array) -> Array:
+        y, p = self.amounts, self.family.power
+        if p == 0:
+            return (y - means) ** 2 / 2
+        mu = np.where(means > 0, means, 1.0)
+        if p == 1:
+            values = special.xlogy(y, y / mu) - y + mu
+        elif p == 2:
+            values = y / mu - np.log(y / mu) - 1
+        else:
+            values = y ** (2 - p) / ((1 - p) * (2 - p)) + mu ** (1 - p) * (mu / (2 - p) - y / (1 - p))
+        return np.where(means > 0, values, np.inf)
+
+
+Loss = Logistic | Hinge | Deviance

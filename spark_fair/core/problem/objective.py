@@ -11,7 +11,7 @@ from spark_fair.core.data.passes import Sums
 from spark_fair.core.data.sample import Sample
 from spark_fair.core.problem.box import Box
 from spark_fair.core.problem.coordinates import Coordinates
-from spark_fair.core.problem.losses import Hinge, Logistic, Loss
+from spark_fair.core.problem.losses import Deviance, Hinge, Logistic, Loss
 from spark_fair.core.settings import MAX_NEWTON_FEATURES, Learner
 
 
@@ -104,8 +104,7 @@ class Objective:
     def is_strongly_convex(self) -> bool:
         """Whether the penalty is enough to keep any slope from running on for long."""
         ridge = self.learner.reg_param * (1 - self.learner.elastic_net_param)
-        # A scorecard's penalty falls with the rows, but it stays the same prior on each bin.
-        return ridge > 0 if self.learner.grid else ridge >= 1e-5
+        return ridge > 0 if self.learner.grid or self.learner.has_prior else ridge >= 1e-5
 
     @property
     def tolerance(self) -> float:
@@ -114,10 +113,12 @@ class Objective:
     def on_sample(self, sample: Sample) -> "Objective":
         prior = self.coordinates.padded(sample.prior[self.coordinates.varying])
         # A sharper hinge would only fit the sample's own kinks.
-        learner = replace(self.learner, tol=1e-6 if self.learner.loss == "logistic" else 1e-3, max_iter=40)
+        learner = replace(self.learner, tol=1e-3 if self.learner.loss == "hinge" else 1e-6, max_iter=40)
         return replace(self, penalty=self.penalty + prior, learner=learner)
 
     def loss(self, smoothing: float = 0.0) -> Loss:
+        if self.learner.family:
+            return Deviance.of(self.learner)
         return Logistic() if self.learner.loss == "logistic" else Hinge(smoothing)
 
     def penalty_at(self, theta: Array) -> float:

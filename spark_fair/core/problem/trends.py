@@ -6,27 +6,25 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_fair.core.data.blocks import Array
-from spark_fair.core.data.moments import Moments
 from spark_fair.core.settings import Learner, Run
 
 # The part of a column's variation, beyond what chance explains, that a direction may flatten.
 _MOST_FLATTENED = 0.05
 
 
-def with_shown_directions(learner: Learner, moments: Moments, coefficients: Array, rates: Array) -> Learner:
-    """`learner` with a direction for each run that has none.
+def with_shown_directions(
+    learner: Learner, coefficients: Array, outcomes: Array, information: Array
+) -> Learner:
+    """A direction for each run that has none, unless its column both rises and falls.
 
-    `coefficients` are those of a free fit, and `rates` are each bin's own rate of label 1. Beside a column
-    that is much like it, a column's points can run against its own trend, which no applicant could be told.
-    So that trend decides, and the fit then leaves such a column flat.
+    `coefficients` are of a free fit, and `outcomes` are each bin's own mean on about the same scale. Beside a
+    column that is much like it, a column's points can run against its own trend, which no applicant could be
+    told. So that trend decides, and the fit then leaves such a column flat.
     """
-    counts = moments.counts
-    label_variance = counts.label_weights.prod() / counts.weight**2
-    information = moments.means * label_variance * counts.weight**2 / counts.squared_weight
 
     def directed(run: Run) -> Run:
         fitted = shape_of(coefficients[run.features], information[run.features])
-        own = shape_of(rates[run.features] / label_variance, information[run.features])
+        own = shape_of(outcomes[run.features], information[run.features])
         return replace(run, direction=0 if fitted.turns else own.trend or fitted.trend)
 
     return replace(

@@ -1,7 +1,7 @@
 """A scorecard's input columns: what each is, what may be asked of it, and its bins."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
 from pyspark.sql import Column, DataFrame
 
@@ -14,11 +14,12 @@ from spark_fair.core.binning.levels import MAX_LEVELS, choose_levels, too_many_l
 from spark_fair.core.binning.smoothness import LEVEL_PENALTY, step_penalty
 from spark_fair.core.data.counts import no_training_rows
 from spark_fair.core.data.passes import Sums
+from spark_fair.core.settings import Learner, Run
 from spark_fair.engine.arrow_bins import CHAMPION, Coding, LevelCoding, NumberCoding, Profiler, input_name
 from spark_fair.engine.columns import number_column
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.errors import InvalidInputError
-from spark_fair.stages.scorecard.params import MAX_CARD_BINS, ScorecardParams
+from spark_fair.stages.scorecard.params import MAX_CARD_BINS, BinParams
 from spark_fair.stages.scorecard.roles import check_roles
 
 
@@ -50,6 +51,22 @@ class Bins:
         names = [binning.column for binning in self.binnings for _ in binning.labels]
         return [*names, self.champion_col] if self.champion_col else names
 
+    def learner(self, learner: Learner, directions: Mapping[str, int]) -> Learner:
+        """With a run for each number, in the direction of the margin that is named for it, if one is."""
+        runs, categories = [], []
+        for binning, start in zip(self.binnings, self.coding.starts, strict=False):
+            name, direction = binning.column, directions.get(binning.column)
+            if isinstance(binning, Intervals):
+                runs += [Run(start, start + binning.intervals, direction)] * bool(binning.edges or direction)
+            elif direction:
+                raise InvalidInputError(
+                    f"monotone gives a direction to '{name}', which is a category, whose levels have no "
+                    "order. Take it out of monotone, or code the column as a number."
+                )
+            else:
+                categories.append(self.features_of([name]))
+        return replace(learner, standardization=False, runs=tuple(runs), categories=tuple(categories))
+
     def features_of(self, columns: Collection[str]) -> tuple[int, ...]:
         return tuple(feature for feature, name in enumerate(self.feature_columns) if name in columns)
 
@@ -66,14 +83,14 @@ class Inputs:
     min_bin_count: int
 
     @staticmethod
-    def of(params: ScorecardParams) -> "Inputs":
-        check_roles(params)
+    def of(params: BinParams, champion: str | None = None) -> "Inputs":
+        check_roles(params, champion)
         names, specials = params.getInputCols(), params.getSpecialValues()
         return Inputs(
             names=tuple(names),
             categorical=frozenset(params.getCategoricalCols()),
             specials=tuple(tuple(specials.get(name, ())) for name in names),
-            champion=params.getChampionCol() or None,
+            champion=champion or None,
             max_bins=params.getMaxBins(),
             min_bin_count=params.getMinBinCount(),
         )

@@ -8,7 +8,7 @@ from spark_fair.card.definition import Scale
 from spark_fair.core.settings import MAX_NEWTON_FEATURES
 from spark_fair.stages import param_checks as check
 from spark_fair.stages.declaration import param
-from spark_fair.stages.params import ProbabilityParams, SharedParams
+from spark_fair.stages.params import CommonParams, ProbabilityParams, SharedParams
 
 MAX_CARD_BINS = MAX_NEWTON_FEATURES - 1
 """Over all columns. One feature is left for a champion."""
@@ -50,8 +50,8 @@ _reasons = check.by_name(
 _positive = check.number(0, open_below=True)
 
 
-class ScorecardParams(ProbabilityParams, SharedParams):
-    """The scorecard"""
+class BinParams(CommonParams):
+    """Scorecards and rating tables"""
 
     inputCols, getInputCols, setInputCols = param(
         check.names, "the raw columns: numbers, text or booleans", default=[], flag=False
@@ -73,13 +73,18 @@ class ScorecardParams(ProbabilityParams, SharedParams):
     )
     monotone, getMonotone, setMonotone = param(
         _directions,
-        "by column: more never lowers the points (1, up), never raises them (-1, down), or may do either (0, "
-        "free); other numbers keep any direction that the data shows without the goal",
+        "by column: more never lowers the points or the price (1, up), never raises them (-1, down), or may "
+        "do either (0, free); other numbers keep any direction that the data shows without the goal",
         default={},
     )
     fixedCols, getFixedCols, setFixedCols = param(
-        check.names, "columns whose points the goal leaves as they are", default=[]
+        check.names, "columns whose points or relativities the goal leaves as they are", default=[]
     )
+
+
+class ScorecardParams(ProbabilityParams, SharedParams, BinParams):
+    """The scorecard"""
+
     regParam, getRegParam, setRegParam = param(
         check.number(0), "the strength of the penalty, which for a scorecard is 1 / the rows unless set"
     )

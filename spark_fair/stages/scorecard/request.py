@@ -6,14 +6,12 @@ from typing import Self
 
 from pyspark.sql import DataFrame
 
-from spark_fair.card.binning import Intervals
 from spark_fair.card.definition import TICKS_PER_POINT, Card, Scale
 from spark_fair.core.binning.outcomes import label_shares
 from spark_fair.core.data.passes import run
 from spark_fair.core.fit import train
-from spark_fair.core.settings import Goal, Grid, Learner, Run
+from spark_fair.core.settings import Goal, Grid, Learner
 from spark_fair.engine.spark_data import SparkData
-from spark_fair.errors import InvalidInputError
 from spark_fair.stages.request import FitRequest, Fitted
 from spark_fair.stages.scorecard.cards import card_of
 from spark_fair.stages.scorecard.cautions import cautions
@@ -50,7 +48,7 @@ class ScorecardRequest(FitRequest):
 
     @staticmethod
     def of_scorecard(params: ScorecardParams) -> "ScorecardRequest":
-        inputs = Inputs.of(params)
+        inputs = Inputs.of(params, params.getChampionCol())
         return ScorecardRequest(
             **vars(FitRequest.of(params, "logistic", inputs)),
             inputs=inputs,
@@ -63,8 +61,6 @@ class ScorecardRequest(FitRequest):
 
     @classmethod
     def fit_together(cls, requests: Sequence[Self], df: DataFrame, data: SparkData) -> list[Fitted]:
-        for request in requests:
-            request._check_directions(df)
         bins = requests[0].inputs.find_bins(df, data)
         source = replace(requests[0].source, coding=bins.coding)
         data.code_by(bins.coding)
@@ -94,34 +90,16 @@ class ScorecardRequest(FitRequest):
             for fit, card in zip(fits, cards, strict=True)
         ]
 
-    def _check_directions(self, df: DataFrame) -> None:
-        for name in self.inputs.names:
-            if self.monotone.get(name) and self.inputs.is_category(df, name):
-                raise InvalidInputError(
-                    f"monotone gives a direction to '{name}', which is a category, whose levels have no "
-                    "order. Take it out of monotone, or code the column as a number."
-                )
-
     def _goal(self, bins: Bins) -> Goal:
         return replace(self.goal, fixed=bins.features_of(self.fixed))
 
     def _learner(self, bins: Bins) -> Learner:
         towards_favor, starts = 1 if self.goal.favorable_label else -1, bins.coding.starts
         named = {name: direction * towards_favor for name, direction in self.monotone.items()}
-        runs = [
-            Run(start, start + binning.intervals, named.get(binning.column))
-            for binning, start in zip(bins.binnings, starts, strict=False)
-            if isinstance(binning, Intervals) and (binning.edges or named.get(binning.column))
-        ]
         grid = grid_of(self.scale, self.goal.favorable_label, starts)
         learner = replace(
-            self.learner,
+            bins.learner(self.learner, named),
             reg_param=self.learner.reg_param if self.penalty_is_given else 1 / max(bins.rows, 1),
-            standardization=False,
-            runs=tuple(runs),
-            categories=tuple(
-                bins.features_of([each.column]) for each in bins.binnings if not isinstance(each, Intervals)
-            ),
             penalty_factors=bins.penalties,
             left_out=bins.features_of(self.left_out),
             grid=replace(grid, least_learned=(_FEWEST_BLANKS - 0.5) / max(bins.rows, 1)),

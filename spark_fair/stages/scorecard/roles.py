@@ -4,13 +4,13 @@ import difflib
 from collections.abc import Iterable
 
 from spark_fair.errors import InvalidInputError
-from spark_fair.stages.scorecard.params import ScorecardParams
+from spark_fair.stages.scorecard.params import BinParams
 
 
-def check_roles(params: ScorecardParams) -> None:
-    names, champion = params.getInputCols(), params.getChampionCol()
+def check_roles(params: BinParams, champion: str | None) -> None:
+    names = params.getInputCols()
     if not names:
-        raise InvalidInputError("inputCols is empty. Name the columns that the scorecard may use.")
+        raise InvalidInputError("inputCols is empty. Name the columns that the model may use.")
     probabilities = [name for columns in params.getGroupProbabilityCols().values() for name in columns]
     roles = {
         "sensitiveCols": params.getSensitiveCols(),
@@ -24,8 +24,8 @@ def check_roles(params: ScorecardParams) -> None:
         for name in columns:
             if name.lower() in role_of:
                 raise InvalidInputError(
-                    f"'{name}' is in both {role_of[name.lower()]} and {setting}. A scorecard gives no points "
-                    f"for an attribute or the label, and counts no column twice. Take it out of {setting}."
+                    f"'{name}' is in both {role_of[name.lower()]} and {setting}. A model gives no weight "
+                    f"to an attribute or the label, and counts no column twice. Take it out of {setting}."
                 )
             role_of[name.lower()] = setting
     if champion and params.getMonotone().get(champion, 1) != 1:
@@ -38,7 +38,11 @@ def check_roles(params: ScorecardParams) -> None:
     _check_among("specialValues", params.getSpecialValues(), names)
     _check_among("monotone", params.getMonotone(), with_champion)
     _check_among("fixedCols", params.getFixedCols(), with_champion)
-    _check_among("reasonText", params.getReasonText(), with_champion)
+    _check_among(
+        "reasonText",
+        params.getOrDefault("reasonText") if params.hasParam("reasonText") else (),
+        with_champion,
+    )
 
 
 def _check_among(setting: str, given: Iterable[str], names: list[str]) -> None:

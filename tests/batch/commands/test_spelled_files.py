@@ -83,7 +83,8 @@ def test_a_model_trained_on_dressed_numbers_decides_as_the_clean_one(job, loans,
         columns_of(applicants),
         {"amount": Style("€{}"), "credit_history_years": Style()},
     )
-    refusal = job("score", "--store", store, "--input", in_euros, "--output", tmp_path / "out.csv").refusal()
+    flags = ("--input", in_euros, "--output", tmp_path / "out.csv", "--percent-as", "fraction")
+    refusal = job("score", "--store", store, *flags).refusal()
     assert "€" in refusal and "amount" in refusal
 
 

@@ -36,16 +36,8 @@ def year(job, loans_csv, tmp_path_factory):
     store, year = ("--store", folder / "store"), SimpleNamespace(trainings={}, scores={}, folder=folder)
 
     def train(month, source):
-        goal = (
-            "--selection-rate",
-            0.6,
-            "--min-impact-ratio",
-            0.95,
-            "--gate-max-drop",
-            0.2,
-            "--gate-ratio",
-            0.8,
-        )
+        goal = ("--selection-rate", 0.6, "--min-impact-ratio", 0.95)
+        goal += ("--gate-max-drop", 0.2, "--gate-ratio", 0.8, "--gate-max-change", 1)
         year.trainings[month] = job("train", *store, "--input", source, *LOAN_FLAGS, *goal, "--promote")
 
     def monitor(source):
@@ -59,7 +51,6 @@ def year(job, loans_csv, tmp_path_factory):
         applications(month).to_parquet(source)
         if month == 10:
             assert job("models", "rollback", *store, "--reason", "complaints").status == 0
-            assert job("models", "hold", *store, "--reason", "under review").status == 0
         if month == 12:
             year.whole = monitor(folder / "months")
             assert job("models", "release", *store, "--reason", "reviewed").status == 0

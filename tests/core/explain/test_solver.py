@@ -216,7 +216,7 @@ def test_one_wild_value_does_not_switch_its_control_off():
     ("values", "message"),
     [
         (np.r_[np.inf, np.zeros(2999)], "'x' is infinite in 1 of"),
-        (np.arange(3000).astype(str).astype(object), "1,000.*'x' has the most"),
+        (np.arange(3000).astype(str).astype(object), "2,000.*'x' has the most"),
     ],
 )
 def test_a_control_that_cannot_be_used_is_refused(values, message):

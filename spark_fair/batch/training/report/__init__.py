@@ -31,16 +31,4 @@ def version_report(audit: Audit, manifest: Manifest, previous: Manifest | None) 
         rivals.drift_section(audit, manifest, previous),
         columns.section(manifest),
     ]
-    settings = {name: value for name, value in manifest["settings"].items() if value not in (None, [], {})}
-    name, version = settings.get("model_name"), manifest["version"]
-    return (
-        audit.with_title(f"{name}, version {version}" if name else f"Model version {version}")
-        .with_top(opening.top(audit, manifest))
-        .with_sections(*filter(None, sections))
-        .with_provenance(
-            version=version,
-            run_id=manifest["run_id"],
-            features=manifest["features"],
-            training_settings=settings,
-        )
-    )
+    return audit.with_top(opening.top(audit, manifest)).with_sections(*filter(None, sections))

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.audit.charts import MOST_GROUPS_DRAWN
+from spark_fair.kinds import kind_of
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, RowChart
 from spark_fair.report.tables import UNKNOWN_GROUP, Cells, TextTable
@@ -19,7 +20,7 @@ def gate_ratio(manifest: Manifest, value: Any) -> str:
 
 
 def has_probability(manifest: Manifest) -> bool:
-    return manifest["settings"]["classifier"] in ("logistic", "scorecard")
+    return kind_of(manifest).has("probabilityCol")
 
 
 def by_attribute(groups: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -1,6 +1,6 @@
 """What a version's report opens with: the gate's verdict, the key facts and the ratios that it judged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -12,18 +12,13 @@ from spark_fair.batch.training.gate import ratio_name
 from spark_fair.batch.training.report import shares
 from spark_fair.batch.training.report.figures import Manifest, gate_ratio, has_probability
 from spark_fair.batch.training.report.scorecard import points_text
+from spark_fair.kinds import kind_of
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, RowChart
 from spark_fair.report.page import PageTop, ReportSection
 from spark_fair.report.tables import TextTable
 
 _TONES = {"pass": "none", "inconclusive": "inconclusive", "fail": "adverse"}
-_MODELS = {
-    "logistic": "logistic regression",
-    "svm": "linear SVM",
-    "hinge": "hinge classifier",
-    "scorecard": "scorecard",
-}
 _CHART_KEY = (
     "An impact ratio is a group's selection rate divided by the reference group's. These are the gate's "
     "estimates for new people, from the held-out rows and the training rows together. The line through a "
@@ -31,17 +26,28 @@ _CHART_KEY = (
 )
 
 
-def top(audit: Audit, manifest: Manifest) -> PageTop:
-    gate, metrics, settings = manifest["gate"], manifest["metrics"], manifest["settings"]
-    model = _MODELS[settings["classifier"]] if not manifest.get("champion") else "repaired model"
-    verdict = " ".join(filter(None, [f"This {model} passes the gate.", shares.reliance(audit, manifest)]))
+def page_top(manifest: Manifest, remark: str, facts: dict[str, str], charts: Iterable[RowChart]) -> PageTop:
+    """The one verdict, with a `remark` if it is a pass, and what the user said of the model."""
+    gate, settings = manifest["gate"], manifest["settings"]
+    model = "repaired model" if manifest.get("champion") else kind_of(manifest).title
+    verdict = f"This {model} passes the gate. {remark}".strip()
     if gate["verdict"] != "pass":
         check = next(check for check in gate["checks"] if check["verdict"] == gate["verdict"])
         standing = "fails the gate" if gate["verdict"] == "fail" else "does not clearly pass the gate"
         verdict = f"This {model} {standing} on {_check_name(check['name'])}: {check['detail']}"
+    about = [
+        f"{name.capitalize()}: {text}"
+        for name in ("purpose", "owner")
+        if (text := settings.get(f"model_{name}"))
+    ]
+    period = formats.period(manifest["dates"]["first"], manifest["dates"]["last"])
+    return PageTop(verdict, _TONES[gate["verdict"]], {"Period": period, **facts}, [*about, *charts])
+
+
+def top(audit: Audit, manifest: Manifest) -> PageTop:
+    gate, metrics, settings = manifest["gate"], manifest["metrics"], manifest["settings"]
     ratios = [each["ratio"] for each in gate["estimates"] if each["judged"] and not each["reference"]]
     facts = {
-        "Period": formats.period(manifest["dates"]["first"], manifest["dates"]["last"]),
         "Cut-off": cutoff_text(manifest),
         "Lowest impact ratio": gate_ratio(manifest, None if None in ratios else min(ratios, default=None)),
         "Required ratio": f"{settings['gate_ratio']:g}",
@@ -55,12 +61,7 @@ def top(audit: Audit, manifest: Manifest) -> PageTop:
         "Selected": formats.percent(audit.overall["rate"]),
         "Held-out rows": formats.count(audit.overall["count"]),
     }
-    about = [
-        f"{name.capitalize()}: {text}"
-        for name in ("purpose", "owner")
-        if (text := settings.get(f"model_{name}"))
-    ]
-    return PageTop(verdict, _TONES[gate["verdict"]], facts, [*about, *_ratio_charts(manifest)])
+    return page_top(manifest, shares.reliance(audit, manifest) or "", facts, _ratio_charts(manifest))
 
 
 def _ratio_charts(manifest: Manifest) -> Iterator[RowChart]:
@@ -92,6 +93,8 @@ def _name_of(estimate: dict[str, Any]) -> str:
 
 
 def cutoff_text(manifest: Manifest) -> str:
+    if kind_of(manifest).prices:
+        return "none: it gives prices"
     if card := manifest.get("card"):
         return f"{points_text(card['cutoff_points'])} points or more"
     return (
@@ -100,7 +103,11 @@ def cutoff_text(manifest: Manifest) -> str:
 
 
 def _check_name(name: str) -> str:
-    return name.replace("areaUnderROC", "AUC").replace("logLoss", "log loss")
+    return (
+        name.replace("areaUnderROC", "AUC")
+        .replace("logLoss", "log loss")
+        .replace("eExplained", "e explained")
+    )
 
 
 def gate_section(manifest: Manifest) -> ReportSection:

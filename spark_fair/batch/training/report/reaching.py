@@ -28,13 +28,11 @@ def section(manifest: Manifest) -> ReportSection | None:
         f"The goal turns {formats.listed(turned) or 'no column'} in a group's favor.",
         *_binding(summary, manifest["small_groups"]),
     ]
-    widest = sorted(gaps.groupby(["attribute", "group"]), key=lambda each: each[1].unconstrained.sum())
-    tables = [_gaps(f"The gap of {group} ({name})", rows) for (name, group), rows in widest[:_MOST_GROUPS]]
     return ReportSection(
         "How the ratio was reached",
         [_NOTE],
         gaps,
-        [*tables, _swaps(summary.swaps)],
+        [*gap_tables(gaps), _swaps(summary.swaps)],
         summary=" ".join(sentences),
         tone="inconclusive" if len(turned) else "",
     )
@@ -52,6 +50,11 @@ def _binding(summary: FairTrainingSummary, small: dict | None) -> Iterator[str]:
             f"{formats.decimal(max(small['auc'] - summary.areaUnderROC, 0))} of AUC. Without them "
             f"(--min-group-size {small['min_group_size']}), it is {formats.decimal(small['auc'])}."
         )
+
+
+def gap_tables(gaps: pd.DataFrame) -> list[TextTable]:
+    widest = sorted(gaps.groupby(["attribute", "group"]), key=lambda each: -abs(each[1].unconstrained.sum()))
+    return [_gaps(f"The gap of {group} ({name})", rows) for (name, group), rows in widest[:_MOST_GROUPS]]
 
 
 def _gaps(title: str, rows: pd.DataFrame) -> TextTable:

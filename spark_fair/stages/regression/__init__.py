@@ -1,0 +1,1 @@
+"""What the two regressors share, and the request of each."""
