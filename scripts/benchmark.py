@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pyspark
-from benchmarks import adult
+from benchmarks import adult, jobs
 from benchmarks.contests import CONTESTS, against_release
 from benchmarks.session import local_spark, markdown
 from benchmarks.timing import compete
@@ -17,7 +17,12 @@ from benchmarks.workloads import Workloads
 
 
 def hold(contest: str, args: argparse.Namespace) -> str:
-    with local_spark(args.cores, args.memory) as spark:
+    is_of_jobs = CONTESTS[contest][0].startswith("whole jobs")
+    cluster = None if args.local else f"local-cluster[{args.cores},1,{2048 if is_of_jobs else 6144}]"
+    jobs.configure(cluster, args.release)
+    with local_spark(
+        args.cores, args.memory if args.local else "2g", None if is_of_jobs else cluster
+    ) as spark:
         work = Workloads(spark, args.workloads, args.data, args.scale)
         contenders = CONTESTS[contest][1](work)
         if contest == "dense" and args.release:
@@ -31,7 +36,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every workload's rows")
     parser.add_argument("--cores", type=int, default=os.cpu_count())
-    parser.add_argument("--memory", default="12g", help="Spark's heap")
+    parser.add_argument("--memory", default="12g", help="Spark's heap, with --local")
+    parser.add_argument("--local", action="store_true", help="local mode, not an executor for each core")
     parser.add_argument(
         "--data", type=Path, default=adult.DEFAULT_FOLDER, help="the folder of the public data"
     )
@@ -41,12 +47,17 @@ def main() -> None:
         default=Path(tempfile.gettempdir()) / "spark-fair-workloads",
         help="where the generated Parquet files are kept between runs (7 GB)",
     )
-    parser.add_argument("--release", type=Path, help="a checkout of an earlier release, to race in `dense`")
+    parser.add_argument(
+        "--release", type=Path, help="a checkout of an earlier release, to race in `dense` and the jobs"
+    )
     args = parser.parse_args()
     for name in set(args.contests) - set(CONTESTS):
         parser.error(f"there is no contest '{name}'. Choose from {', '.join(CONTESTS)}.")
 
-    print(f"Spark {pyspark.__version__}, {args.cores} cores, scale {args.scale:g}, medians of {args.repeats}")
+    print(
+        f"Spark {pyspark.__version__}, {args.cores} {'cores' if args.local else 'executors'}, scale "
+        f"{args.scale:g}, medians of {args.repeats}"
+    )
     for name in args.contests or [name for name in CONTESTS if not name.startswith("lego")]:
         # A process and a JVM for each, so that one contest's heap is not the next one's peak memory.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

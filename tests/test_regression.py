@@ -1,5 +1,6 @@
 """The regressors as users meet them."""
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +12,7 @@ from pyspark.ml.linalg import Vectors
 from pyspark.ml.regression import GeneralizedLinearRegression
 from pyspark.ml.tuning import ParamGridBuilder, TrainValidationSplit
 from pyspark.sql import functions as F
+from sklearn.metrics import mean_tweedie_deviance
 
 from spark_fair.classification import FairLogisticRegression
 from spark_fair.errors import InvalidInputError, UnmetGoalError
@@ -18,6 +20,7 @@ from spark_fair.regression import FairGeneralizedLinearRegression, FairRatingTab
 from tests.problems import policies, portfolio
 from tests.shared_data import shared_file
 
+POWERS = {"gaussian": 0, "poisson": 1, "gamma": 2, "tweedie": 1.5}
 FREE = {"covarianceBound": float("inf")}
 TABLE = {
     "inputCols": ["age", "power", "region"],
@@ -55,8 +58,7 @@ def table(book):
 
 @pytest.mark.parametrize(
     ("family", "power", "link"),
-    [("gaussian", 0, "identity"), ("gaussian", 0, "log"), ("poisson", 1, "log"), ("poisson", 1, "identity")]
-    + [("gamma", 2, "log"), ("gamma", 2, "identity"), ("tweedie", 1.5, "log"), ("tweedie", 1.5, "identity")],
+    [(*each, link) for each in POWERS.items() for link in ("identity", "log")],
 )
 def test_with_no_goal_it_is_mllibs_model(spark, family, power, link):
     df = frame(spark, portfolio(2, power, link, rows=800)).withColumn("offset", F.abs("x0") / 10)
@@ -64,15 +66,14 @@ def test_with_no_goal_it_is_mllibs_model(spark, family, power, link):
     own = {"variancePower": power, "linkPower": float(link == "identity")} if power == 1.5 else {"link": link}
     theirs = GeneralizedLinearRegression(**shared, **own, tol=1e-9).fit(df)
     ours = glm(**shared, link=link, **FREE).fit(df)
-    weight = df.agg(F.sum("w")).first()[0]
-    assert ours.summary.objective == pytest.approx(theirs.summary.deviance / weight / 2, rel=1e-6)
-    predicted = [[row.prediction for row in each.transform(df).head(20)] for each in (ours, theirs)]
-    assert predicted[0] == pytest.approx(predicted[1], rel=0.005)
+    # MLlib's own summary of a Tweedie fit counts a label of 0 as 0.1.
+    y, w, prices = np.array(theirs.transform(df).select("label", "w", "prediction").collect()).T
+    deviance = mean_tweedie_deviance(y, prices, sample_weight=w, power=power)
+    assert ours.summary.objective == pytest.approx(deviance / 2, rel=1e-6)
+    assert [row.prediction for row in ours.transform(df).collect()] == pytest.approx(prices, rel=0.005)
 
 
 def test_an_adjusted_gap_is_that_of_an_audit_and_the_optimum_of_cvxpy(spark):
-    import cvxpy as cp
-
     problem = portfolio(3, 1.0, "log", rows=800)
     df = frame(spark, problem).withColumn("kind", (F.col("x1") > 0).cast("string"))
     model = glm(controlCols=["x0", "kind"], maxAdjustedGap=0.01, weightCol="w", keepSigns=False).fit(df)
@@ -109,7 +110,7 @@ def test_a_rating_table_is_its_base_rate_times_its_relativities_and_is_balanced(
     assert means.min() / means.max() == pytest.approx(0.98, abs=1e-6)
     groups = table.summary.groups.set_index("group")
     assert groups["mean"].to_dict() == pytest.approx(means.to_dict())
-    assert groups.pay_less.M > groups.pay_more.M and groups.actual_to_expected.M > 1
+    assert groups.pay_less.M / groups["count"].M > groups.pay_less.F / groups["count"].F
     audited = table.evaluate(book).groups.set_index("group")
     assert audited.loss_ratio.to_dict() == pytest.approx(groups.actual_to_expected.to_dict())
 
@@ -152,9 +153,9 @@ def test_both_are_tuned_saved_and_loaded_in_a_pipeline(book, table, tmp_path):
 @pytest.mark.parametrize(
     ("params", "change", "message"),
     [
-        ({}, "-label", "'label'.*negative"),
+        ({}, "-label", "'label'.*0 or more"),
         ({"family": "gamma"}, "label", "'label'.*tweedie"),
-        ({"exposureCol": "x0"}, "label", "'x0'.*positive"),
+        ({"exposureCol": "x0"}, "label", "'x0'.*above 0"),
         ({"family": "gaussian"}, "label - 100", "not positive"),
         ({"selectionRate": 0.5}, "label", "no Param selectionRate"),
         ({"variancePower": 1.5}, "label", "only the tweedie"),
@@ -167,7 +168,7 @@ def test_bad_input_is_refused_by_name(counts, params, change, message):
 
 
 def test_a_count_given_to_a_classifier_points_to_the_regressors(counts):
-    with pytest.raises(InvalidInputError, match="spark_fair.regression"):
+    with pytest.raises(InvalidInputError, match=r"spark_fair\.regression"):
         FairLogisticRegression(sensitiveCols=["group"]).fit(counts)
 
 

@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 from pyspark.ml.classification import LinearSVC, LogisticRegression
+from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.regression import GeneralizedLinearRegression, LinearRegression
 from pyspark.sql import DataFrame
 
 from benchmarks import adult, card_scoring, explaining, jobs, monitoring, peers, scopes, scorecard
 from benchmarks.releases import Release
 from benchmarks.timing import Contender
 from benchmarks.workloads import Workloads
-from spark_fair.audit import audit
+from spark_fair.audit import audit, audit_amounts
 from spark_fair.classification import FairLinearSVC, FairLogisticRegression
+from spark_fair.regression import FairGeneralizedLinearRegression
 from spark_fair.tradeoff import tradeoff
 
 MILLION = 1_000_000
@@ -137,6 +140,50 @@ def _audit(work: Workloads) -> list[Contender]:
     ]
 
 
+def _strata(work: Workloads) -> list[Contender]:
+    df = work.staff(20 * MILLION)
+
+    def count() -> Any:
+        df.groupBy("job", "sex").sum("hired").write.format("noop").save(mode="overwrite")
+
+    ours = partial(audit, df, sensitive="sex", decision="hired", within="job")
+    return [
+        Contender("groupBy", count, warm_up=count),
+        Contender("audit", ours, peer="groupBy", warm_up=ours),
+    ]
+
+
+def _amounts(work: Workloads) -> list[Contender]:
+    df, controls = work.staff(20 * MILLION), [f"x{index}" for index in range(10)]
+
+    def theirs(rows: DataFrame) -> Any:
+        rows = rows.selectExpr("*", "ln(pay) AS label", "double(sex = 'F') AS woman")
+        return LinearRegression().fit(
+            VectorAssembler(inputCols=[*controls, "woman"], outputCol="features").transform(rows)
+        )
+
+    ours = partial(audit_amounts, amount="pay", favorable_amount="high", sensitive="sex", controls=controls)
+    few = df.limit(_WARM_UP_ROWS)
+    return [
+        Contender("LinearRegression", partial(theirs, df), warm_up=partial(theirs, few)),
+        Contender("audit_amounts", partial(ours, df), peer="LinearRegression", warm_up=partial(ours, few)),
+    ]
+
+
+def _poisson(work: Workloads) -> list[Contender]:
+    df, theirs = (
+        work.dense(2 * MILLION, 100, correlated=True, counts=True),
+        GeneralizedLinearRegression(family="poisson"),
+    )
+    ours = _fair("Poisson, ratio 0.95", df, "MLlib's GLM", FairGeneralizedLinearRegression, family="poisson")
+    return [
+        Contender(
+            "MLlib's GLM", partial(theirs.fit, df), warm_up=partial(theirs.fit, df.limit(_WARM_UP_ROWS))
+        ),
+        ours,
+    ]
+
+
 def _growth(work: Workloads) -> list[Contender]:
     small, large = (work.dense(rows * MILLION, 20, correlated=False) for rows in (2, 20))
     return [
@@ -205,6 +252,9 @@ CONTESTS: dict[str, tuple[str, Callable[[Workloads], list[Contender]]]] = {
     "card-scoring": ("scoring 2M × 11 numbers and 4 categories", card_scoring.contest),
     "transform": ("scoring the dense and sparse sets", _transform),
     "audit": ("20M decisions by sex, race and their crossing", _audit),
+    "strata": ("20M decisions in 100,000 strata", _strata),
+    "amounts": ("20M amounts, with ten controls", _amounts),
+    "poisson": ("2M × 100 dense, correlated; counts", _poisson),
     "monitor": ("whole jobs on 2M loans in Parquet, by month and two attributes", monitoring.contest),
     "explain": ("2M decisions by race, with 7 numeric and 3 categorical controls", explaining.contenders),
     "layouts": ("2M × 20 in memory; logistic, zero covariance", _layouts),

@@ -1,11 +1,15 @@
 """`train` and `score` against an MLlib script, as whole processes with the default memory, on Maryland."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import numpy as np
@@ -22,13 +26,37 @@ _ROLES = ("--label", "outcome", "--favorable-label", "approved", "--sensitive", 
 _GOAL = ("--selection-rate", "0.7", "--min-impact-ratio", "0.9")
 _MARYLAND = (*_ROLES, "--exclude", "sex", "--exclude", "ethnicity", *_GOAL)
 _GATE_NOT_PASSED = 3
+_SETTINGS: dict[str, Any] = {"submit": None, "release": None}
 _SCRATCH = TemporaryDirectory()
+
+
+def configure(master: str | None, release: Path | None) -> None:
+    """Where every job runs, and the checkout of an earlier release to run beside this one."""
+    _SETTINGS["submit"] = f"--master {master} --executor-memory 2g pyspark-shell" if master else None
+    _SETTINGS["release"] = release
+
+
+def _with_release(contenders: list[Contender], build: Callable[[], list[Contender]]) -> list[Contender]:
+    """`build` gives our contenders again. The release's run in its checkout, so they import its code."""
+    if not _SETTINGS["release"]:
+        return contenders
+
+    def in_release(action: Callable[[], Any]) -> Any:
+        with contextlib.chdir(_SETTINGS["release"]):
+            return action()
+
+    older = in_release(build)
+    return contenders + [
+        replace(each, name=f"release: {each.name}", run=partial(in_release, each.run), peer=each.name)
+        for each in older
+    ]
 
 
 def _run(*command: object) -> dict[str, Any]:
     """The peak resident memory of the job's Python driver, and of its JVM."""
     environment = {"SPARK_DRIVER_MEMORY": "2g", **os.environ}
-    environment.pop("PYSPARK_SUBMIT_ARGS", None)
+    environment["PYSPARK_SUBMIT_ARGS"] = _SETTINGS["submit"] or "pyspark-shell"
+    environment.pop("PYTHONPATH", None)
     job = psutil.Popen(
         [str(part) for part in command], env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
@@ -67,13 +95,13 @@ def _train(name: str, source: Path, *flags: str, peer: str | None = None) -> Con
 
 
 def _in_service(work: Workloads, *flags: str) -> Path:
-    store = Path(_SCRATCH.name, "models")
+    store = Path(mkdtemp(dir=_SCRATCH.name), "models")
     _run(*_OURS, "train", "--input", work.maryland(1), "--store", store, "--promote", *_MARYLAND, *flags)
     return store
 
 
 def _score(name: str, store: Path, source: Path, *flags: str, peer: str | None = None) -> Contender:
-    output = Path(_SCRATCH.name, "decisions")
+    output = store.with_name("decisions")
     return _job(
         name, *_OURS, "score", "--store", store, "--input", source, "--output", output, *flags, peer=peer
     )
@@ -81,30 +109,34 @@ def _score(name: str, store: Path, source: Path, *flags: str, peer: str | None =
 
 def train(work: Workloads) -> list[Contender]:
     source = work.maryland(_COPIES)
-    return [
-        _job("MLlib", *_PEER, "train", source, Path(_SCRATCH.name, "mllib")),
+    ours = [
         _train("linear", source, *_MARYLAND, peer="MLlib"),
         _train("scorecard", source, *_MARYLAND, "--classifier", "scorecard", peer="MLlib"),
     ]
+    theirs = _job("MLlib", *_PEER, "train", source, Path(_SCRATCH.name, "mllib"))
+    return _with_release([theirs, *ours], lambda: ours)
 
 
 def score(classifier: str, work: Workloads) -> list[Contender]:
     source, model = work.maryland(_COPIES), Path(_SCRATCH.name, "mllib")
-    store = _in_service(work, "--classifier", classifier)
+
+    def ours() -> list[Contender]:
+        store = _in_service(work, "--classifier", classifier)
+        return [
+            _score("score", store, source, peer="MLlib"),
+            _score("score --reasons 4", store, source, "--reasons", "4", peer="MLlib"),
+        ]
+
     _run(*_PEER, "train", work.maryland(1), model)
-    return [
-        _job("MLlib", *_PEER, "score", source, model, Path(_SCRATCH.name, "predictions")),
-        _score("score", store, source, peer="MLlib"),
-        _score("score --reasons 4", store, source, "--reasons", "4", peer="score"),
-    ]
+    theirs = _job("MLlib", *_PEER, "score", source, model, Path(_SCRATCH.name, "predictions"))
+    return _with_release([theirs, *ours()], ours)
 
 
 def compressed_csv(work: Workloads) -> list[Contender]:
-    source = work.maryland_file
-    return [
-        _job("MLlib", *_PEER, "train", source, Path(_SCRATCH.name, "mllib")),
-        _train("train", source, *_MARYLAND, peer="MLlib"),
-    ]
+    source = work.maryland_file.resolve()
+    ours = [_train("train", source, *_MARYLAND, peer="MLlib")]
+    theirs = _job("MLlib", *_PEER, "train", source, Path(_SCRATCH.name, "mllib"))
+    return _with_release([theirs, *ours], lambda: ours)
 
 
 def small_csv(work: Workloads) -> list[Contender]:

@@ -24,7 +24,7 @@ class Workloads:
         self.spark, self._folder, self.scale = spark, folder, scale
         self.adult_folder, self.maryland_file = adult_folder, adult_folder / "hmda-md-2017.csv.gz"
 
-    def dense(self, rows: int, width: int, correlated: bool) -> DataFrame:
+    def dense(self, rows: int, width: int, correlated: bool, counts: bool = False) -> DataFrame:
         """Gaussian features, some of whose variation follows the group."""
         rng = np.random.default_rng(0)
         mixing = np.eye(width)
@@ -38,9 +38,14 @@ class Workloads:
             is_first = rng.random(count) < 0.6
             latent = rng.normal(size=(count, width)) + np.outer(is_first - 0.6, 0.6 * truth + lean)
             label = 2.5 * latent @ truth + rng.logistic(size=count) > 0.7
+            label = rng.poisson(np.exp(0.5 * latent @ truth - 1)) if counts else label
             return _table(latent @ mixing, label, np.where(is_first, "first", "second"))
 
-        return self._generated(f"dense-{width}-{'correlated' if correlated else 'independent'}", rows, part)
+        return self._generated(
+            f"{'counts' if counts else 'dense'}-{width}-{'correlated' if correlated else 'independent'}",
+            rows,
+            part,
+        )
 
     def hashed(self, rows: int) -> DataFrame:
         """Tokens with a long-tailed frequency, as from FeatureHasher."""
@@ -97,6 +102,17 @@ class Workloads:
             return pa.table({"sex": names.take(sex), "race": names.take(race), "prediction": prediction})
 
         return self._generated("decisions", rows, part, schema="sex string, race string, prediction double")
+
+    def staff(self, rows: int) -> DataFrame:
+        def part(rng: np.random.Generator, count: int) -> pa.Table:
+            is_woman, controls = rng.random(count) < 0.5, rng.normal(size=(10, count))
+            pay = np.exp(10 + controls.sum(axis=0) / 10 - 0.05 * is_woman + rng.normal(0, 0.2, count))
+            columns = {"sex": np.where(is_woman, "F", "M"), "job": rng.integers(100_000, size=count)}
+            columns |= {"hired": (rng.random(count) < 0.3 - 0.03 * is_woman).astype(float), "pay": pay}
+            return pa.table(columns | {f"x{index}": values for index, values in enumerate(controls)})
+
+        numbers = ", ".join(f"{name} double" for name in ["hired", "pay", *(f"x{n}" for n in range(10))])
+        return self._generated("staff", rows, part, schema=f"sex string, job long, {numbers}")
 
     def _generated(
         self, name: str, rows: int, part: Callable, schema: T.StructType | str = _SCHEMA

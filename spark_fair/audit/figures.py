@@ -26,7 +26,7 @@ def group_figures(
     """One attribute's rows of `Audit.groups`."""
     sums = attribute.sums.reset_index(drop=True)
     judged = attribute.judge(settings)
-    table = group_table(attribute.name, judged, sums["count"].to_numpy(), sums.selected.to_numpy())
+    table = group_table(attribute.name, judged, *sums[["count", "selected"]].round(9).to_numpy().T)
     more: dict[str, Any] = {}
     if isinstance(judged, StratifiedRatios):
         more = {

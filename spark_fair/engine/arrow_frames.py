@@ -1,5 +1,6 @@
 """On the executors: the JVM's serialised Arrow batches, and files of them that a worker maps into memory."""
 
+import contextlib
 import os
 import shutil
 import uuid
@@ -15,55 +16,72 @@ from spark_fair.engine.arrow_joining import Waiting, joined
 # A file is one batch. At either size, what each batch costs in Python no longer shows in a pass.
 _FILE_ROWS, _FILE_BYTES = 40_000, 24 << 20
 
+StoredFile = tuple[str, int] | OSError
+"""A path and its bytes, or why it could not be written."""
+
 
 def decoded(schema: pa.Schema, frames: Iterable[bytes]) -> Iterator[pa.RecordBatch]:
     return (pa.ipc.read_record_batch(pa.py_buffer(frame), schema) for frame in frames)
 
 
-def mapped(paths: Iterable[str]) -> Iterator[pa.RecordBatch]:
-    for path in paths:
+def mapped(files: Iterable[StoredFile]) -> Iterator[pa.RecordBatch]:
+    for stored in files:
+        if isinstance(stored, OSError):
+            raise stored
         try:
-            with pa.memory_map(path) as file:
+            with pa.memory_map(stored[0]) as file:
                 batch = pa.ipc.open_stream(file).read_next_batch()
         except (pa.ArrowInvalid, StopIteration) as error:
-            raise OSError(f"{path} is cut short") from error
+            raise OSError(f"{stored[0]} is cut short") from error
         yield batch
 
 
-def sums_or_failure(task: PartitionTask, batches: Iterable[pa.RecordBatch]) -> Sums:
+def sums_of_files(task: PartitionTask, names_them: bool, partition: int, files: Iterable[StoredFile]) -> Sums:
     """A file's failure is returned, since Spark would retry a raised one in vain and then fail the job."""
+    listed = list(files)
     try:
-        return {"sums": task(batches)}
+        return {"sums": task(mapped(listed)), "files": listed if names_them else []}
     except OSError as error:
-        return {"failures": [str(error)]}
+        return {"failures": {partition: str(error)}}
 
 
 @dataclass(frozen=True)
-class Storing:
-    """Runs a task, and leaves the rows that it was given in files."""
+class RowFiles:
+    """A folder that only this user can open. One that is not absolute is on each executor's own disk."""
 
-    task: PartitionTask
     folder: str
     spare_bytes: int
-    """To be left free on the folder's disk."""
+    """To be left free on that disk."""
 
-    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Sums:
-        sizes: dict[str, int] = {}
+    def store(self, batches: Iterable[pa.RecordBatch]) -> Iterator[StoredFile]:
         tables = (table.combine_chunks() for table in joined(batches, _fills_a_file))
-        stored = (self._store(batch, sizes) for table in tables for batch in table.to_batches())
-        sums = self.task(stored)
-        for _ in stored:  # the task may have stopped early
-            pass
-        return {"sums": sums, "sizes": sizes}
+        for batch in (batch for table in tables for batch in table.to_batches()):
+            try:
+                yield self._written(batch), batch.nbytes
+            except OSError as error:
+                yield error
+                return
 
-    def _store(self, batch: pa.RecordBatch, sizes: dict[str, int]) -> pa.RecordBatch:
-        if shutil.disk_usage(self.folder).free < batch.nbytes + self.spare_bytes:
-            raise OSError(f"the disk of {self.folder} is nearly full")
-        path = os.path.join(self.folder, uuid.uuid4().hex)
+    def remove(self) -> None:
+        # Renamed first, so that a task which outlives an interrupted pass can add no file.
+        with contextlib.suppress(OSError):
+            os.rename(self._path, f"{self._path}-released")
+            shutil.rmtree(f"{self._path}-released")
+
+    @property
+    def _path(self) -> str:
+        """Spark removes its local folders when the executor or the application ends."""
+        return os.path.join(os.environ.get("SPARK_LOCAL_DIRS", os.devnull).split(",")[0], self.folder)
+
+    def _written(self, batch: pa.RecordBatch) -> str:
+        if not os.path.isabs(self.folder):
+            os.makedirs(self._path, 0o700, exist_ok=True)
+        if shutil.disk_usage(self._path).free < batch.nbytes + self.spare_bytes:
+            raise OSError(f"the disk of {self._path} is nearly full")
+        path = os.path.join(self._path, uuid.uuid4().hex)
         with pa.OSFile(path, "w") as file, pa.ipc.new_stream(file, batch.schema) as writer:
             writer.write_batch(batch)
-        sizes[path] = batch.nbytes
-        return batch
+        return path
 
 
 def _fills_a_file(waiting: Waiting) -> bool:

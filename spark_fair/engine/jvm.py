@@ -7,7 +7,7 @@ from typing import Any
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
-_BATCHES_PER_TASK = 64
+TRAINING_ROWS = "spark_fair training rows"
 # Enough that one slow task leaves few cores idle. Each more costs as much as a dozen batches.
 _MOST_TASKS_PER_CORE = 4
 _ROW_BY_ROW = {"Project", "Filter", "Union"}
@@ -85,9 +85,14 @@ def _class_of(handle: Any) -> str:
 
 
 def shared_scratch_folder(spark: SparkSession) -> str | None:
-    """Spark's own temporary folder, if every task runs beside it and rows may lie there unencrypted."""
+    """Spark's own temporary folder, if every task runs beside it."""
     context: Any = spark.sparkContext
-    return context._temp_dir if context._jsc.isLocal() and not context._encryption_enabled else None
+    return context._temp_dir if context._jsc.isLocal() else None
+
+
+def encrypts_its_disks(spark: SparkSession) -> bool:
+    context: Any = spark.sparkContext
+    return context._encryption_enabled
 
 
 def columns_read(df: DataFrame, sql: str) -> set[str]:
@@ -145,53 +150,28 @@ def writes_large_text(spark: SparkSession) -> bool:
     return is_asked and not spark.version.startswith("3.")
 
 
-def arrow_frames(df: DataFrame) -> Any:
-    """The rows as a Python RDD of serialised Arrow batches. Make and run it within a `SessionScope`."""
-    context = df.sparkSession.sparkContext
-    return _in_python(_frames(df).coalesce(_MOST_TASKS_PER_CORE * context.defaultParallelism), context)
+def arrow_frames(df: DataFrame, *, spread: bool = False, keep: contextlib.ExitStack | None = None) -> Any:
+    """The rows as a Python RDD of serialised Arrow batches. Make and run it within a `SessionScope`.
 
-
-def _frames(df: Any) -> Any:
-    return df._jdf.toArrowBatchRdd().toJavaRDD()
-
-
-def _in_python(frames: Any, context: Any) -> Any:
+    With `spread`, every core has a partition. With `keep`, the JVMs cache them until that is closed. A cache
+    is never coalesced, since Spark would then place its tasks by host, and not by executor.
+    """
     from pyspark import RDD
     from pyspark.serializers import NoOpSerializer
 
+    frame: Any = df
+    context = frame.sparkSession.sparkContext
+    frames, cores = frame._jdf.toArrowBatchRdd().toJavaRDD(), context.defaultParallelism
+    if spread and frames.getNumPartitions() < cores:
+        frames = frames.repartition(cores)
+    elif context.getConf().get("spark.dynamicAllocation.enabled") != "true":  # there, tasks call up executors
+        frames = frames.coalesce(_MOST_TASKS_PER_CORE * cores)
+    if keep is not None:
+        keep.callback(frames.unpersist, False)
+        frames.setName(TRAINING_ROWS).persist(
+            context._getJavaStorageLevel(StorageLevel.MEMORY_AND_DISK_DESER)
+        )
     return RDD(frames, context, NoOpSerializer())
-
-
-class ArrowCache:
-    """`arrow_frames`, kept in the executors' memory or on their disks.
-
-    The JVM writes these itself, so rows cross to Python once a pass and never come back.
-    """
-
-    def __init__(self, df: DataFrame) -> None:
-        self._context: Any = df.sparkSession.sparkContext
-        self._kept: list[Any] = []
-        self._df = df
-
-    def fill(self) -> Any:
-        """With about one partition for each core."""
-        frames = self._keep(_frames(self._df))
-        count, cores = frames.count(), self._context.defaultParallelism
-        if frames.getNumPartitions() <= cores / 2 and count >= _BATCHES_PER_TASK * cores / 4:
-            frames = self._keep(frames.repartition(cores))
-            frames.count()
-            self._kept.pop(0).unpersist(False)
-        waves = min(max(count // (_BATCHES_PER_TASK * cores * 4), 1), _MOST_TASKS_PER_CORE)
-        return _in_python(frames.coalesce(cores * waves), self._context)
-
-    def release(self) -> None:
-        while self._kept:
-            self._kept.pop().unpersist(False)
-
-    def _keep(self, frames: Any) -> Any:
-        self._kept.append(frames)
-        level = self._context._getJavaStorageLevel(StorageLevel.MEMORY_AND_DISK_DESER)
-        return frames.setName("spark_fair training rows").persist(level)
 
 
 def with_scores(

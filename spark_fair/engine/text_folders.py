@@ -3,6 +3,7 @@
 With a JVM it goes through Hadoop's FileSystem, since a Spark job takes far longer than the line does.
 """
 
+import os
 import re
 from contextlib import closing
 
@@ -16,9 +17,15 @@ from spark_fair.engine import jvm
 _PLAIN_PART = re.compile(r"part-[^.]*(\.txt)?")
 
 
+def volume_path(path: str) -> str | None:
+    """Where a path in one of Unity Catalog's volumes is mounted. Hadoop's FileSystem is refused there."""
+    mounted = path.removeprefix("dbfs:")
+    return mounted if mounted.startswith("/Volumes/") and os.path.isdir("/Volumes") else None
+
+
 def write_line(spark: SparkSession, text: str, folder: str, *, overwrite: bool = False) -> None:
     """Raises FileExistsError, unless `overwrite` is set."""
-    if not jvm.has_jvm(spark):
+    if volume_path(folder) or not jvm.has_jvm(spark):
         _write_by_job(spark, text, folder, "overwrite" if overwrite else "error")
         return
     files, path = jvm.hadoop_path(spark, folder)
@@ -42,7 +49,7 @@ def _write_by_job(spark: SparkSession, text: str, folder: str, mode: str) -> Non
 
 def read_line(spark: SparkSession, folder: str) -> str:
     """Raises AnalysisException if there is no such folder, and IndexError if it is empty."""
-    if jvm.has_jvm(spark):
+    if jvm.has_jvm(spark) and not volume_path(folder):
         files, path = jvm.hadoop_path(spark, folder)
         for status in files.listStatus(path) if files.exists(path) else []:
             if _PLAIN_PART.fullmatch(status.getPath().getName()):

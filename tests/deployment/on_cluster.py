@@ -1,5 +1,6 @@
 """Run by test_cluster.py in a process of its own, as a notebook on the cluster's driver would be."""
 
+import logging
 import os
 import signal
 
@@ -21,7 +22,7 @@ PROBLEM = biased(rows=6000, gap=0.4)
 
 @pytest.fixture(scope="module")
 def spark():
-    conf = DRIVER_CONF | {"spark.log.level": "ERROR", "spark.locality.wait": "0"}
+    conf = DRIVER_CONF | {"spark.log.level": "ERROR"}
     with SparkSession.builder.master(os.environ["MASTER"]).config(map=conf).getOrCreate() as session:
         wait_for(lambda: session.sparkContext._jsc.sc().getExecutorIds().size() == 2, "two executors")
         yield session
@@ -82,6 +83,43 @@ def test_the_cluster_finds_the_optimum_that_the_driver_finds_alone(estimator, ro
     objective = PROBLEM.objective(coefficients, model.intercept, "logistic", 1e-4)
     assert model.summary.objective == pytest.approx(objective, rel=1e-9)
     assert np.abs(PROBLEM.covariance_rows()[0] @ coefficients).max() < 1e-8
+
+
+def test_each_pass_uses_every_executor_on_rows_that_it_holds(spark, estimator, rows, model, caplog):
+    """By Spark's own record of its tasks."""
+    context, java = spark.sparkContext, spark._jvm
+    context.setJobGroup("watched", "")
+    with caplog.at_level(logging.INFO, "spark_fair"):
+        passes = estimator.fit(rows).summary.numPasses
+    context.setJobGroup("", "")
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+    jobs, tracker = sorted(context.statusTracker().getJobIdsForGroup("watched")), context.statusTracker()
+    assert len(jobs) == passes + 1 > 4 and "read again" not in caplog.text  # the last removes the files
+    for job in jobs[1:]:
+        listed = context._jsc.sc().statusStore().taskList(max(tracker.getJobInfo(job).stageIds), 0, 100)
+        tasks = list(java.scala.collection.JavaConverters.seqAsJavaList(listed))
+        assert len({task.executorId() for task in tasks}) == 2
+        assert {task.taskLocality() for task in tasks} == {"PROCESS_LOCAL"}
+        for metrics in (task.taskMetrics().get() for task in tasks):
+            assert metrics.shuffleReadMetrics().remoteBytesRead() == 0
+            assert metrics.inputMetrics().bytesRead() < 2000  # the names of its files, and no row
+    assert row_files(spark) == [[], []]
+
+
+def row_files(spark):
+    def find():
+        import glob
+
+        return glob.glob(os.environ["SPARK_LOCAL_DIRS"].split(",")[0] + "/spark_fair-rows-*/*")
+
+    return on_each_executor(spark, find)
+
+
+def test_files_that_an_executor_loses_leave_the_model_as_it_would_be(spark, estimator, rows, model):
+    with after_pass(2, lambda: os.remove(row_files(spark)[0][0])):
+        disturbed = estimator.fit(rows)
+    np.testing.assert_allclose(disturbed.coefficients, model.coefficients, atol=1e-9)
+    assert row_files(spark) == [[], []] and cached_training_rows(spark) == 0
 
 
 def test_the_cluster_meets_a_ratio_and_scores_and_audits_alike(rows):

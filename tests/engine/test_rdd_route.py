@@ -1,4 +1,4 @@
-"""Where a fit's rows are kept between passes: in files on one machine, and else in the JVM."""
+"""Where a fit's rows are kept between passes: in files, and else in the JVM."""
 
 import logging
 import os
@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from spark_fair.classification import FairLogisticRegression
 from spark_fair.engine import jvm, rdd_route
-from spark_fair.engine.arrow_frames import Storing, mapped
+from spark_fair.engine.arrow_frames import RowFiles, mapped
 from spark_fair.engine.rdd_route import RddRoute
 from tests.deployment.passes import after_pass
 from tests.problems import biased
@@ -29,11 +29,10 @@ def cached(spark):
     return set(spark.sparkContext._jsc.getPersistentRDDs().keys())
 
 
-@pytest.mark.parametrize("task", [list, next], ids=["reads all", "stops early"])
-def test_files_hold_every_row_in_order_and_in_large_batches(tmp_path, task):
+def test_files_hold_every_row_in_order_and_in_large_batches(tmp_path):
     whole = pa.record_batch({"x": np.arange(95_000.0), "text": ["a", None, "bc", "", "d"] * 19_000})
     batches = (whole.slice(start, 10_000) for start in range(0, 95_000, 10_000))
-    stored = list(mapped(Storing(task, str(tmp_path), spare_bytes=0)(batches)["sizes"]))
+    stored = list(mapped(RowFiles(str(tmp_path), spare_bytes=0).store(batches)))
     assert [len(batch) for batch in stored] == [40_000, 40_000, 15_000]
     assert pa.Table.from_batches(stored) == pa.Table.from_batches([whole])
 
@@ -57,12 +56,15 @@ def test_every_pass_sees_the_same_rows_and_nothing_is_left(spark, monkeypatch, c
     assert not files(spark) and cached(spark) <= before
 
 
-def test_a_pass_is_one_job_and_a_clusters_cache_gives_the_same_model(spark, monkeypatch):
+@pytest.mark.parametrize(
+    ("fact", "value"), [("shared_scratch_folder", None), ("encrypts_its_disks", True)], ids=["cluster", "JVM"]
+)
+def test_a_pass_is_one_job_and_each_cache_gives_the_same_model(spark, monkeypatch, fact, value):
     df = biased(5, 1500, 4).frame(spark, storage="mixed")
     estimator = FairLogisticRegression(sensitiveCols=["group"], covarianceBound=0.0, warmStartRows=0)
     with counted_jobs(spark) as jobs:
         from_files = estimator.fit(df)
-    monkeypatch.setattr(jvm, "shared_scratch_folder", lambda spark: None)
+    monkeypatch.setattr(jvm, fact, lambda spark: value)
     from_cache = estimator.fit(df)
     assert len(jobs) == from_files.summary.numPasses == from_cache.summary.numPasses <= 8
     np.testing.assert_allclose(from_files.coefficients, from_cache.coefficients, rtol=1e-9)

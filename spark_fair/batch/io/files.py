@@ -13,11 +13,14 @@ from pyspark.sql import SparkSession
 from spark_fair.batch.io.locations import HadoopLocation, LocalLocation, Location, hadoop_path
 from spark_fair.batch.runtime import scratch, secrets
 from spark_fair.batch.runtime.causes import cause
+from spark_fair.engine.text_folders import volume_path
 from spark_fair.errors import InvalidInputError
 
 
 def locate(spark: SparkSession, path: str) -> Location:
     """Resolve a path as Spark does: with no scheme, it is on the cluster's default file system."""
+    if mounted := volume_path(path):
+        return LocalLocation(Path(mounted))
     files, location = hadoop_path(spark, path)
     location = files.makeQualified(location)
     if location.toUri().getScheme() == "file":
@@ -70,9 +73,9 @@ def data_files(spark: SparkSession, pattern: str) -> list[str]:
     reader = spark.read.format("binaryFile").option("recursiveFileLookup", True)
     try:
         listed = reader.load(as_glob(spark, pattern)).inputFiles()
-    except AnalysisException:  # there is no such path
-        return []
-    except Py4JJavaError as error:
+    except (AnalysisException, Py4JJavaError) as error:
+        if "PATH_NOT_FOUND" in str(error):
+            return []
         raise InvalidInputError(f"{pattern} cannot be listed: {cause(error)}") from None
     return sorted(unquote(uri).replace(":///", ":/", 1) for uri in listed)
 

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import product
 from typing import Any
 
@@ -11,7 +12,8 @@ from pyspark.sql import SparkSession
 from spark_fair.batch.io import files, swap
 from spark_fair.batch.io.addresses import FILE_FORMATS, Address
 from spark_fair.batch.io.locations import Location
-from spark_fair.batch.runtime.session import sources_of
+from spark_fair.batch.runtime.session import job_session, sources_of
+from spark_fair.batch.settings.groups import Settings
 from spark_fair.errors import InvalidInputError
 
 REPORT_FILES = ("report.json", "report.html")
@@ -60,3 +62,16 @@ def write_files(folder: Location, texts: Mapping[str, str]) -> None:
             (staged / name).write_text(text)
             if (folder / name).exists():
                 (staged / name).take_permissions_of(folder / name)
+
+
+@contextmanager
+def result_file(command: str, settings: Settings) -> Iterator[Location]:
+    """Until the job ends, it says that the job has not. A job that is killed leaves it so."""
+    with job_session(command, settings) as spark:
+        file = files.locate_setting(spark, str(settings.result_file))
+        if file.exists() and (
+            file.is_folder() or files.first_bytes(spark, file.uri, 14) != b'{"exit_status"'
+        ):
+            raise InvalidInputError(f"--result-file {file} is no earlier run's result. Name another file.")
+        file.write_text('{"exit_status": null}')
+        yield file

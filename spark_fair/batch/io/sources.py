@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame, SparkSession
 from spark_fair.batch.io import files, swap
 from spark_fair.batch.io.addresses import FILE_FORMATS, Address, format_of_name, resolve
 from spark_fair.batch.io.locations import Location
-from spark_fair.batch.io.table_formats import table_format
+from spark_fair.batch.io.table_formats import format_of_root, refuse_part_of_table
 from spark_fair.batch.settings.groups import InputSettings
 from spark_fair.errors import InvalidInputError
 
@@ -26,9 +26,11 @@ def format_of(spark: SparkSession, address: Address, setting: str) -> str:
     if address.format and address.format not in FILE_FORMATS:
         return address.format
     assert address.path is not None
+    location = files.locate(spark, address.path)
+    if of_table := format_of_root(location):  # first, since Databricks refuses to list a table's files
+        return of_table
     found = files.data_files(spark, address.path)
     first = min(found, default=None)
-    location = files.locate(spark, address.path)
     if first is None:
         state = "holds no data files" if location.exists() else "does not exist"
         raise InvalidInputError(
@@ -36,8 +38,8 @@ def format_of(spark: SparkSession, address: Address, setting: str) -> str:
         )
     file = files.locate(spark, first)
     format = address.format or format_of_name(first)
-    if format != "csv" and (of_table := table_format(location, file, setting)):
-        return of_table
+    if format != "csv":
+        refuse_part_of_table(location, file, setting)
     _check_is_finished(location, file.parent, found, setting)
     return format or _format_of_content(files.first_bytes(spark, first, 4))
 

@@ -18,23 +18,20 @@ _IS_ROOT: dict[str, Callable[[Location], bool]] = {
 }
 
 
-def table_format(given: Location, file: Location, setting: str) -> str | None:
-    """The format of the table at `given`, of which `file` is one. A part of a table is refused."""
+def refuse_part_of_table(given: Location, file: Location, setting: str) -> None:
+    """`file` is one of those at `given`."""
     folder = file
     while folder.uri != folder.parent.uri:
         folder = folder.parent
-        if format := _format_of_root(folder):
-            if folder.uri == given.uri:
-                return format
+        if format := format_of_root(folder):
             raise InvalidInputError(
                 f"{setting} {given} takes files from the {format.title()} table {folder}, which may "
-                "hold rows that were deleted or changed. Give the table's own folder, and choose rows with "
-                "--where."
+                "hold rows that were deleted or changed. Give table:NAME or, if it is in no catalog, the "
+                "table's own folder. Choose rows with --where."
             )
-    return None
 
 
-def _format_of_root(folder: Location) -> str | None:
+def format_of_root(folder: Location) -> str | None:
     with suppress(OSError, Py4JJavaError):  # a user may have no right to the folders above the data
         return next((format for format, is_root in _IS_ROOT.items() if is_root(folder)), None)
     return None

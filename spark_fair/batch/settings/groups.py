@@ -36,6 +36,10 @@ class Settings(BaseModel):
         None, "", "how much of Spark's own log to show (default: spark.log.level if set, else OFF)"
     )
 
+    result_file: kinds.Name | None = setting(
+        None, "FILE", "also write the exit status and the result here, as JSON, for a scheduler to read"
+    )
+
     def _given(self, *fields: str) -> list[str]:
         return [field for field in fields if getattr(self, field, None) not in (None, [], {})]
 

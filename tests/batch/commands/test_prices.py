@@ -134,7 +134,7 @@ def test_a_gap_after_controls_is_gated_in_place_of_the_ratio(job, book, tmp_path
 def test_monitor_sees_the_month_in_which_prices_part(job, trained, tmp_path):
     rows = policies(9000, seed=4)
     is_late = rows.day >= "2026-03-01"
-    by_risk = rows[is_late].sort_values("age").index
+    by_risk = rows[is_late].sort_values("power", ascending=False).index
     rows.loc[by_risk, "sex"] = np.where(np.arange(len(by_risk)) < len(by_risk) / 2, "M", "F")
     rows.to_csv(tmp_path / "new.csv", index=False)
     flags = ("--input", tmp_path / "new.csv", "--date-col", "day", "--output", tmp_path / "report")

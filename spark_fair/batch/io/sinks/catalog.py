@@ -1,18 +1,24 @@
 """A catalog table as a destination. One that exists is inserted into, so its definition stays as it is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import dropwhile, takewhile
+from urllib.parse import unquote
+from uuid import uuid4
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_fair.batch.io.addresses import Address
+from spark_fair.batch.io import files, swap
+from spark_fair.batch.io.addresses import FILE_FORMATS, Address
 from spark_fair.batch.io.sinks.columns import converted, flattened, named_as_in
 from spark_fair.batch.io.sinks.sink import SAME_AS_INPUT, Sink
 from spark_fair.batch.runtime.causes import refused_as_input
 from spark_fair.batch.runtime.session import spark_settings
 from spark_fair.engine.columns import column, quoted
 from spark_fair.errors import InvalidInputError
+
+_OVERWRITE_MODE = "spark.sql.sources.partitionOverwriteMode"
 
 
 class CatalogTable(Sink):
@@ -50,16 +56,49 @@ class CatalogTable(Sink):
         rows = self._fitted(named_as_in(self.name, schema.names, rows), schema)
         settings = {"hive.exec.dynamic.partition.mode": "nonstrict"}  # the rows name their partitions
         if asked := self.address.option("partitionOverwriteMode"):
-            settings["spark.sql.sources.partitionOverwriteMode"] = asked  # an insert ignores the option
-        with spark_settings(self.spark, settings):
+            settings[_OVERWRITE_MODE] = asked  # an insert ignores the option
+        with spark_settings(self.spark, settings), self._replacing() as table:
             if rows.columns == schema.names:
-                rows.write.options(**options).insertInto(self.name, overwrite=self.mode == "overwrite")
+                rows.write.options(**options).insertInto(table, overwrite=self.mode == "overwrite")
             elif len(options) > bool(asked):
                 raise InvalidInputError(f"--output-option needs rows with every column of {self.name}.")
             else:  # a list of columns leaves defaults, identities and generated columns to the table
                 how = "OVERWRITE" if self.mode == "overwrite" else "INTO"
                 names = ", ".join(map(quoted, rows.columns)).replace("{", "{{").replace("}", "}}")
-                self.spark.sql(f"INSERT {how} {self.name} ({names}) SELECT * FROM {{rows}}", rows=rows)
+                self.spark.sql(f"INSERT {how} {table} ({names}) SELECT * FROM {{rows}}", rows=rows)
+
+    @contextmanager
+    def _replacing(self) -> Iterator[str]:
+        """The table to insert into. Spark would empty one of plain files first, so a twin is filled."""
+        described = dict(self._described())
+        is_dynamic = str(self.spark.conf.get(_OVERWRITE_MODE)).lower() == "dynamic"
+        is_partitioned, place = "# Partition Information" in described, described.get("Location", "")
+        is_plain = described.get("Provider", "").lower() in (*FILE_FORMATS, "hive", "avro")
+        if self.mode != "overwrite" or not is_plain or (is_partitioned and is_dynamic):
+            yield self.name
+            return
+        folder, twin = (
+            files.locate(self.spark, unquote(place)),
+            f"{self.name.rpartition('.')[0]}.spark_fair_{uuid4().hex}".lstrip("."),
+        )
+        if not all(
+            unquote(uri).replace(":///", ":/").startswith(folder.uri)
+            for uri in self.spark.table(self.name).inputFiles()
+        ):
+            raise InvalidInputError(
+                f"--output {self.name} has partitions outside its folder, so it cannot be replaced safely. "
+                "Append, or give --output-option partitionOverwriteMode=dynamic."
+            )
+        with swap.changing(folder, replace_all=True) as staged:
+            location = staged.uri.replace("\\", "\\\\").replace("'", "\\'")
+            self.spark.sql(f"CREATE TABLE {twin} LIKE {self.name} LOCATION '{location}'")
+            try:
+                yield twin
+            finally:
+                self.spark.sql(f"DROP TABLE {twin}")  # it is external, so its files stay
+        if is_partitioned:
+            self.spark.sql(f"MSCK REPAIR TABLE {self.name} SYNC PARTITIONS")
+        self.spark.catalog.refreshTable(self.name)
 
     def _fitted(self, rows: DataFrame, schema: T.StructType) -> DataFrame:
         """An insert goes by position, and Spark empties a table before it finds a value that does not fit."""
