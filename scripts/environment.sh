@@ -74,4 +74,11 @@ use() {
 spark4_extras=test,references,lint,connect,plot,mlflow
 spark35_extras=test,plot
 # Programs that the deployment tests run, each in an environment of its own.
-tools=(airflow mlflow-oldest mlflow-newest)
+tools=(airflow mlflow-oldest mlflow-newest floors)
+
+# The jars and the S3 server of the deployment tests.
+prepare_servers() {
+    mvn --quiet --batch-mode --file "$root/tests/deployment/pom.xml"
+    [[ -x $root/.servers/bin/weed ]] ||
+        micromamba create --quiet --yes --prefix "$root/.servers" --channel conda-forge seaweedfs=4.18
+}

@@ -116,10 +116,14 @@ class RddRoute:
         return stored
 
     def _remove_from_executors(self, stored: Any, files: RowFiles) -> None:
+        def remove(names: Iterable[StoredFile]) -> list[StoredFile]:
+            files.remove()
+            return list(names)
+
         # What cannot be removed now goes with the executor's other local files.
         with contextlib.suppress(Exception), self._scope.running("spark_fair: removing its files"):
             stored.context.setLocalProperty(_RELEASING, "true")
-            stored.mapPartitions(Portable(lambda names: [(list(names), files.remove())])).count()
+            stored.mapPartitions(Portable(remove)).count()
         stored.unpersist()
 
 

@@ -6,6 +6,7 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from tests.shared_data import ROOT
 
@@ -27,3 +28,11 @@ def test_every_dependency_is_pinned_to_a_version_that_it_allows(spark):
     for requirement in map(Requirement, PROJECT["dependencies"] + optional):
         pin = pins.get(canonicalize_name(requirement.name))
         assert pin and pin in requirement.specifier, f"{requirement} is pinned to {pin}; run scripts/pin"
+
+
+def test_the_floors_that_are_tested_are_those_that_are_allowed():
+    lines = (ROOT / "constraints" / "floors.txt").read_text().splitlines()[1:]
+    pins = dict(line.split("==") for line in lines)
+    for requirement in map(Requirement, PROJECT["dependencies"]):
+        (floor,) = (each.version for each in requirement.specifier if each.operator == ">=")
+        assert Version(pins[requirement.name]) == Version(floor), f"run scripts/pin for {requirement}"
