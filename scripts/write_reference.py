@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from spark_fair.kinds import KINDS
-from spark_fair.stages.declaration import Declaration
+from spark_fair.models.shared.declaration import Declaration
 
 REFERENCE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
 

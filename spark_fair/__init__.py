@@ -1,3 +1,3 @@
-"""Fair classifiers for Apache Spark. Start with `spark_fair.classification` or `spark_fair.audit`."""
+"""Fair models for Apache Spark. Start with `spark_fair.audit`, `.scorecard` or `.regression`."""
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"

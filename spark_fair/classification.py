@@ -11,8 +11,8 @@ classes below, so they stay in this module.
 from pyspark.ml.linalg import DenseVector, Vector
 from scipy import special
 
-from spark_fair.stages.linear import LinearEstimator, LinearModel
-from spark_fair.stages.params import LogisticParams, SvmParams
+from spark_fair.models.linear import LinearEstimator, LinearModel
+from spark_fair.models.shared.params import LogisticParams, SvmParams
 
 
 class FairLogisticRegressionModel(LinearModel, LogisticParams):

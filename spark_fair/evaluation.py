@@ -16,10 +16,10 @@ from spark_fair.core.fairness.quality import LEAST_PROBABILITY, Confusion, share
 from spark_fair.engine.columns import number_column
 from spark_fair.engine.persistence import Savable
 from spark_fair.errors import InvalidInputError, SparkFairWarning
-from spark_fair.stages import param_checks as check
-from spark_fair.stages.declaration import param
-from spark_fair.stages.model import audit_arguments
-from spark_fair.stages.params import GroupParams, LabelParams
+from spark_fair.models.shared import param_checks as check
+from spark_fair.models.shared.declaration import param
+from spark_fair.models.shared.model import audit_arguments
+from spark_fair.models.shared.params import GroupParams, LabelParams
 
 QUALITY_METRICS = ("accuracy", "areaUnderROC", "logLoss", "precision")
 _GAPS = {"parityGap": "parity_gap", "opportunityGap": "opportunity_gap", "oddsGap": "odds_gap"}

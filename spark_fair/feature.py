@@ -27,8 +27,8 @@ from spark_fair.engine.shipping import Portable
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import KERNEL_FEATURE, Source, vector_metadata
 from spark_fair.errors import InvalidInputError
-from spark_fair.stages import param_checks as check
-from spark_fair.stages.declaration import NamedParams, param
+from spark_fair.models.shared import param_checks as check
+from spark_fair.models.shared.declaration import NamedParams, param
 
 MAX_LANDMARK_VALUES = 1 << 22
 """Non-zero values in all landmarks together, which every task and the saved model hold."""

@@ -21,11 +21,11 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.card.binning import Intervals
-from spark_fair.card.definition import LinearCard
-from spark_fair.card.linear import LinearTerms
-from spark_fair.card.reasons import cited_sql, rank_sql, shortfall_sql, with_reasons, worst_sql
-from spark_fair.card.shortfalls import possible_reasons
+from spark_fair.additive.binning import Intervals
+from spark_fair.additive.definition import LinearCard
+from spark_fair.additive.linear import LinearTerms
+from spark_fair.additive.reasons import cited_sql, rank_sql, shortfall_sql, with_reasons, worst_sql
+from spark_fair.additive.shortfalls import possible_reasons
 from spark_fair.engine import sql
 from spark_fair.engine.columns import column, column_type, number_column
 from spark_fair.errors import InvalidInputError

@@ -19,20 +19,20 @@ from pyspark.ml.linalg import Vector
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.card.binning import Binning
-from spark_fair.card.definition import Tariff
-from spark_fair.card.linear import PriceTerms
-from spark_fair.card.scoring import price, total_ticks
-from spark_fair.card.table import to_csv
+from spark_fair.additive.binning import Binning
+from spark_fair.additive.definition import Tariff
+from spark_fair.additive.linear import PriceTerms
+from spark_fair.additive.scoring import price, total_ticks
+from spark_fair.additive.table import to_csv
 from spark_fair.engine.columns import HIDDEN, check_outputs_are_new, number_column
 from spark_fair.engine.scoring import Scoring
+from spark_fair.models.linear import Coefficients, coefficient_state
+from spark_fair.models.regression.model import RegressionModel, Regressor
+from spark_fair.models.regression.params import GlmParams, RatingTableParams
+from spark_fair.models.regression.request import FittedRegression, GlmRequest, TableRequest, family_of
+from spark_fair.models.regression.table import table_state
+from spark_fair.models.shared.request import FitRequest
 from spark_fair.report.tables import from_record
-from spark_fair.stages.linear import Coefficients, coefficient_state
-from spark_fair.stages.regression.model import RegressionModel, Regressor
-from spark_fair.stages.regression.params import GlmParams, RatingTableParams
-from spark_fair.stages.regression.request import FittedRegression, GlmRequest, TableRequest, family_of
-from spark_fair.stages.regression.table import table_state
-from spark_fair.stages.request import FitRequest
 
 _MARGINS = f"{HIDDEN}margins"
 
@@ -98,13 +98,13 @@ class FairRatingTableModel(RegressionModel, RatingTableParams):
 
     def toSQL(self, table: str, dialect: str = "spark", prefix: str = "") -> str:
         """One `SELECT` of the table's columns and then, after `prefix`, prediction."""
-        from spark_fair.card.sql import to_sql  # only an export should wait for sqlglot to load
+        from spark_fair.additive.sql import to_sql  # only an export should wait for sqlglot to load
 
         return to_sql(self.tariff, table=table, dialect=dialect, prefix=prefix)
 
     def toPMML(self, prefix: str = "") -> str:
         """The text of a PMML 4.4 `RegressionModel`."""
-        from spark_fair.card.pmml import to_pmml
+        from spark_fair.additive.pmml import to_pmml
 
         return to_pmml(self.tariff, prefix=prefix)
 

@@ -17,16 +17,16 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from scipy import special
 
-from spark_fair.card.binning import Binning, Intervals
-from spark_fair.card.definition import TICKS_PER_POINT, Card
-from spark_fair.card.scoring import OutputNames, score
-from spark_fair.card.table import points_table, to_csv
-from spark_fair.stages.estimator import FairEstimator
-from spark_fair.stages.model import FairModel
-from spark_fair.stages.request import FitRequest, Fitted
-from spark_fair.stages.scorecard.comparison import ChampionComparison, compare_with_champion
-from spark_fair.stages.scorecard.params import ScorecardParams
-from spark_fair.stages.scorecard.request import FittedCard, ScorecardRequest, grid_of
+from spark_fair.additive.binning import Binning, Intervals
+from spark_fair.additive.definition import TICKS_PER_POINT, Card
+from spark_fair.additive.scoring import OutputNames, score
+from spark_fair.additive.table import points_table, to_csv
+from spark_fair.models.binned.comparison import ChampionComparison, compare_with_champion
+from spark_fair.models.binned.params import ScorecardParams
+from spark_fair.models.binned.request import FittedCard, ScorecardRequest, grid_of
+from spark_fair.models.shared.estimator import FairEstimator
+from spark_fair.models.shared.model import FairModel
+from spark_fair.models.shared.request import FitRequest, Fitted
 
 __all__ = ["ChampionComparison", "FairScorecard", "FairScorecardModel"]
 
@@ -77,14 +77,14 @@ class FairScorecardModel(FairModel, ScorecardParams):
 
     def toSQL(self, table: str, dialect: str = "spark", reasons: int = 4, prefix: str = "") -> str:
         """One `SELECT` of the table's columns and then, after `prefix`, points, prediction and reasons."""
-        from spark_fair.card.sql import to_sql  # only an export should wait for sqlglot to load
+        from spark_fair.additive.sql import to_sql  # only an export should wait for sqlglot to load
 
         self._warn_if_threshold_moved()
         return to_sql(self.card, table=table, dialect=dialect, reasons=reasons, prefix=prefix)
 
     def toPMML(self, reasons: int = 4, prefix: str = "") -> str:
         """The text of a PMML 4.4 `Scorecard`."""
-        from spark_fair.card.pmml import to_pmml
+        from spark_fair.additive.pmml import to_pmml
 
         self._warn_if_threshold_moved()
         return to_pmml(self.card, reasons=reasons, prefix=prefix)

@@ -9,10 +9,10 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pandas as pd
 import pytest
-
 from scripts.paper import adult, baselines
 from scripts.paper.command import main
 from scripts.paper.experiments import WeightSearch
+
 from spark_fair.errors import InvalidInputError
 from tests.shared_data import ROOT, shared_file
 
@@ -122,7 +122,7 @@ def test_the_weight_search_restores_a_share_in_a_few_fits(power):
 
 @pytest.mark.deployment
 def test_the_script_downloads_fits_and_draws(data, tmp_path):
-    script = [sys.executable, ROOT / "scripts" / "reproduce_paper.py", "--output", tmp_path]
+    script = [sys.executable, ROOT / "scripts" / "studies" / "reproduce_paper.py", "--output", tmp_path]
     with serving(data) as (url, _):
         arguments = ["--url", url, "--points", "2", "--classifier", "logistic"]
         environment = {**os.environ, "MPLBACKEND": "agg"}

@@ -15,8 +15,8 @@ from sklearn.metrics import roc_auc_score
 
 from spark_fair.errors import InvalidInputError, SparkFairWarning
 from spark_fair.scorecard import FairScorecard
-from tests.stages.scorecard.applicants import PARAMS, applicants
-from tests.stages.scorecard.local import fit_locally, points_by_hand
+from tests.models.binned.applicants import PARAMS, applicants
+from tests.models.binned.local import fit_locally, points_by_hand
 
 TABLE = applicants().assign(score=lambda table: special.expit(table.log_odds))
 GOAL = {"minImpactRatio": 0.9, "selectionRate": 0.6}

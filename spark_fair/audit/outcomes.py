@@ -5,7 +5,8 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.audit.settings import as_list
-from spark_fair.engine.columns import group_name, value_key
+from spark_fair.core.binning.spelling import value_key
+from spark_fair.engine.columns import group_name
 from spark_fair.errors import InvalidInputError
 
 

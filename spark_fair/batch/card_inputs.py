@@ -8,11 +8,11 @@ from typing import Any, Self
 
 from pyspark.sql import DataFrame
 
+from spark_fair.additive.binning import OTHER, Binning, Levels
+from spark_fair.additive.definition import Additive
 from spark_fair.batch.dataset.feature_columns import Category, Feature, Number
 from spark_fair.batch.dataset.feature_sql import FeatureReader, is_unreadable
 from spark_fair.batch.features import FeaturePreparationModel
-from spark_fair.card.binning import OTHER, Binning, Levels
-from spark_fair.card.definition import Additive
 from spark_fair.engine import sql
 from spark_fair.engine.columns import quoted
 

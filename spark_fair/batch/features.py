@@ -15,6 +15,9 @@ from pyspark.ml.param.shared import HasOutputCol
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from spark_fair.additive.binning import Intervals
+from spark_fair.additive.definition import Additive, Effect
+from spark_fair.additive.linear import LinearTerms
 from spark_fair.batch.dataset.feature_checks import not_a_feature
 from spark_fair.batch.dataset.feature_columns import Category, Feature, Number
 from spark_fair.batch.dataset.feature_learning import FeatureRules, learn_features
@@ -22,14 +25,12 @@ from spark_fair.batch.dataset.feature_sql import FeatureReader, is_unreadable, v
 from spark_fair.batch.dataset.survey import survey_rows
 from spark_fair.batch.runtime import faults
 from spark_fair.batch.settings.groups import MAX_LEVELS, MIN_LEVEL_COUNT
-from spark_fair.card.binning import SIGMAS, Intervals
-from spark_fair.card.definition import Additive, Effect
-from spark_fair.card.linear import LinearTerms
+from spark_fair.core.binning.spelling import SIGMAS
 from spark_fair.engine import sql
 from spark_fair.engine.persistence import Savable
 from spark_fair.errors import InvalidInputError
-from spark_fair.stages import param_checks as check
-from spark_fair.stages.declaration import NamedParams, param
+from spark_fair.models.shared import param_checks as check
+from spark_fair.models.shared.declaration import NamedParams, param
 
 
 class FeaturePreparation(Estimator, NamedParams, Savable):

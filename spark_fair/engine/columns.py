@@ -1,8 +1,6 @@
 """Finding users' columns, and the one policy on what counts as a group."""
 
 import difflib
-import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
@@ -114,12 +112,6 @@ def group_name(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value)
-
-
-def value_key(value: str) -> str:
-    """Equal for ">50K", " >50k" and ">50K.", and for "1" and "1.0"."""
-    text = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", text.removesuffix(".") or text)
 
 
 def crossed_name(parts: Iterable[str]) -> str:

@@ -11,11 +11,11 @@ from pyspark.sql import DataFrame
 from spark_fair.engine.columns import column
 from spark_fair.engine.training_rows import vector_metadata
 from spark_fair.errors import InvalidInputError
-from spark_fair.stages.coefficient_bounds import by_position
-from spark_fair.stages.estimator import FairEstimator, request_of
-from spark_fair.stages.params import GoalParams
-from spark_fair.stages.request import FitRequest
-from spark_fair.stages.scorecard.request import ScorecardRequest
+from spark_fair.models.binned.request import ScorecardRequest
+from spark_fair.models.shared.coefficient_bounds import by_position
+from spark_fair.models.shared.estimator import FairEstimator, request_of
+from spark_fair.models.shared.params import GoalParams
+from spark_fair.models.shared.request import FitRequest
 
 DEFAULT_FACTORS = tuple(tenths / 10 for tenths in range(10, -1, -1))
 MAX_POINTS = 200

@@ -8,14 +8,13 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from spark_fair.core.comparison import Comparison
 from spark_fair.core.data.passes import Sums
+from spark_fair.core.scorecard.comparison import Comparison
 from spark_fair.engine.columns import number_column, require_spark_frame
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import Source, flatten
 from spark_fair.errors import InvalidInputError, SparkFairWarning
-from spark_fair.stages.estimator import FairEstimator, model_of
-from spark_fair.stages.fitting import fitting
+from spark_fair.models.shared.estimator import FairEstimator, fitting, model_of
 from spark_fair.tradeoff.baseline import JudgedRows
 from spark_fair.tradeoff.candidates import (
     Columns,

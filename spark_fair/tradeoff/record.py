@@ -13,7 +13,7 @@ import pandas as pd
 from pyspark.ml.linalg import DenseMatrix
 
 from spark_fair import __version__
-from spark_fair.core.differences import CONFIDENCE
+from spark_fair.core.tradeoff.differences import CONFIDENCE
 from spark_fair.report import formats
 from spark_fair.report.charts import LineChart
 from spark_fair.tradeoff.candidates import SearchEntry

@@ -5,19 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from spark_fair.core.differences import DEFAULT_TOLERANCE
+from spark_fair.core.tradeoff.differences import DEFAULT_TOLERANCE
 from spark_fair.errors import InvalidInputError, UnmetGoalError
 from spark_fair.evaluation import QUALITY_METRICS, is_larger_better
+from spark_fair.models.shared import param_checks as check
+from spark_fair.models.shared.model import FairModel
 from spark_fair.report import formats
 from spark_fair.report.page import notebook_frame
 from spark_fair.report.tables import printable
-from spark_fair.stages import param_checks as check
-from spark_fair.stages.model import FairModel
 from spark_fair.tradeoff.candidates import SearchEntry
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, ROWS_TITLES
 from spark_fair.tradeoff.page import render
-from spark_fair.tradeoff.panels import panels_of
-from spark_fair.tradeoff.plotting import draw
+from spark_fair.tradeoff.panels import draw, panels_of
 from spark_fair.tradeoff.record import SearchRecord
 from spark_fair.tradeoff.search import Search
 from spark_fair.tradeoff.tables import overview

@@ -9,8 +9,8 @@ import pandas as pd
 
 from spark_fair.core.ratio.cutoff import SHARE_TOLERANCE
 from spark_fair.evaluation import is_larger_better
+from spark_fair.models.shared.model import FairModel
 from spark_fair.report import formats
-from spark_fair.stages.model import FairModel
 from spark_fair.tradeoff.baseline import FIGURES, ChampionRow
 from spark_fair.tradeoff.candidates import CHAMPION, UNCONSTRAINED, SearchEntry
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, ROWS_TITLES, Measures

@@ -9,7 +9,7 @@ from tests.shared_data import ROOT
 
 @pytest.fixture
 def simulation(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "scripts")
+    monkeypatch.syspath_prepend(ROOT / "scripts" / "studies")
     return importlib.import_module("simulate_gate")
 
 

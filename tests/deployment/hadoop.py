@@ -13,7 +13,7 @@ from tests.shared_data import ROOT, missing
 
 _KEY, _SECRET = "made-up-key", "made-up-secret"
 _MINICLUSTER = ["hadoop-client-minicluster", "mockito-core", "bcprov-jdk18on", "bcpkix-jdk18on"]
-_MINICLUSTER += ["junit-jupiter-api", "junit-platform-commons", "opentest4j"]
+_MINICLUSTER += ["junit-jupiter-api", "junit-platform-commons", "opentest4j", "bcutil-jdk18on"]
 _HADOOP = {
     "dfs.replication": 1,
     "dfs.namenode.http-address": "127.0.0.1:0",

@@ -28,14 +28,15 @@ from spark_fair.evaluation import FairnessEvaluator
 from spark_fair.explain import explain
 from spark_fair.feature import KernelFeatures
 from spark_fair.reasons import add_reasons
+from spark_fair.regression import FairGeneralizedLinearRegression, FairRatingTable
 from spark_fair.scorecard import FairScorecard, FairScorecardModel
 from spark_fair.tradeoff import tradeoff
-from tests.card.cards import CARDS, ROWS, by_hand, words_only
-from tests.card.engines import frame, transformed
+from tests.additive.cards import CARDS, ROWS, by_hand, words_only
+from tests.additive.engines import frame, transformed
 from tests.deployment.passes import after_pass
-from tests.problems import biased
-from tests.stages.scorecard.applicants import PARAMS, applicants
-from tests.stages.scorecard.local import fit_locally, points_by_hand
+from tests.models.binned.applicants import PARAMS, applicants
+from tests.models.binned.local import fit_locally, points_by_hand
+from tests.problems import biased, policies
 
 pytestmark = pytest.mark.filterwarnings("ignore:The covariance bound holds")
 
@@ -326,3 +327,23 @@ def test_executors_without_scipy_are_named(spark, rows):
             FairLogisticRegression(**ZERO_COVARIANCE).fit(rows)
     finally:
         spark.conf.unset("spark.sql.execution.pyspark.python")
+
+
+def test_the_regressors_and_the_new_audits_fit_score_and_load(spark, tmp_path):
+    table = policies(3000)
+    df = VectorAssembler(inputCols=["age", "power"], outputCol="features").transform(
+        spark.createDataFrame(table)
+    )
+    shared = {"labelCol": "claims", "exposureCol": "years", "family": "poisson", "sensitiveCols": ["sex"]}
+    for estimator in (
+        FairGeneralizedLinearRegression(),
+        FairRatingTable(inputCols=["age", "power", "region"]),
+    ):
+        model, path = estimator.setParams(**shared).fit(df), str(tmp_path / estimator.uid)
+        model.save(path)
+        means = type(model).load(path).evaluate(df).groups["mean"]
+        assert means.min() / means.max() == pytest.approx(0.95, abs=1e-6)
+    within = audit(
+        df.selectExpr("*", "int(claims = 0) AS safe"), sensitive="sex", decision="safe", within="region"
+    )
+    assert within.strata.count() == 6

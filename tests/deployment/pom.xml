@@ -82,6 +82,11 @@
               <artifactId>bcpkix-jdk18on</artifactId>
               <version>1.82</version>
             </artifactItem>
+            <artifactItem>
+              <groupId>org.bouncycastle</groupId>
+              <artifactId>bcutil-jdk18on</artifactId>
+              <version>1.82</version>
+            </artifactItem>
           </artifactItems>
         </configuration>
       </plugin>

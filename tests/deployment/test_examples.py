@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from spark_fair.batch.settings.parsing import parse
-from tests.card.engines import required
+from tests.additive.engines import required
 from tests.shared_data import ROOT
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.additive.engines import outcome, required
 from tests.batch.conftest import run
-from tests.card.engines import outcome, required
 from tests.shared_data import ROOT, shared_file
 
 pytestmark = pytest.mark.deployment

@@ -1,11 +1,14 @@
 import pytest
+from pyspark.ml import Pipeline
+from pyspark.ml.feature import VectorAssembler
 
 from spark_fair.classification import FairLogisticRegression
 from spark_fair.errors import InvalidInputError
+from spark_fair.regression import FairGeneralizedLinearRegression, FairRatingTable
 from spark_fair.scorecard import FairScorecard
-from tests.problems import biased
-from tests.stages.scorecard.applicants import PARAMS, applicants
-from tests.stages.scorecard.local import points_by_hand
+from tests.models.binned.applicants import PARAMS, applicants
+from tests.models.binned.local import points_by_hand
+from tests.problems import biased, policies
 
 
 def test_each_batch_of_a_stream_is_scored_and_a_stream_cannot_be_fitted_on(spark, tmp_path):
@@ -42,3 +45,23 @@ def test_a_scorecard_scores_a_stream(spark, tmp_path):
 
     scored = spark.read.parquet(str(tmp_path / "out")).orderBy("id").collect()
     assert [row.points for row in scored] == points_by_hand(model.card, table).tolist()
+
+
+def test_the_regressors_price_a_stream(spark, tmp_path):
+    rows = VectorAssembler(inputCols=["age"], outputCol="features").transform(
+        spark.createDataFrame(policies(2000))
+    )
+    shared = {"labelCol": "claims", "family": "poisson", "sensitiveCols": ["sex"]}
+    linear = FairGeneralizedLinearRegression(**shared, predictionCol="linear")
+    model = Pipeline(stages=[linear, FairRatingTable(**shared, inputCols=["age", "region"])]).fit(rows)
+    rows.write.parquet(str(tmp_path / "in"))
+    stream = spark.readStream.schema(rows.schema).parquet(str(tmp_path / "in")).drop("sex", "claims")
+
+    writer = model.transform(stream).writeStream.trigger(availableNow=True)
+    writer.option("checkpointLocation", str(tmp_path / "log")).start(str(tmp_path / "out")).awaitTermination()
+
+    streamed, at_once = spark.read.parquet(str(tmp_path / "out")), model.transform(rows)
+    assert (
+        sorted(streamed["id", "linear", "prediction"].collect())
+        == at_once["id", "linear", "prediction"].collect()
+    )

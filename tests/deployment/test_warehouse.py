@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.card.engines import required
+from tests.additive.engines import required
 from tests.deployment.processes import SMALL_JVM, run, run_tests
 from tests.deployment.tools import PASSWORD, postgres_driver
 from tests.shared_data import ROOT

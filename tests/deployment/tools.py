@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.card.engines import postgres_connection
+from tests.additive.engines import postgres_connection
 from tests.deployment.processes import running, wait_for
 from tests.shared_data import ROOT, missing
 

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spark_fair.report.axis import Axis
-from spark_fair.report.charts import ChartRow, LineChart, RowChart, Series
+from spark_fair.report.charts import Axis, ChartRow, LineChart, RowChart, Series
 from spark_fair.report.page import PageTop, ReportSection, render_page
 from spark_fair.report.tables import TextTable
 from tests.browser import NARROW, open_page

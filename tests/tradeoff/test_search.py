@@ -15,8 +15,8 @@ from spark_fair.errors import InvalidInputError, SparkFairWarning
 from spark_fair.scorecard import FairScorecard
 from spark_fair.tradeoff import tradeoff
 from tests.browser import check_page
+from tests.models.binned.applicants import applicants
 from tests.problems import Problem
-from tests.stages.scorecard.applicants import applicants
 
 HOSTILE = "<img src=x onerror=alert(1)> 'proxy'"
 COLUMNS = {"skill": [0, 1], HOSTILE: [2]}

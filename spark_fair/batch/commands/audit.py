@@ -12,12 +12,11 @@ from spark_fair.audit.period_section import period_section
 from spark_fair.audit.periods import PERIOD_COLUMNS
 from spark_fair.audit.report import Report
 from spark_fair.audit.result import local_law_144_summary
-from spark_fair.batch.dataset.accounts import account_for
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.loading import Loaded, load
 from spark_fair.batch.dataset.outcomes import split_outcomes
 from spark_fair.batch.dataset.periods import calendar_of, period_key
-from spark_fair.batch.dataset.provenance import provenance
+from spark_fair.batch.dataset.provenance import account_for, provenance
 from spark_fair.batch.dataset.restricted import count_unmatched
 from spark_fair.batch.dataset.selection import date_range, no_rows
 from spark_fair.batch.dataset.values import Values, count_values, numbers, respelled

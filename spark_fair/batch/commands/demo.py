@@ -11,13 +11,13 @@ from typing import Any
 
 import pandas as pd
 
+from spark_fair.additive.definition import Card
+from spark_fair.additive.table import points_table
 from spark_fair.batch.examples.loans import loan_applications
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import DemoSettings
 from spark_fair.batch.settings.parsing import parse
-from spark_fair.card.definition import Card
-from spark_fair.card.table import points_table
 from spark_fair.errors import InvalidInputError, SparkFairError
 from spark_fair.report import formats
 from spark_fair.report.tables import TextTable

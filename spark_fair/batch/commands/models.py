@@ -13,9 +13,9 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.batch.io import files
+from spark_fair.batch.runtime.causes import storage_errors_explained
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import is_submitted, job_session
-from spark_fair.batch.runtime.storage_errors import storage_errors_explained
 from spark_fair.batch.settings.jobs import ModelsSettings
 from spark_fair.batch.store.export import exported
 from spark_fair.batch.store.history import ServiceEvent

@@ -5,8 +5,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from spark_fair import __version__
-from spark_fair.batch.dataset.accounts import account_for
-from spark_fair.batch.dataset.provenance import provenance
+from spark_fair.batch.dataset.provenance import account_for, provenance
 from spark_fair.batch.dataset.selection import date_range
 from spark_fair.batch.io import files, tracking
 from spark_fair.batch.io.outputs import report_folder, write_files
@@ -20,9 +19,8 @@ from spark_fair.batch.runtime import logs, secrets
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.monitoring import AlertSettings, MonitorSettings
-from spark_fair.batch.store.choice import version_to_use
 from spark_fair.batch.store.records import now
-from spark_fair.batch.store.versions import ModelStore
+from spark_fair.batch.store.versions import ModelStore, version_to_use
 from spark_fair.batch.training.report.opening import cutoff_text
 from spark_fair.errors import InvalidInputError
 from spark_fair.report import formats

@@ -8,11 +8,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.batch.commands.score_checks import check_rows
-from spark_fair.batch.dataset.accounts import account_for
 from spark_fair.batch.dataset.as_trained import trained_readings, with_trainings_missing
 from spark_fair.batch.dataset.expressions import add_derived
 from spark_fair.batch.dataset.keeping import kept
 from spark_fair.batch.dataset.named_columns import named_in
+from spark_fair.batch.dataset.provenance import account_for
 from spark_fair.batch.dataset.selection import select_rows
 from spark_fair.batch.io import files
 from spark_fair.batch.io.addresses import resolve
@@ -27,9 +27,8 @@ from spark_fair.batch.runtime.result import Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import ScoreSettings
 from spark_fair.batch.store import records
-from spark_fair.batch.store.choice import version_to_use
 from spark_fair.batch.store.scorer import DECISION, POINTS, REASONS, SCORE, Scorer
-from spark_fair.batch.store.versions import ModelStore
+from spark_fair.batch.store.versions import ModelStore, version_to_use
 from spark_fair.errors import InvalidInputError
 from spark_fair.kinds import kind_of
 

@@ -16,9 +16,9 @@ from spark_fair.batch.prices.tradeoff import search as price_search
 from spark_fair.batch.runtime import logs, secrets
 from spark_fair.batch.runtime.result import Result
 from spark_fair.batch.runtime.session import job_session
-from spark_fair.batch.settings.classifier import ClassifierSettings
-from spark_fair.batch.settings.command_line import command_line
 from spark_fair.batch.settings.jobs import TradeoffSettings
+from spark_fair.batch.settings.model import ModelSettings
+from spark_fair.batch.settings.parsing import command_line
 from spark_fair.batch.training.pipeline import make_estimator, preparation_of, prepared
 from spark_fair.report.formats import json_safe
 from spark_fair.tradeoff import Tradeoff, tradeoff
@@ -121,7 +121,7 @@ class _TrainCommand:
     path: Tradeoff
 
     def __call__(self, candidate: SearchEntry) -> str:
-        values = self.settings.model_dump(include=set(ClassifierSettings.model_fields), exclude_unset=True)
+        values = self.settings.model_dump(include=set(ModelSettings.model_fields), exclude_unset=True)
         values |= {"run_date": date_range(self.settings)[1], "champion": self.corrected_champion}
         if candidate.left_out:
             values["champion"] = None

@@ -22,13 +22,13 @@ from spark_fair.batch.settings.jobs import TrainSettings, default_goal
 from spark_fair.batch.store.scorer import Scorer
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.batch.training import promotion
-from spark_fair.batch.training.holdout_evaluation import DecisionExamination
+from spark_fair.batch.training.decisions import DecisionExamination
 from spark_fair.batch.training.manifest import build_manifest
 from spark_fair.batch.training.pipeline import make_estimator, preparation_of
 from spark_fair.errors import InvalidInputError, SparkFairError, UnmetGoalError
 from spark_fair.kinds import kind_of
-from spark_fair.stages.estimator import fit_together
-from spark_fair.stages.summary import FairTrainingSummary
+from spark_fair.models.shared.estimator import fit_together
+from spark_fair.models.shared.summary import FairTrainingSummary
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from spark_fair.batch.io.missing_values import code_of
 from spark_fair.batch.io.readings import ColumnKind, code_column
 from spark_fair.batch.io.spelling import find_column, matching_names, name_key
 from spark_fair.batch.runtime import faults
-from spark_fair.batch.settings.classifier import ClassifierSettings
+from spark_fair.batch.settings.model import ModelSettings
 from spark_fair.errors import InvalidInputError
 
 
@@ -34,12 +34,12 @@ class ChosenColumns:
     roles: Roles
     rules: FeatureRules
 
-    def sources(self, features: Sequence[str], settings: ClassifierSettings) -> set[str]:
+    def sources(self, features: Sequence[str], settings: ModelSettings) -> set[str]:
         return sources_of(features, settings.derive, self.loaded.rows)
 
 
 def choose_columns(
-    spark: SparkSession, settings: ClassifierSettings, also_keep: Sequence[str], amounts: Sequence[str] = ()
+    spark: SparkSession, settings: ModelSettings, also_keep: Sequence[str], amounts: Sequence[str] = ()
 ) -> ChosenColumns:
     """`amounts` are text columns to read as numbers."""
     kinds: dict[str, ColumnKind] = dict.fromkeys([*settings.categorical, *settings.exact_levels], "text")
@@ -95,7 +95,7 @@ def _features(names: list[str], features: list[str], flag: str) -> set[str]:
     return found
 
 
-def _far_values(settings: ClassifierSettings, features: list[str]) -> dict[str, list[float | None]]:
+def _far_values(settings: ModelSettings, features: list[str]) -> dict[str, list[float | None]]:
     special = {name_key(name): codes for name, codes in settings.params.get("specialValues", {}).items()}
     return {
         name: [*map(code_of, settings.not_missing), *special.get(name_key(name), [])]
@@ -104,7 +104,7 @@ def _far_values(settings: ClassifierSettings, features: list[str]) -> dict[str, 
     }
 
 
-def _report_absent(df: DataFrame, settings: ClassifierSettings) -> None:
+def _report_absent(df: DataFrame, settings: ModelSettings) -> None:
     """The first that is absent ends the run, so all are looked for before it."""
     named: dict[str, Sequence[str | None]] = {
         "--label": [settings.label],

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection
 import numpy as np
 from pyspark.sql import types as T
 
+from spark_fair.additive.binning import number_text
 from spark_fair.batch.io.numbers import spelling_of
 from spark_fair.batch.io.spelling import words_of
 from spark_fair.batch.runtime import faults
-from spark_fair.card.binning import number_text
 from spark_fair.engine.arrow_survey import NumberSummary, TextSummary
 
 CATEGORY_TYPES = (T.StringType, T.VarcharType, T.CharType, T.BooleanType)

@@ -4,8 +4,9 @@ import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from spark_fair.card.binning import MISSING as MISSING_LABEL
-from spark_fair.card.binning import OTHER, Levels, folded_text, number_text
+from spark_fair.additive.binning import MISSING as MISSING_LABEL
+from spark_fair.additive.binning import OTHER, Levels, number_text
+from spark_fair.core.binning.spelling import folded_text
 from spark_fair.engine.arrow_survey import NumberSummary, TextSummary
 
 MISSING, UNSEEN, UNREADABLE = -1, -2, -3

@@ -7,11 +7,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from spark_fair.additive.lookup import bin_sql, folded_sql, level_code
 from spark_fair.batch.dataset.feature_columns import MISSING, Category, Feature, Number
 from spark_fair.batch.io.numbers import parse_number_sql
 from spark_fair.batch.io.readings import code_column
 from spark_fair.batch.io.spelling import find_column
-from spark_fair.card.lookup import bin_sql, folded_sql, level_code
 from spark_fair.engine import sql
 from spark_fair.engine.columns import group_sql, quoted
 

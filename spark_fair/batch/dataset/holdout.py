@@ -14,7 +14,7 @@ from spark_fair.batch.io.readings import is_hidden
 from spark_fair.batch.io.spelling import find_column, matching_names, name_key
 from spark_fair.batch.io.tables import read_input, require_same_kinds
 from spark_fair.batch.runtime import faults
-from spark_fair.batch.settings.classifier import TrainingDataSettings
+from spark_fair.batch.settings.model import TrainingDataSettings
 from spark_fair.engine.columns import quoted
 
 log = logging.getLogger(__name__)

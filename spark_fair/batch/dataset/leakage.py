@@ -7,7 +7,7 @@ import pandas as pd
 
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.feature_columns import Feature, Number
-from spark_fair.engine.columns import value_key
+from spark_fair.core.binning.spelling import value_key
 
 REVEALING = 0.6
 """A share of variance explained. Agreeing with an even two-way attribute 90% of the time gives 0.64."""

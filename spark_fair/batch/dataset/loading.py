@@ -13,8 +13,8 @@ from spark_fair.batch.io.inference import convert_text
 from spark_fair.batch.io.readings import ColumnKind, Reading, ReadRequest, Table
 from spark_fair.batch.io.spelling import name_key
 from spark_fair.batch.io.tables import column_kinds, read_input
-from spark_fair.batch.settings.classifier import TrainingDataSettings
 from spark_fair.batch.settings.groups import AttributeSettings
+from spark_fair.batch.settings.model import TrainingDataSettings
 from spark_fair.engine.columns import quoted
 
 

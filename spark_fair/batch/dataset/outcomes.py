@@ -8,7 +8,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.batch.dataset.values import Values
-from spark_fair.engine.columns import group_column, value_key
+from spark_fair.core.binning.spelling import value_key
+from spark_fair.engine.columns import group_column
 from spark_fair.errors import InvalidInputError
 
 log = logging.getLogger(__name__)

@@ -1,10 +1,15 @@
-"""Saying where a report's rows came from."""
+"""Where a job's rows came from, and what became of each."""
 
+import logging
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
-from spark_fair.batch.dataset.selection import date_range
+from spark_fair.batch.dataset.selection import date_range, filters_of
+from spark_fair.batch.io.readings import Table
 from spark_fair.batch.runtime import secrets
-from spark_fair.batch.settings.groups import AttributeSettings
+from spark_fair.batch.settings.groups import AttributeSettings, InputSettings
+from spark_fair.errors import SparkFairError
 
 _RECORDED = (
     "input",
@@ -19,6 +24,9 @@ _RECORDED = (
 )
 
 
+log = logging.getLogger(__name__)
+
+
 def provenance(settings: AttributeSettings, account: dict[str, Any]) -> dict[str, Any]:
     given = settings.model_dump(mode="json")
     first, last = date_range(settings)
@@ -29,3 +37,31 @@ def provenance(settings: AttributeSettings, account: dict[str, Any]) -> dict[str
     if last:
         facts["dates"] = f"{first} to {last}" if first else f"up to {last}"
     return secrets.masked(facts) | {"input_rows": account}
+
+
+def account_for(
+    table: Table, settings: InputSettings, used: int, left_out: Mapping[str, int] | None = None
+) -> dict[str, Any]:
+    """`left_out` has the selected rows that were not used, by words that complete "rows ...".
+
+    A database applies the filters itself, so the rows that they remove there are never read.
+    """
+    selected, total = used + sum((left_out or {}).values()), table.count
+    if total is None:
+        total = table.rows.count() if filters_of(settings) and table.rows.inputFiles() else selected
+    if total != selected and not filters_of(settings):
+        raise SparkFairError(
+            f"--input had {total:,} rows, and then {selected:,}. Run again once it is still."
+        )
+    reasons = {str(why): rows for why, rows in (table.left_out + Counter(left_out)).items()}
+    read, filtered = total + table.left_out.total(), total - selected
+    parts = [f"{used:,} used", *[f"{filtered:,} filtered"] * bool(filters_of(settings))]
+    parts += [f"{rows:,} {why} left out" for why, rows in reasons.items()]
+    log.info("Read %s rows: %s.", f"{read:,}", "; ".join(parts))
+    return {
+        "read": read,
+        "used": used,
+        "filtered": filtered,
+        "left_out": sum(reasons.values()),
+        "why": reasons,
+    }

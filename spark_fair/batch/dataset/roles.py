@@ -7,17 +7,36 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 
 from spark_fair.batch.dataset.expressions import sources_of
-from spark_fair.batch.dataset.protected import protected_attribute
 from spark_fair.batch.io.readings import is_hidden
-from spark_fair.batch.io.spelling import find_column, name_key
+from spark_fair.batch.io.spelling import find_column, name_key, words_of
 from spark_fair.batch.runtime import faults
-from spark_fair.batch.settings.classifier import ClassifierSettings
+from spark_fair.batch.settings.model import ModelSettings
 from spark_fair.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
 _SCORE_OUTPUTS = ("decision", "prediction", "score", "points", "reasons", "model_version", "scored_at")
+
+
+_PLACE = "(country|state|province|region|county|city|town|place)"
+_ANYWHERE = {
+    "race": "race|racial",
+    "ethnicity": "ethnicity|ethnic|hispanic|latino",
+    "sex": "sex|gender|male|female|pregnant|pregnancy|sexual orientation",
+    "religion": "religion|religious",
+    "national origin": "national origin|nationality|citizenship|native country|birthplace"
+    f"|country of origin|{_PLACE} (of )?birth|birth {_PLACE}|(?<!senior )citizen|foreign worker",
+    "marital status": "marital|maritalstatus|married|marriage|(family|familial) status",
+    "disability": "disability|disabled|handicap",
+    "veteran status": "veteran",
+    "age": "dob|birth|birth(date|year|day)|senior citizen",
+}
+# An age is a person's unless the name says what else it is of.
+_THINGS = (
+    "account|acct|loan|credit|trade|tradeline|line|file|debt|card|policy|claim|contract|car|vehicle|veh|auto"
+    "|property|home|house|housing|building|roof|collateral|asset|business|company|firm|device|email|domain"
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +52,7 @@ class Roles:
 
 
 def assign_roles(
-    df: DataFrame, settings: ClassifierSettings, label: str, sensitive: list[str], restricted: list[str]
+    df: DataFrame, settings: ModelSettings, label: str, sensitive: list[str], restricted: list[str]
 ) -> Roles:
     barred = _barred(df, settings, label, sensitive, restricted)
     only = _found(df, settings.feature, "--feature")
@@ -99,7 +118,7 @@ def _unasked(name: str, columns: list[str]) -> str | None:
 
 
 def _barred(
-    df: DataFrame, settings: ClassifierSettings, label: str, sensitive: list[str], restricted: list[str]
+    df: DataFrame, settings: ModelSettings, label: str, sensitive: list[str], restricted: list[str]
 ) -> dict[str, str]:
     """The columns that are never features, each with the reason."""
 
@@ -127,3 +146,13 @@ def _barred(
         if given:
             barred[find_column(df, given, flag)] = f"is the {flag}"
     return barred
+
+
+def protected_attribute(name: str) -> str | None:
+    """The attribute that a column of this name holds, if any."""
+    words = " ".join(words_of(name))
+    if re.search(r"\bage\b", words) and not re.search(
+        rf"\b({_THINGS})s? age\b|\bage (of )?(\w+est )?({_THINGS})s?$", words
+    ):
+        return "age"
+    return next((kind for kind, names in _ANYWHERE.items() if re.search(rf"\b({names})\b", words)), None)

@@ -11,7 +11,6 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_fair.batch.dataset import feature_checks, holdout, validity
-from spark_fair.batch.dataset.accounts import account_for
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.chosen import ChosenColumns, choose_columns
 from spark_fair.batch.dataset.feature_columns import Category, Feature
@@ -21,6 +20,7 @@ from spark_fair.batch.dataset.holdout import HELD_OUT
 from spark_fair.batch.dataset.keeping import kept
 from spark_fair.batch.dataset.leakage import find_leaks
 from spark_fair.batch.dataset.outcomes import Outcomes, split_outcomes
+from spark_fair.batch.dataset.provenance import account_for
 from spark_fair.batch.dataset.restricted import count_unmatched
 from spark_fair.batch.dataset.selection import no_rows
 from spark_fair.batch.dataset.survey import Survey, SurveyPlan, survey_rows
@@ -30,7 +30,7 @@ from spark_fair.batch.dataset.values import Values, numbers, refuse_identifiers,
 from spark_fair.batch.io.readings import Reading
 from spark_fair.batch.io.spelling import matching_names, merge_spellings
 from spark_fair.batch.runtime import faults
-from spark_fair.batch.settings.classifier import ClassifierSettings
+from spark_fair.batch.settings.model import ModelSettings
 from spark_fair.engine.arrow_survey import TextSummary
 from spark_fair.errors import InvalidInputError
 
@@ -88,7 +88,7 @@ class _Surveyed:
 
 @contextmanager
 def open_dataset(
-    spark: SparkSession, settings: ClassifierSettings, also_keep: Sequence[str] = ()
+    spark: SparkSession, settings: ModelSettings, also_keep: Sequence[str] = ()
 ) -> Iterator[Dataset]:
     """Every step sees the same rows. All their faults are named in one error."""
     with ExitStack() as keeping:
@@ -103,7 +103,7 @@ def open_dataset(
         yield data
 
 
-def _surveyed(chosen: ChosenColumns, settings: ClassifierSettings, keeping: ExitStack) -> _Surveyed:
+def _surveyed(chosen: ChosenColumns, settings: ModelSettings, keeping: ExitStack) -> _Surveyed:
     counted = chosen.attributes.to_count | ({} if settings.regressor else {chosen.label: "--label"})
     refuse_identifiers(chosen.rows, counted)
     is_hashed_by_content = holdout.is_hashed(settings) and not settings.id
@@ -143,7 +143,7 @@ def _amounts_held_as_text(found: _Surveyed) -> list[str]:
     ]
 
 
-def _dataset(found: _Surveyed, settings: ClassifierSettings) -> Dataset:
+def _dataset(found: _Surveyed, settings: ModelSettings) -> Dataset:
     chosen, survey, loaded = found.chosen, found.survey, found.chosen.loaded
     rows, attributes = chosen.rows, chosen.attributes
     unmatched = count_unmatched(rows) if loaded.restricted else 0
@@ -214,7 +214,7 @@ def _dataset(found: _Surveyed, settings: ClassifierSettings) -> Dataset:
     )
 
 
-def _outcomes(label: str, values: Values, survey: Survey, settings: ClassifierSettings) -> Outcomes:
+def _outcomes(label: str, values: Values, survey: Survey, settings: ModelSettings) -> Outcomes:
     outcomes = None
     with faults.noted():
         outcomes = split_outcomes(
@@ -230,7 +230,7 @@ def _outcomes(label: str, values: Values, survey: Survey, settings: ClassifierSe
     return outcomes or Outcomes(label, favorable=[], unfavorable=list(values), values=values)
 
 
-def _features(found: _Surveyed, settings: ClassifierSettings) -> tuple[list[Feature], list[str]]:
+def _features(found: _Surveyed, settings: ModelSettings) -> tuple[list[Feature], list[str]]:
     """Those that are learnt, and the names of those that are left out for being dates."""
     chosen = found.chosen
     learnt = learn_features(FeatureReader(chosen.rows), found.survey, chosen.rules)
@@ -251,7 +251,7 @@ def _features(found: _Surveyed, settings: ClassifierSettings) -> tuple[list[Feat
 
 
 def _notes(
-    chosen: ChosenColumns, learnt: list[Feature], dates: list[str], settings: ClassifierSettings
+    chosen: ChosenColumns, learnt: list[Feature], dates: list[str], settings: ModelSettings
 ) -> list[ColumnNote]:
     df = chosen.loaded.rows
     ids, dated = (matching_names(name or "", df.columns) for name in (settings.id, settings.date_col))

@@ -12,7 +12,7 @@ from spark_fair.batch.dataset.chosen import ChosenColumns
 from spark_fair.batch.dataset.feature_sql import FeatureReader, is_unreadable, number_of
 from spark_fair.batch.dataset.survey import Survey, SurveyPlan
 from spark_fair.batch.runtime import faults
-from spark_fair.batch.settings.classifier import ClassifierSettings
+from spark_fair.batch.settings.model import ModelSettings
 from spark_fair.engine.columns import group_column
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ LABEL, WEIGHT, EXPOSURE = "fair_label", "fair_weight", "fair_exposure"
 
 
 def with_row_checks(
-    plan: SurveyPlan, chosen: ChosenColumns, settings: ClassifierSettings, amounts: Mapping[str, Column]
+    plan: SurveyPlan, chosen: ChosenColumns, settings: ModelSettings, amounts: Mapping[str, Column]
 ) -> SurveyPlan:
     rows, reader = chosen.rows, FeatureReader(chosen.rows)
     checks = {f"no value in the label '{chosen.label}'": group_column(rows, chosen.label, "--label").isNull()}
@@ -51,7 +51,7 @@ def _fails(value: Column, test: Callable[[Column], Column]) -> Column:
     return ~(test(value) & (F.abs(value) < float("inf"))).eqNullSafe(True)
 
 
-def valid_rows(df: DataFrame, plan: SurveyPlan, survey: Survey, settings: ClassifierSettings) -> DataFrame:
+def valid_rows(df: DataFrame, plan: SurveyPlan, survey: Survey, settings: ModelSettings) -> DataFrame:
     reader = FeatureReader(df)
     found = {fault: (rows, plan.faults[fault]) for fault, rows in survey.faults.items() if rows}
     found |= {

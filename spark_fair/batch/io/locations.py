@@ -12,8 +12,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from spark_fair.batch.runtime import scratch, secrets
-from spark_fair.batch.runtime.causes import cause
-from spark_fair.batch.runtime.storage_errors import is_out_of_room
+from spark_fair.batch.runtime.causes import cause, is_out_of_room
 from spark_fair.engine import jvm
 from spark_fair.errors import InvalidInputError
 

@@ -1,18 +1,26 @@
 """What kind of source an address is, and reading the kinds whose columns have types."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_fair.batch.io import files, swap
 from spark_fair.batch.io.addresses import FILE_FORMATS, Address, format_of_name, resolve
 from spark_fair.batch.io.locations import Location
-from spark_fair.batch.io.table_formats import format_of_root, refuse_part_of_table
 from spark_fair.batch.settings.groups import InputSettings
 from spark_fair.errors import InvalidInputError
 
 _SIGNATURES = {b"PAR1": "parquet", b"ORC": "orc", b"{": "json"}
 _FETCHED_ROWS = 2_000
+
+
+_IS_ROOT: dict[str, Callable[[Location], bool]] = {
+    "delta": lambda folder: (folder / "_delta_log").exists(),
+    "hudi": lambda folder: (folder / ".hoodie").exists(),
+    "iceberg": lambda folder: any(name.endswith(".metadata.json") for name in (folder / "metadata").names()),
+}
 
 
 def input_addresses(settings: InputSettings, sources: Sequence[str] | None = None) -> list[Address]:
@@ -97,3 +105,22 @@ def _default_options(address: Address, format: str) -> dict[str, str]:
         if format in FILE_FORMATS
         else {}
     )
+
+
+def refuse_part_of_table(given: Location, file: Location, setting: str) -> None:
+    """Such a table keeps the files of rows that it has deleted. `file` is one of those at `given`."""
+    folder = file
+    while folder.uri != folder.parent.uri:
+        folder = folder.parent
+        if format := format_of_root(folder):
+            raise InvalidInputError(
+                f"{setting} {given} takes files from the {format.title()} table {folder}, which may "
+                "hold rows that were deleted or changed. Give table:NAME or, if it is in no catalog, the "
+                "table's own folder. Choose rows with --where."
+            )
+
+
+def format_of_root(folder: Location) -> str | None:
+    with suppress(OSError, Py4JJavaError):  # a user may have no right to the folders above the data
+        return next((format for format, is_root in _IS_ROOT.items() if is_root(folder)), None)
+    return None

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 
 from pyspark.sql import DataFrame
 
-from spark_fair.engine.columns import column_type, value_key
+from spark_fair.core.binning.spelling import value_key
+from spark_fair.engine.columns import column_type
 from spark_fair.errors import InvalidInputError
 
 

@@ -14,7 +14,7 @@ from spark_fair.batch.monitoring.review import Comparison
 from spark_fair.batch.monitoring.rows import PERIOD, MonitoredRows
 from spark_fair.batch.monitoring.version import WatchedVersion
 from spark_fair.batch.store.scorer import DECISION, SCORE
-from spark_fair.engine.columns import value_key
+from spark_fair.core.binning.spelling import value_key
 from spark_fair.report import formats
 
 _LABEL, _WEIGHT = "_fair_label", "_fair_weight"

@@ -19,8 +19,7 @@ from spark_fair.batch.dataset.feature_columns import MISSING, UNREADABLE, UNSEEN
 from spark_fair.batch.io.files import Location
 from spark_fair.batch.runtime.session import spark_settings
 from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
-from spark_fair.core.shift.edges import FEWEST_ROWS, decile_edges, usual_range
-from spark_fair.core.shift.histogram import Histogram
+from spark_fair.core.shift.histogram import FEWEST_ROWS, Histogram, decile_edges, usual_range
 from spark_fair.engine.collecting import to_pandas
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from spark_fair.audit import AmountAudit, audit_amounts, counting
 from spark_fair.audit.settings import AuditRequest
 from spark_fair.audit.sums import AttributeSums, sum_attributes
 from spark_fair.batch.dataset.splits import LABEL, Dataset
-from spark_fair.batch.settings.classifier import ClassifierSettings
+from spark_fair.batch.settings.model import ModelSettings
 from spark_fair.batch.store.scorer import SCORE, Scorer
 from spark_fair.engine.columns import column, group_column
 from spark_fair.report.formats import json_safe
@@ -29,7 +29,7 @@ class PricedRows:
 
     rows: DataFrame
     data: Dataset
-    settings: ClassifierSettings
+    settings: ModelSettings
 
     def quality(self, price: str = PRICE) -> dict[str, Any]:
         """The deviance explained, against one price for all; and actual ÷ expected, with its error."""
@@ -118,7 +118,7 @@ class PricedRows:
 
 @contextmanager
 def priced(
-    scorer: Scorer, data: Dataset, settings: ClassifierSettings, other: Scorer | None = None
+    scorer: Scorer, data: Dataset, settings: ModelSettings, other: Scorer | None = None
 ) -> Iterator[PricedRows]:
     exposure = F.col(data.exposure) if data.exposure else F.lit(1.0)
     names = [*data.attributes.columns, *data.controls, LABEL, data.weight, data.exposure]
@@ -139,6 +139,6 @@ def priced(
         rows.unpersist()
 
 
-def lowest_ratio(sums: list[AttributeSums], settings: ClassifierSettings) -> float | None:
+def lowest_ratio(sums: list[AttributeSums], settings: ModelSettings) -> float | None:
     found = [each.mean_ratio(settings.min_group_size) for each in sums]
     return min((each.ratio for each in found if each), default=None)

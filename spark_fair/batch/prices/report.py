@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from spark_fair.additive.definition import Tariff
+from spark_fair.additive.table import tariff_table
 from spark_fair.audit import AmountAudit
-from spark_fair.batch.training.report import columns, opening, reaching
+from spark_fair.batch.training.report import opening, reaching
 from spark_fair.batch.training.report.figures import Manifest, gate_ratio
-from spark_fair.card.definition import Tariff
-from spark_fair.card.table import tariff_table
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, LineChart, RowChart, Series
 from spark_fair.report.page import Part, ReportSection, prose
@@ -37,7 +37,7 @@ def price_report(
         live and _changes_section("Price changes from the model in service", live["groups"], manifest),
         _lift_section(pd.DataFrame(manifest["lift"])),
         _rates_section(relativities, tariff),
-        columns.section(manifest),
+        opening.section(manifest),
     ]
     return audit.with_top(opening.page_top(manifest, "", facts, [])).with_sections(*filter(None, sections))
 

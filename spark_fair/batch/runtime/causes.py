@@ -1,5 +1,6 @@
-"""Saying in one line why Spark, Java or the operating system refused."""
+"""From the errors of Spark, Java and the storage to messages that name the cause."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,12 +9,35 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from spark_fair.batch.runtime import secrets
-from spark_fair.errors import InvalidInputError
+from spark_fair.errors import InvalidInputError, SparkFairError
 
 _LONGEST = 400
 _ADVICE = {
     "No suitable driver": "Put the driver's jar on the class path, and name its class in the option driver.",
     "DATA_SOURCE_NOT_FOUND": "Give Spark this format's connector, with --packages or --jars.",
+}
+
+
+# Java and Hadoop pass on the operating system's words, but not its error numbers.
+_NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded|File too large|QuotaExceededException")
+_NO_RIGHT = re.compile(r"Read-only file system|Permission denied")
+
+
+_IN_SQL = "Check --where and --derive; try_cast and try_divide give null where cast and / fail."
+_IN_FILE = "Mend or remove the file, or check --input-format."
+_OF_DATA = {
+    "CAST_INVALID_INPUT": _IN_SQL,
+    "CAST_OVERFLOW": _IN_SQL,
+    "DIVIDE_BY_ZERO": _IN_SQL,
+    "ARITHMETIC_OVERFLOW": _IN_SQL,
+    "INVALID_ARRAY_INDEX": _IN_SQL,
+    "CANNOT_PARSE_TIMESTAMP": _IN_SQL,
+    "INVALID_PARAMETER_VALUE.PATTERN": _IN_SQL,
+    "MALFORMED_RECORD_IN_PARSING": "Mend the record; JSON must have one object on each line.",
+    "MALFORMED_CSV_RECORD": _IN_FILE,
+    "CANNOT_READ_FILE_FOOTER": _IN_FILE,
+    "FAILED_READ_FILE.CANNOT_READ_FILE_FOOTER": _IN_FILE,
+    "FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH": _IN_FILE,
 }
 
 
@@ -44,3 +68,43 @@ def _java_cause(error: Any) -> str:
     if error.getClass().getName() == "java.sql.BatchUpdateException":
         error = error.getNextException() or error  # the batch's message quotes a person's whole row
     return error.getMessage() or error.toString()
+
+
+def is_out_of_room(error: OSError) -> bool:
+    return bool(_NO_ROOM.search(str(error)))
+
+
+@contextmanager
+def storage_errors_explained() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, PySparkException, Py4JJavaError) as error:
+        file = getattr(error, "filename2", None) or getattr(error, "filename", None)
+        if found := _NO_ROOM.search(str(error)):
+            place = f"for {file}" if file else "where Spark writes: the store, the output or spark.local.dir"
+            raise SparkFairError(
+                f"There is no room {place} ({found[0]}). Free some space, and run the command again."
+            ) from None
+        if found := _NO_RIGHT.search(str(error)):
+            line = next(line for line in str(error).splitlines() if found[0] in line)
+            fault = f"{file}: {found[0]}" if file else secrets.scrub(line).strip()[-300:]
+            raise InvalidInputError(
+                f"A file cannot be used ({fault}). Give this user access to it, or mount it for writing."
+            ) from None
+        raise
+
+
+@contextmanager
+def data_errors_explained() -> Iterator[None]:
+    """Spark is lazy, so a bad cell can fail any later step. Name it in a line, whichever step that is."""
+    try:
+        yield
+    except (PySparkException, Py4JJavaError) as error:
+        trace = f"{error}\n{getattr(error, '_stackTrace', None) or getattr(error, 'stackTrace', '')}"
+        trace = secrets.scrub(trace)  # before it is cut, perhaps in the middle of a secret
+        for condition, advice in _OF_DATA.items():
+            if found := re.search(
+                rf"\[{re.escape(condition)}[\w.]*\] (.*?)(?:\. |\.?$)", trace, re.MULTILINE
+            ):
+                raise InvalidInputError(f"The data cannot be used: {found[1][:300]}. {advice}") from None
+        raise

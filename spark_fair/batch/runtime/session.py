@@ -2,22 +2,27 @@
 
 import logging
 import os
-from collections.abc import Iterator
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
 
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
+from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
-from spark_fair.batch.runtime import secrets
-from spark_fair.batch.runtime.data_errors import data_errors_explained
+from spark_fair.batch.runtime import logs, secrets
+from spark_fair.batch.runtime.causes import data_errors_explained, storage_errors_explained
 from spark_fair.batch.runtime.interrupts import handler_kept
-from spark_fair.batch.runtime.launching import is_small, launch_jvm
-from spark_fair.batch.runtime.storage_errors import storage_errors_explained
 from spark_fair.batch.settings.groups import Settings
 from spark_fair.batch.settings.jobs import DemoSettings
 from spark_fair.engine import jvm
-from spark_fair.errors import InvalidInputError
+from spark_fair.errors import InvalidInputError, SparkFairError
 
 # PySpark 4 prints each SQL error here as JSON, with its trace, before raising it.
 _ECHOING_LOGGERS = ("SQLQueryContextLogger", "DataFrameQueryContextLogger")
@@ -34,6 +39,14 @@ _LOCAL_CONF = {
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.shuffle.partitions": str(os.cpu_count() or 2),
 }
+
+
+_JAVA_FAULT = re.compile("JAVA_HOME|bin/java|UnsupportedClassVersion")
+_DRIVER_MEMORY = "2g"
+_SMALL_BYTES = 8 << 20
+# A job on a small input ends before Java's optimising compiler has paid for itself. Without that
+# compiler Java would shrink its code cache to a size that Spark fills.
+_QUICK_COMPILER_ONLY = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
 
 
 def is_submitted() -> bool:
@@ -125,3 +138,32 @@ def _uses_catalog(settings: Settings) -> bool:
     places = [*sources_of(settings), secrets.expand(given.get("output") or "")]
     formats = [value for name, value in given.items() if name.endswith("put_format")]
     return "table" in formats or any(place.startswith("table:") for place in places)
+
+
+def is_small(sources: Sequence[str]) -> bool:
+    """Whether they are all local files or folders, and small together."""
+    if not all(map(os.path.exists, sources)):
+        return False
+    files = (file for path in map(Path, sources) for file in (path.rglob("*") if path.is_dir() else [path]))
+    sizes = (file.stat().st_size for file in files if file.is_file())
+    return all(total <= _SMALL_BYTES for total in accumulate(sizes))
+
+
+def launch_jvm(*, has_small_input: bool, shows_log: bool) -> None:
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    os.environ.setdefault("SPARK_DRIVER_MEMORY", _DRIVER_MEMORY)
+    if has_small_input:
+        os.environ.setdefault("SPARK_SUBMIT_OPTS", _QUICK_COMPILER_ONLY)
+    # The JVM talks before any log level applies, and standard output is kept for the job's result.
+    with tempfile.TemporaryFile() as chatter, logs.scrubbing_pipe() as log:
+        output = log if shows_log else chatter
+        try:
+            gateway = launch_gateway(SparkConf(), popen_kwargs={"stdout": output, "stderr": output})
+        except RuntimeError:
+            chatter.seek(0)
+            said = chatter.read(2000).decode(errors="replace")
+            if _JAVA_FAULT.search(said) or not shutil.which("java"):
+                fix = "Install Java 17, and put it on PATH or set JAVA_HOME."
+                raise InvalidInputError(f"Spark cannot use Java ({' '.join(said.split())}). {fix}") from None
+            raise SparkFairError(f"Spark did not start.\n{said}") from None
+    SparkContext._ensure_initialized(gateway=gateway)

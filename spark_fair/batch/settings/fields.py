@@ -8,8 +8,8 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints, create_model
 from pydantic.alias_generators import to_snake
 
-from spark_fair.stages.declaration import Declaration
-from spark_fair.stages.param_checks import ValueCheck
+from spark_fair.models.shared.declaration import Declaration
+from spark_fair.models.shared.param_checks import ValueCheck
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
 from spark_fair.batch.settings import fields as kinds
 from spark_fair.batch.settings.fields import like, setting
-from spark_fair.stages.params import GroupParams
+from spark_fair.models.shared.params import GroupParams
 
 QualityMetric = Literal["accuracy", "areaUnderROC", "logLoss", "precision"]
 PercentScale = Literal["fraction", "points"]

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from spark_fair.batch.settings import fields as kinds
-from spark_fair.batch.settings.classifier import ClassifierSettings, GoalSettings
 from spark_fair.batch.settings.fields import setting
 from spark_fair.batch.settings.groups import (
     PERCENT_HELP,
@@ -16,9 +15,10 @@ from spark_fair.batch.settings.groups import (
     Settings,
     TrackingSettings,
 )
-from spark_fair.core.differences import DEFAULT_TOLERANCE
+from spark_fair.batch.settings.model import GoalSettings, ModelSettings
 from spark_fair.core.fairness.ratios import FOUR_FIFTHS
-from spark_fair.stages.regression.params import DEFAULT_RATIO
+from spark_fair.core.tradeoff.differences import DEFAULT_TOLERANCE
+from spark_fair.models.regression.params import DEFAULT_RATIO
 
 _Prefix = Annotated[str, Field(pattern=r"^\w*$")]
 _GOAL_ABOVE_GATE = 0.05
@@ -93,7 +93,7 @@ class TrainSettings(TrackingSettings, GoalSettings):
         return self
 
 
-class TradeoffSettings(ClassifierSettings):
+class TradeoffSettings(ModelSettings):
     """Trade-off"""
 
     output: kinds.Name = setting(..., "DIR", "the folder for tradeoff.html, tradeoff.json and tradeoff.csv")

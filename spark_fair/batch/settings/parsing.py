@@ -1,11 +1,12 @@
-"""From a command line and its TOML file to validated settings."""
+"""From a command line and its TOML file to validated settings, and back."""
 
 import argparse
 import difflib
+import shlex
 import textwrap
 import tomllib
 import typing
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, NoReturn
@@ -205,3 +206,23 @@ def _explain(error: ValidationError, command: str) -> str:
         [f"{command} needs {', '.join(missing)}. See `spark-fair {command} --help`."] if missing else []
     )
     return "\n".join([*required, *problems.values()])
+
+
+def command_line(command: str, values: Mapping[str, Any]) -> str:
+    """`values` are by field, as `model_dump` gives them."""
+    words = [word for field, value in values.items() for word in _words(field, value)]
+    return shlex.join(["spark-fair", command, *words])
+
+
+def _words(field: str, value: Any) -> Iterator[str]:
+    if isinstance(value, bool):
+        yield flag(field if value else f"no_{field}")
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _words(field, f"{name}={','.join(map(str, item)) if isinstance(item, list) else item}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from _words(field, item)
+    elif value is not None:
+        # argparse would take a value that starts with a hyphen for a flag.
+        yield from [f"{flag(field)}={value}"] if str(value).startswith("-") else [flag(field), str(value)]

@@ -7,15 +7,15 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from spark_fair.additive.definition import Additive, Card, Tariff
+from spark_fair.additive.reasons import with_reasons
+from spark_fair.additive.scoring import outcome, price, total_ticks
 from spark_fair.batch.card_inputs import card_input, is_readable
 from spark_fair.batch.dataset.expressions import add_derived
 from spark_fair.batch.dataset.feature_sql import FeatureReader
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.io.files import Location, cause
 from spark_fair.batch.store.versions import ModelStore
-from spark_fair.card.definition import Additive, Card, Tariff
-from spark_fair.card.reasons import with_reasons
-from spark_fair.card.scoring import outcome, price, total_ticks
 from spark_fair.engine.columns import quoted
 from spark_fair.engine.persistence import load_pipeline, save_pipeline
 from spark_fair.errors import InvalidInputError

@@ -220,3 +220,15 @@ class ModelStore:
     def _run_file(self, run_id: str) -> Location:
         # Schedulers' ids hold colons and slashes, which file systems do not take.
         return self.root / "runs" / f"{hashlib.sha256(run_id.encode()).hexdigest()[:32]}.json"
+
+
+def version_to_use(store: ModelStore, asked: str | None) -> str:
+    version = asked or store.in_service()
+    if version is None:
+        newest = store.newest()
+        fix = f"Promote one, such as {newest}, or give --version." if newest else "Train one with --promote."
+        raise InvalidInputError(f"No version of {store.root} is in service. {fix}")
+    verdict = store.manifest(version)["gate"]["verdict"]
+    if verdict != "pass" and version != store.in_service():
+        log.warning("Version %s is not in service, and the gate's verdict on it was: %s.", version, verdict)
+    return version

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from spark_fair.batch.io.spelling import name_key
+from spark_fair.core.binning.spelling import value_key
 from spark_fair.core.fairness import gate as statistics
 from spark_fair.core.fairness.gate import Expected, RatioDecision, Verdict
 from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
-from spark_fair.engine.columns import value_key
 from spark_fair.report import formats
 
 Comparison = tuple[str, int | None]

@@ -9,13 +9,13 @@ from spark_fair.batch.dataset.chosen import feature_named
 from spark_fair.batch.dataset.feature_columns import Number
 from spark_fair.batch.dataset.splits import LABEL, Dataset
 from spark_fair.batch.features import FeaturePreparationModel
-from spark_fair.batch.settings.classifier import ClassifierSettings
+from spark_fair.batch.settings.model import ModelSettings
 
 _FEATURES = "fair_features"
 _BY_COLUMN = {"monotone": "--monotone", "specialValues": "--special-values", "reasonText": "--reason-text"}
 
 
-def preparation_of(data: Dataset, settings: ClassifierSettings) -> FeaturePreparationModel:
+def preparation_of(data: Dataset, settings: ModelSettings) -> FeaturePreparationModel:
     if settings.kind.is_binned:
         return ColumnPreparationModel(data.learnt)
     return FeaturePreparationModel(data.learnt)._set(outputCol=_FEATURES)
@@ -26,7 +26,7 @@ def prepared(df: DataFrame, data: Dataset, preparation: FeaturePreparationModel)
     return data.with_groups(preparation.transform(df))
 
 
-def make_estimator(data: Dataset, settings: ClassifierSettings, goal: dict[str, Any]) -> Any:
+def make_estimator(data: Dataset, settings: ModelSettings, goal: dict[str, Any]) -> Any:
     """The estimator. Its columns are prefixed, so that they stay clear of the user's own."""
     attributes = data.attributes.fitted
     references = {k: group for k, group in data.reference_groups.items() if k not in data.attributes.watched}
@@ -51,7 +51,7 @@ def make_estimator(data: Dataset, settings: ClassifierSettings, goal: dict[str, 
     )
 
 
-def _binned_params(data: Dataset, settings: ClassifierSettings) -> dict[str, Any]:
+def _binned_params(data: Dataset, settings: ModelSettings) -> dict[str, Any]:
     by_column = {
         param: {
             feature_named(name, data.features, flag): value for name, value in settings.params[param].items()

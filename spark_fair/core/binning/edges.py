@@ -1,10 +1,16 @@
-"""Where to cut a column of numbers: near its quantiles, between values, at numbers that are easy to read."""
+"""Where a number's bins begin, and how smooth its steps should be.
+
+One strength cannot suit every column: it would blur a real jump in one, and leave noise in the next.
+Penalties here are inverse prior variances of a step, in log-odds.
+"""
 
 import math
+from collections.abc import Sequence
 from decimal import Decimal
 
 import numpy as np
 
+from spark_fair.core.binning.labelled import LabelledSketch
 from spark_fair.core.binning.sketch import Sketch
 from spark_fair.core.data.blocks import Array
 
@@ -14,6 +20,12 @@ _LEEWAY = 0.25
 _SAME_VALUE = 2e-7
 
 _Gap = tuple[float, float]
+
+
+LEVEL_PENALTY = 4.0
+"""Of a level, a special value or missing, each of which is expected within about 0.5 of the average."""
+
+_STRENGTHS_TRIED = 24
 
 
 def find_edges(sketch: Sketch, max_bins: int, min_rows: int) -> tuple[float, ...]:
@@ -96,3 +108,21 @@ def _without_small_bins(edges: list[float], sketch: Sketch, min_rows: int) -> tu
             kept.append(edge)
             used = not_above
     return tuple(kept)
+
+
+def step_penalty(values: LabelledSketch, edges: Sequence[float]) -> float:
+    """The penalty under which the bins' own log-odds are likeliest, as a random walk seen through noise.
+
+    At the weakest, each step may be as large as 1. At the strongest, all of them together move no more than
+    a level does: a column that shows nothing alone may yet matter beside the others.
+    """
+    first, second = (
+        np.bincount(np.searchsorted(edges, side.lows, side="right"), side.rows, len(edges) + 1) + 0.5
+        for side in (values.negative, values.positive)
+    )
+    differences = np.diff(np.eye(len(edges) + 1), axis=0)
+    noise, axes = np.linalg.eigh(differences * (1 / first + 1 / second) @ differences.T)
+    steps = axes.T @ differences @ np.log(second / first)
+    penalties = np.geomspace(1.0, LEVEL_PENALTY * len(edges), _STRENGTHS_TRIED)
+    variances = noise + 1 / penalties[:, None]
+    return float(penalties[(np.log(variances) + steps**2 / variances).sum(axis=1).argmin()])

@@ -26,7 +26,7 @@ from spark_fair.core.ratio.goal import RatioGoal
 from spark_fair.core.ratio.membership import Membership
 from spark_fair.core.ratio.new_people import NewPeople
 from spark_fair.core.ratio.scopes import Decided, RatioFit
-from spark_fair.core.rounding import Rounding
+from spark_fair.core.scorecard.rounding import Rounding
 from spark_fair.core.settings import Goal, Learner
 
 # A hinge optimum that is constant comes out with margins that differ by about the last smoothing.

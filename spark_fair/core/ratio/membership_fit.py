@@ -10,12 +10,11 @@ import numpy as np
 from scipy import linalg, special
 
 from spark_fair.core.convex.curvature import Curvature, Hessian, LimitedMemory
-from spark_fair.core.data.blocks import Array, Block, transposed_times
+from spark_fair.core.data.blocks import Array, Block, presence, transposed_times
 from spark_fair.core.data.passes import Request, Steps, Sums
 from spark_fair.core.problem.coordinates import Coordinates
 from spark_fair.core.problem.objective import hessian_sums
 from spark_fair.core.ratio.membership import Chance, SmoothDecision, Target
-from spark_fair.core.ratio.thinning import thinned
 
 # Before the rows are seen, a group is taken to differ from the rest by this variance of its log-odds.
 # The belief weighs as much as a few well-measured coefficients, and keeps the ridge finite.
@@ -29,6 +28,9 @@ _HESSIAN_ROWS_PER_FEATURE = 40
 # This part of a row's curvature is its squared error, which has the same mean. For a level with o members
 # where e were expected, the step is then 3(o − e)/(o + 2e), near log(o/e). Newton's o/e − 1 would overshoot.
 _OBSERVED = 1 / 3
+
+
+_FEWEST_FEATURES = 50
 
 
 @dataclass(frozen=True)
@@ -194,3 +196,24 @@ def _likeliest_ridge(information: Array, scores: Array) -> float:
         for ridge in _RIDGES / _USUAL_VARIANCE
     ]
     return float(_RIDGES[np.argmax(values)] / _USUAL_VARIANCE)
+
+
+def thinned(block: Block, curvatures: Array, rows_per_feature: int) -> tuple[Array | slice, Array]:
+    """The rows, and their curvatures raised to stand for those left out.
+
+    A row is drawn by its curvature and by how rare its features are. A feature that lost all its rows would
+    have no curvature, and the step along it no end.
+    """
+    most = rows_per_feature * max(block.features.shape[1], _FEWEST_FEATURES)
+    if len(block) <= most or not curvatures.any():
+        return slice(None), curvatures
+    importances = curvatures * block.derived("rarity", lambda: _rarity(block))
+    chances = np.minimum(importances * (most / importances.sum()), 1.0)
+    rows = np.flatnonzero(chances > np.random.default_rng(0).random(len(block)))
+    return rows, curvatures[rows] / chances[rows]
+
+
+def _rarity(block: Block) -> Array:
+    """Each row's share of the rows that have each of its features, and of all rows, added up."""
+    has = presence(block.features)
+    return has @ (1 / np.maximum(transposed_times(has, np.ones(len(block))), 1)) + 1 / len(block)

@@ -10,7 +10,7 @@ import pytest
 from pyspark.ml import PipelineModel
 
 from spark_fair.reasons import add_reasons
-from tests.card.engines import probability_of
+from tests.additive.engines import probability_of
 
 ROLES = ("--label", "outcome", "--favorable-label", "repaid", "--sensitive", "sex", "--id", "id")
 CODES = ("--missing-value=-7", "--missing-value=-8")

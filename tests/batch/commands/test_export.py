@@ -2,12 +2,13 @@ import csv
 import io
 import json
 import shutil
+from unittest.mock import ANY
 
 import pandas as pd
 import pyarrow as pa
 import pytest
 
-from tests.card.engines import (
+from tests.additive.engines import (
     frame,
     in_duckdb,
     in_jpmml,
@@ -21,8 +22,8 @@ from tests.shared_data import ROOT, shared_file
 LINEAR_STORE = ROOT / "tests" / "fixtures" / "1.0.0" / "store"
 
 
-@pytest.fixture(scope="module")
-def maryland(job, spark, tmp_path_factory):
+@pytest.fixture(scope="module", params=["scorecard", "logistic", "svm"])
+def maryland(request, job, spark, tmp_path_factory):
     """A store trained on real applications, other applications as a table, and what `score` makes of them."""
     folder = tmp_path_factory.mktemp("maryland")
     columns = ["id", "race", "outcome", "loan_purpose", "county", "has_co_applicant", "income", "loan_amount"]
@@ -41,7 +42,7 @@ def maryland(job, spark, tmp_path_factory):
     trained = job(
         *("train", "--input", folder / "training.csv", "--store", folder / "store", "--id", "id"),
         *("--label", "outcome", "--favorable-label", "approved", "--sensitive", "race"),
-        *("--classifier", "scorecard", "--selection-rate", 0.7, "--categorical", "has_co_applicant"),
+        *("--classifier", request.param, "--selection-rate", 0.7, "--categorical", "has_co_applicant"),
         *(
             "--missing-value=-999",
             "--missing-value",
@@ -49,7 +50,8 @@ def maryland(job, spark, tmp_path_factory):
             "--derive",
             "cover=try_divide(income, loan_amount)",
         ),
-        *("--derive", "old=ln(1 + tract_income_percent)", "--champion", "old", "--monotone", "income=up"),
+        *("--derive", "old=ln(1 + tract_income_percent)", "--exclude", "tract_income_percent"),
+        *("--champion", "old", "--monotone", "income=up") * (request.param == "scorecard"),
         *("--reason-text", "income=Income", "--reason-text", "cover=Income"),
     )
     assert trained.status in (0, 3), trained.err
@@ -61,7 +63,10 @@ def maryland(job, spark, tmp_path_factory):
     assert scored.status == 0, scored.err
     decisions = sorted(spark.read.parquet(str(folder / "scored")).collect(), key=lambda row: row.id)
     labels = {"approved": 1, "denied": 0, None: None}
-    return folder / "store", table, df, [(r.points, labels[r.decision], r.reasons or []) for r in decisions]
+    expected = [
+        (row.asDict().get("points", ANY), labels[row.decision], row.reasons or []) for row in decisions
+    ]
+    return folder / "store", table, df, expected
 
 
 def export(job, store, *flags):

@@ -11,8 +11,8 @@ import pytest
 from pyspark.ml import PipelineModel
 from sklearn.metrics import d2_tweedie_score
 
+from tests.additive.engines import jpmml_backend, required
 from tests.browser import check_page
-from tests.card.engines import jpmml_backend, required
 from tests.problems import policies
 
 DATA = ("--label", "cost", "--exposure", "years", "--family", "tweedie", "--sensitive", "sex", "--id", "id")

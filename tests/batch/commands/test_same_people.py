@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.card.engines import probability_of
+from tests.additive.engines import probability_of
 
 ROLES = ("--label", "outcome", "--favorable-label", "repaid", "--sensitive", "sex", "--id", "id")
 FEATURES = ["income", "rate", "region"]

@@ -9,8 +9,8 @@ import pytest
 from pyspark.ml import PipelineModel
 from scipy import special
 
-from tests.stages.scorecard.applicants import applicants
-from tests.stages.scorecard.local import points_by_hand
+from tests.models.binned.applicants import applicants
+from tests.models.binned.local import points_by_hand
 
 FLAGS = (
     *("--label", "label", "--favorable-label", "1", "--sensitive", "group", "--id", "id"),

@@ -5,8 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spark_fair.batch.dataset.attribute_checks import check_missing_words
-from spark_fair.batch.dataset.attributes import Attributes
+from spark_fair.batch.dataset.attributes import Attributes, check_missing_words
 from spark_fair.batch.dataset.values import count_values
 from spark_fair.batch.runtime import faults
 from spark_fair.errors import InvalidInputError

@@ -1,7 +1,6 @@
 import pytest
 
-from spark_fair.batch.dataset.protected import protected_attribute
-from spark_fair.batch.dataset.roles import assign_roles
+from spark_fair.batch.dataset.roles import assign_roles, protected_attribute
 from spark_fair.batch.settings.jobs import TrainSettings
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from spark_fair.batch.io import files
-from spark_fair.batch.io.table_formats import table_format
+from spark_fair.batch.io.sources import table_format
 from spark_fair.errors import InvalidInputError
 from tests.batch.io.test_tables import read
 

@@ -17,7 +17,7 @@ WRITER = """
 import itertools, pathlib, sys
 from spark_fair.batch.io.files import LocalLocation
 from spark_fair.batch.io.outputs import write_files
-from spark_fair.batch.runtime.storage_errors import storage_errors_explained
+from spark_fair.batch.runtime.causes import storage_errors_explained
 with storage_errors_explained():
     for run in itertools.count(1):
         texts = {name: f"{run} " * 100 * run for name in sys.argv[2:]}

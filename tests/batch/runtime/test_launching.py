@@ -1,4 +1,4 @@
-from spark_fair.batch.runtime.launching import is_small
+from spark_fair.batch.runtime.session import is_small
 
 
 def test_only_local_files_that_are_small_together_count_as_small(tmp_path):

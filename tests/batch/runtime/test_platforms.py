@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.errors import InvalidInputError
-from tests.card.engines import required
+from tests.additive.engines import required
 from tests.shared_data import ROOT
 
 STORE = str(ROOT / "tests/fixtures/1.0.0/store")

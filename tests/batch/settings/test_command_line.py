@@ -1,7 +1,6 @@
 import shlex
 
-from spark_fair.batch.settings.command_line import command_line
-from spark_fair.batch.settings.parsing import parse
+from spark_fair.batch.settings.parsing import command_line, parse
 
 
 def test_a_written_command_parses_back_to_the_same_settings():

@@ -7,7 +7,7 @@ from spark_fair.batch.io.files import LocalLocation
 from spark_fair.batch.settings.parsing import parse
 from spark_fair.batch.store.scorer import SCORE, Scorer
 from spark_fair.batch.store.versions import ModelStore
-from spark_fair.batch.training.holdout_evaluation import evaluate_holdout
+from spark_fair.batch.training.decisions import evaluate_holdout
 from spark_fair.batch.training.in_service import Baselines
 from spark_fair.engine import collecting
 from tests.batch.conftest import LOAN_FLAGS

@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from spark_fair.core.binning.edges import find_edges, roundest
+from spark_fair.core.binning.edges import find_edges, roundest, step_penalty
 from spark_fair.core.binning.labelled import LabelledSketch
 from spark_fair.core.binning.levels import choose_levels
 from spark_fair.core.binning.sketch import MAX_CELLS, Sketch
-from spark_fair.core.binning.smoothness import step_penalty
 
 ROWS = 30_000
 SHAPES = {

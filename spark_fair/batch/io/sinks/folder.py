@@ -10,9 +10,15 @@ from pyspark.sql import types as T
 
 from spark_fair.batch.io import files, swap
 from spark_fair.batch.io.addresses import Address, format_of_name
-from spark_fair.batch.io.csv_output import CSV_OPTIONS, as_csv_cells
 from spark_fair.batch.io.outputs import real_uri, refuse_overlap
-from spark_fair.batch.io.sinks.columns import EXACT_TIMES, converted, flattened, named_as_in
+from spark_fair.batch.io.sinks.columns import (
+    CSV_OPTIONS,
+    EXACT_TIMES,
+    as_csv_cells,
+    converted,
+    flattened,
+    named_as_in,
+)
 from spark_fair.batch.io.sinks.sink import Sink
 from spark_fair.batch.runtime import scratch
 from spark_fair.engine.columns import column

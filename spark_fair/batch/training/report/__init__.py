@@ -3,7 +3,6 @@
 from spark_fair.audit import Audit
 from spark_fair.batch.training.report import (
     coefficients,
-    columns,
     goal,
     opening,
     reaching,
@@ -29,6 +28,6 @@ def version_report(audit: Audit, manifest: Manifest, previous: Manifest | None) 
         scores.calibration_section(audit, manifest),
         *(scorecard.sections(manifest) if manifest.get("card") else [coefficients.section(manifest)]),
         rivals.drift_section(audit, manifest, previous),
-        columns.section(manifest),
+        opening.section(manifest),
     ]
     return audit.with_top(opening.top(audit, manifest)).with_sections(*filter(None, sections))

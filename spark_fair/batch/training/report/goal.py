@@ -10,11 +10,11 @@ from spark_fair.batch.training.report.figures import (
     rates_chart,
     side_by_side,
 )
+from spark_fair.models.shared.summary import FairTrainingSummary
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, RowChart
 from spark_fair.report.page import Part, ReportSection
 from spark_fair.report.tables import UNKNOWN_GROUP, Cells, TextTable
-from spark_fair.stages.summary import FairTrainingSummary
 
 _KEPT_IN_JSON = [
     *("attribute", "group", "count", "rate", "impact_ratio"),

@@ -1,4 +1,4 @@
-"""What a version's report opens with: the gate's verdict, the key facts and the ratios that it judged."""
+"""What every version's report has: the verdict, the key facts, the gate, the warnings and the columns."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -8,6 +8,7 @@ import pandas as pd
 
 from spark_fair.audit import Audit
 from spark_fair.audit.charts import MOST_GROUPS_DRAWN
+from spark_fair.batch.dataset.understood import ColumnNote, notes_table
 from spark_fair.batch.training.gate import ratio_name
 from spark_fair.batch.training.report import shares
 from spark_fair.batch.training.report.figures import Manifest, gate_ratio, has_probability
@@ -137,3 +138,12 @@ def warnings_section(manifest: Manifest) -> ReportSection | None:
         return None
     summary = f"{formats.counted(len(warnings), 'warning')} to read before signing."
     return ReportSection("Warnings of this run", warnings, summary=summary, tone="inconclusive", as_list=True)
+
+
+def section(manifest: Manifest) -> ReportSection | None:
+    if not (notes := [ColumnNote(**note) for note in manifest.get("columns", [])]):
+        return None
+    summary = f"Of {formats.counted(len(notes), 'column')}, the model reads {len(manifest['features']):,}."
+    if left_out := [note.column for note in notes if note.use == "left out"]:
+        summary += f" Left out: {formats.listed(left_out)}."
+    return ReportSection("Columns", table=pd.DataFrame(notes), parts=[notes_table(notes)], summary=summary)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from spark_fair.batch.training.report.figures import Manifest
+from spark_fair.models.shared.summary import FairTrainingSummary
 from spark_fair.report import formats
 from spark_fair.report.page import ReportSection
 from spark_fair.report.tables import Cells, TextTable
-from spark_fair.stages.summary import FairTrainingSummary
 
 _MOST_GROUPS, _MOST_COLUMNS = 8, 25
 _NOTE = (

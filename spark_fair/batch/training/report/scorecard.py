@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from spark_fair.additive.binning import Intervals, number_text
+from spark_fair.additive.definition import Card, Champion, Characteristic
+from spark_fair.additive.table import points_table
 from spark_fair.batch.training.report.figures import Manifest
-from spark_fair.card.binning import Intervals, number_text
-from spark_fair.card.definition import Card, Champion, Characteristic
-from spark_fair.card.table import points_table
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, LineChart, RowChart, Series
 from spark_fair.report.page import Part, ReportSection

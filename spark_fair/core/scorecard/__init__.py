@@ -1,0 +1,1 @@
+"""What only a scorecard's fit needs: rounding, and its champion."""

@@ -1,0 +1,1 @@
+"""What only the search for a fairer model needs."""

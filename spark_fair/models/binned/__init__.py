@@ -1,0 +1,1 @@
+"""What the scorecard and the rating table add to the other estimators: bins of raw columns."""

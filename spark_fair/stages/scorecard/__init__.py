@@ -1,1 +1,0 @@
-"""What `FairScorecard` adds to the other estimators: its Params, its inputs, and a card made of a fit."""
