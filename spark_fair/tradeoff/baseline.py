@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from spark_fair.core.champion.comparison import BinnedRule, Comparison
 from spark_fair.core.data.passes import Data, run, together
 from spark_fair.core.decisions import Rule
 from spark_fair.core.fit import Fit
 from spark_fair.core.ratio.cutoff import find_cut
-from spark_fair.core.scorecard.comparison import BinnedRule, Comparison
 from spark_fair.core.tradeoff.champion_score import read_champion
 from spark_fair.core.tradeoff.differences import QUALITIES, Differences, Influence
 from spark_fair.tradeoff.measures import Measures

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from spark_fair.audit.findings import group_table
+from spark_fair.core.champion.comparison import Totals, covariances
 from spark_fair.core.data.passes import Sums
 from spark_fair.core.data.subgroups import Subgroups
 from spark_fair.core.fairness.quality import Confusion, auc
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios, in_force, lowest_ratio
 from spark_fair.core.fit import Fit
 from spark_fair.core.ratio.goal import judge
-from spark_fair.core.scorecard.comparison import Totals, covariances
 from spark_fair.core.settings import Attribute
 
 ROWS_TITLES = {"train": "training rows", "validation": "validation rows"}

@@ -8,8 +8,8 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from spark_fair.core.champion.comparison import Comparison
 from spark_fair.core.data.passes import Sums
-from spark_fair.core.scorecard.comparison import Comparison
 from spark_fair.engine.columns import number_column, require_spark_frame
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import Source, flatten

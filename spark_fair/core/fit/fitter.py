@@ -16,6 +16,7 @@ from spark_fair.core.data.score_bins import ScoreBins
 from spark_fair.core.data.subgroups import Subgroups
 from spark_fair.core.decisions import Decisions, DecisionTask, Rule
 from spark_fair.core.fit.result import Fit
+from spark_fair.core.fit.rounding import Rounding
 from spark_fair.core.problem.coordinates import Linear
 from spark_fair.core.problem.leeway import Leeway
 from spark_fair.core.problem.objective import Objective
@@ -26,7 +27,6 @@ from spark_fair.core.ratio.goal import RatioGoal
 from spark_fair.core.ratio.membership import Membership
 from spark_fair.core.ratio.new_people import NewPeople
 from spark_fair.core.ratio.scopes import Decided, RatioFit
-from spark_fair.core.scorecard.rounding import Rounding
 from spark_fair.core.settings import Goal, Learner
 
 # A hinge optimum that is constant comes out with margins that differ by about the last smoothing.

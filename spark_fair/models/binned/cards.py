@@ -9,7 +9,7 @@ from spark_fair.additive.binning import Binning, Intervals
 from spark_fair.additive.definition import TICKS_PER_POINT, Card, Champion, Characteristic, Scale, on_grid
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.fit import Fit
-from spark_fair.core.scorecard.rounding import RoundedModel, Ticks
+from spark_fair.core.fit.rounding import RoundedModel, Ticks
 from spark_fair.models.binned.inputs import Bins
 
 

@@ -12,11 +12,11 @@ from pyspark.sql import functions as F
 from spark_fair.additive.definition import TICKS_PER_POINT, Card
 from spark_fair.additive.lookup import number_value
 from spark_fair.additive.scoring import OutputNames, score
+from spark_fair.core.champion.checks import SideBySide, side_by_side
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.subgroups import Subgroups
 from spark_fair.core.diagnostics.evidence import judge_counts
 from spark_fair.core.fairness.ratios import lowest_ratio
-from spark_fair.core.scorecard.champion import SideBySide, side_by_side
 from spark_fair.core.settings import Goal
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.errors import InvalidInputError

@@ -12,8 +12,8 @@ from spark_fair.core.data.moments import Moments
 from spark_fair.core.data.subgroups import Section
 from spark_fair.core.diagnostics.evidence import column_of, judge_sections
 from spark_fair.core.fit import Fit
+from spark_fair.core.fit.rounding import RoundedModel, Ticks
 from spark_fair.core.problem.coordinates import Linear
-from spark_fair.core.scorecard.rounding import RoundedModel, Ticks
 
 GAP_COLUMNS = ["attribute", "group", "column", "unconstrained", "constrained", "turned"]
 SWAP_COLUMNS = ["swap", "rows", "favorable_labels"]

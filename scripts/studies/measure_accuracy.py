@@ -1,12 +1,14 @@
 #!/usr/bin/env python
-"""The scorecard's accuracy on Adult and on Maryland's mortgages, alone and as a repair of LightGBM.
+"""The default models over five splits: of Adult, of Maryland's mortgages and of French motor policies.
 
-Needs the `benchmark` extra, and a folder with adult.data, adult.test and hmda-md-2017.csv.gz.
+Needs the `benchmark` extra, and a folder with adult.data, adult.test, hmda-md-2017.csv.gz and
+motor-fr.parquet.
 """
 
 import argparse
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +19,33 @@ from benchmarks.session import local_spark, markdown
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from lightgbm import LGBMClassifier
 from paper import adult
+from pyspark.ml import Pipeline
+from pyspark.ml.functions import vector_to_array
 from pyspark.sql import SparkSession
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import d2_tweedie_score, roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
+from spark_fair.batch.features import FeaturePreparation
+from spark_fair.classification import FairLogisticRegression
+from spark_fair.regression import FairRatingTable
 from spark_fair.scorecard import FairScorecard
 
 SPLITS, FOLDS = 5, 5
 MARYLAND_TRAINING_ROWS = 60_000
+MOTOR_FAMILIES = [("poisson", "Numtppd", 1), ("tweedie", "Indtppd", 1.5)]
+MOTOR_INPUTS = [
+    "Type",
+    "Category",
+    "Occupation",
+    "Age",
+    "Group1",
+    "Bonus",
+    "Poldur",
+    "Value",
+    "Adind",
+    "Group2",
+    "Density",
+]
 
 Row = dict[str, Any]
 
@@ -120,39 +141,61 @@ def fairlearn(split: Split) -> Row:
     return figures(split.test, sum(w * model.predictors_[i].predict(test) for i, w in weights.items()))
 
 
-def on_adult(spark: SparkSession, published: Split) -> Iterator[tuple[str, str, Row]]:
-    rising = dict.fromkeys(["age", "education_num", "hours_per_week"], 1)
-    yield "Adult's own split", "scorecard", scorecard(spark, published)
-    yield "Adult's own split", "three columns monotone", scorecard(spark, published, monotone=rising)
-    for seed in range(SPLITS):
-        split = with_champion(published.shuffled(seed))
-        yield "Adult", "scorecard", scorecard(spark, split)
-        yield "Adult", "LightGBM alone", champion_alone(split)
-        yield "Adult", "LightGBM repaired", scorecard(spark, split, championCol="champion")
-        yield "Adult", "fairlearn on LightGBM", fairlearn(split)
+def logistic(spark: SparkSession, split: Split) -> Row:
+    features = FeaturePreparation(inputCols=split.inputs, trustedCols=split.inputs)
+    pipeline = Pipeline(stages=[features, FairLogisticRegression(sensitiveCols=["group"], **split.goal)])
+    scored = pipeline.fit(spark.createDataFrame(split.train)).transform(spark.createDataFrame(split.test))
+    scored = scored.select(
+        "label", "group", "prediction", vector_to_array("probability")[1].alias("score")
+    ).toPandas()
+    return figures(scored, scored.prediction.to_numpy(), scored.score.to_numpy())
 
 
-def on_maryland(spark: SparkSession, loans: Split) -> Iterator[tuple[str, str, Row]]:
-    named = {"income": 1, "loan_to_income": -1, "tract_income_percent": 1}
+def classifiers(spark: SparkSession, name: str, rows: Split) -> Iterator[tuple[str, str, Row]]:
     for seed in range(SPLITS):
-        split = with_champion(loans.shuffled(seed))
-        yield "Maryland", "scorecard", scorecard(spark, split)
-        yield "Maryland", "three directions named", scorecard(spark, split, monotone=named)
-        yield (
-            "Maryland",
-            "every column free",
-            scorecard(spark, split, monotone=dict.fromkeys(split.inputs, 0)),
+        split = with_champion(rows.shuffled(seed))
+        yield name, "scorecard", scorecard(spark, split)
+        yield name, "logistic regression", logistic(spark, split)
+        yield name, "LightGBM alone", champion_alone(split)
+        yield name, "LightGBM repaired", scorecard(spark, split, championCol="champion")
+        if split.train.group.nunique() == 2:
+            yield name, "fairlearn on LightGBM", fairlearn(split)
+
+
+def rating_tables(spark: SparkSession, folder: Path) -> Iterator[tuple[str, str, Row]]:
+    policies = spark.read.parquet(str(folder / "motor-fr.parquet")).selectExpr("*", "Exppdays / 365 AS years")
+    for seed, (family, label, power) in product(range(SPLITS), MOTOR_FAMILIES):
+        train, test = policies.randomSplit([0.7, 0.3], seed)
+        table = FairRatingTable(
+            inputCols=MOTOR_INPUTS,
+            labelCol=label,
+            exposureCol="years",
+            family=family,
+            sensitiveCols=["Gender"],
         )
-        yield "Maryland", "LightGBM alone", champion_alone(split)
-        yield "Maryland", "LightGBM repaired", scorecard(spark, split, championCol="champion")
+        goals = {"at 0.98": {table.minImpactRatio: 0.98}, "no goal": {table.covarianceBound: np.inf}}
+        for goal, model in zip(goals, table.fit(train, list(goals.values())), strict=True):
+            rows = model.transform(test).select("Gender", label, "years", "prediction").toPandas()
+            means = (rows.prediction * rows.years).groupby(rows.Gender).sum() / rows.groupby(
+                "Gender"
+            ).years.sum()
+            explained = d2_tweedie_score(
+                rows[label] / rows.years, rows.prediction, sample_weight=rows.years, power=power
+            )
+            found = {"test ratio": means.min() / means.max(), "test deviance explained": explained}
+            yield "motor", f"{family}, {goal}", found | {"training balance": model.summary.actualToExpected}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER, help="the folder of the three files")
+    parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER, help="the folder of the four files")
     folder, spark = parser.parse_args().data, local_spark(2, "2g")
     spark.conf.set("spark.sql.execution.arrow.pyspark.enabled", "true")
-    results = [*on_adult(spark, read_adult(folder)), *on_maryland(spark, read_maryland(folder))]
+    results = [
+        *classifiers(spark, "Adult", read_adult(folder)),
+        *classifiers(spark, "Maryland", read_maryland(folder)),
+        *rating_tables(spark, folder),
+    ]
     table = pd.DataFrame([{"data": data, "model": model, **row} for data, model, row in results])
     means = table.groupby(["data", "model"], sort=False).mean().round(4).reset_index()
     print(markdown(means.fillna("").to_dict("records")))

@@ -1,1 +1,0 @@
-"""What only a scorecard's fit needs: rounding, and its champion."""
