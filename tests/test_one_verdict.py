@@ -17,7 +17,7 @@ from spark_fair.audit.settings import AuditRequest
 from spark_fair.batch.examples.loans import loan_applications
 from spark_fair.batch.training import gate
 from spark_fair.classification import FairLogisticRegression
-from spark_fair.core.champion.comparison import Comparison
+from spark_fair.core.comparison import Comparison
 from spark_fair.core.diagnostics import Diagnostics
 from spark_fair.core.settings import Learner
 from spark_fair.errors import InvalidInputError

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from spark_fair.core.binning.spelling import SIGMAS
 from spark_fair.errors import InvalidInputError
 
 MISSING = "(missing)"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from spark_fair.core.champion.comparison import BinnedRule, Comparison
+from spark_fair.core.comparison import BinnedRule, Comparison
 from spark_fair.core.data.passes import Data, run, together
 from spark_fair.core.decisions import Rule
 from spark_fair.core.fit import Fit

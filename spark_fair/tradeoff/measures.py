@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from spark_fair.audit.findings import group_table
-from spark_fair.core.champion.comparison import Totals, covariances
+from spark_fair.core.comparison import Totals, covariances
 from spark_fair.core.data.passes import Sums
 from spark_fair.core.data.subgroups import Subgroups
 from spark_fair.core.fairness.quality import Confusion, auc

@@ -8,7 +8,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from spark_fair.core.champion.comparison import Comparison
+from spark_fair.core.comparison import Comparison
 from spark_fair.core.data.passes import Sums
 from spark_fair.engine.columns import number_column, require_spark_frame
 from spark_fair.engine.spark_data import SparkData

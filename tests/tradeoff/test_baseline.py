@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 from sklearn import metrics
 
-from spark_fair.core.champion.comparison import Comparison
+from spark_fair.core.comparison import Comparison
 from spark_fair.core.data.passes import LocalData
 from spark_fair.core.settings import Learner
 from spark_fair.errors import InvalidInputError

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from spark_fair.core.champion.comparison import BinnedRule, Totals, log_losses
+from spark_fair.core.comparison import BinnedRule, Totals, log_losses
 from spark_fair.core.data.blocks import Array, Block, subgroup_sums
 from spark_fair.core.data.passes import Request, Steps, Sums
 from spark_fair.core.data.subgroups import Subgroups, divide

@@ -7,7 +7,7 @@ import numpy as np
 from spark_fair.additive.binning import OTHER, Levels
 from spark_fair.additive.definition import Card, Champion, Characteristic
 from spark_fair.core.binning.labelled import LabelledSketch
-from spark_fair.core.champion.checks import in_sample_sign, runs_backwards, stray_rows
+from spark_fair.core.champion import in_sample_sign, runs_backwards, stray_rows
 from spark_fair.core.fit import Fit
 
 # In log-odds. A column whose points spread less than this has no shape to reverse.

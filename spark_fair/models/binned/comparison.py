@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from spark_fair.additive.definition import TICKS_PER_POINT, Card
 from spark_fair.additive.lookup import number_value
 from spark_fair.additive.scoring import OutputNames, score
-from spark_fair.core.champion.checks import SideBySide, side_by_side
+from spark_fair.core.champion import SideBySide, side_by_side
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.subgroups import Subgroups
 from spark_fair.core.diagnostics.evidence import judge_counts
