@@ -108,7 +108,7 @@ def _added_columns(
         words = F.when(decision == 1, label["favorable"][0]).when(decision == 0, label["unfavorable"][0])
         added = {"decision": words.cast(label["type"]), "score": F.col(SCORE)}
     added["model_version"] = F.lit(manifest["version"])
-    if manifest.get("card"):
+    if manifest["card"]:
         added["points"] = F.col(POINTS)
     if settings.reasons:
         added["reasons"] = F.col(REASONS)

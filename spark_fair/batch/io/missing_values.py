@@ -29,10 +29,7 @@ def missing_words(settings: CsvSettings, kept: Iterable[str] = ()) -> list[str]:
 
 def saved_missing(manifest: Mapping[str, Any], added: CsvSettings) -> dict[str, list[str]]:
     """A version's `missing_value` and `not_missing`, with any that tonight's flags have `added`."""
-    named, kept = manifest["settings"]["missing_value"], manifest["settings"].get("not_missing")
-    if kept is None:  # until 1.1.0, the list replaced the defaults
-        kept = [word for word in MISSING_VALUES if word.lower() not in map(str.lower, named)]
-        named = [] if named == MISSING_VALUES else named
+    named, kept = manifest["settings"]["missing_value"], manifest["settings"]["not_missing"]
     more, fewer = added.missing_value, added.not_missing
     return {
         "missing_value": [word for word in named if word.lower() not in map(str.lower, fewer)] + more,

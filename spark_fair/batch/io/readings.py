@@ -58,11 +58,7 @@ class Reading:
 
 
 def saved_readings(manifest: Mapping[str, Any]) -> dict[str, Reading]:
-    """Training's readings. Release 1.0.0 kept only each column's kind."""
-    saved = manifest["input"].get("readings") or {
-        name: {"kind": kind} for name, kind in manifest["input"]["kinds"].items()
-    }
-    return TypeAdapter(dict[str, Reading]).validate_python(saved)
+    return TypeAdapter(dict[str, Reading]).validate_python(manifest["input"]["readings"])
 
 
 def code_column(name: str) -> str:

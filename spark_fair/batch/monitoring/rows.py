@@ -70,8 +70,8 @@ def monitored_rows(spark: SparkSession, given: MonitorSettings, version: Watched
     ]
     label = settings.label and find_column(df, settings.label, "--label")
     weight = settings.weight and find_column(df, settings.weight, "--weight")
-    exposure = next(iter(matching_names(trained.get("exposure") or "", df.columns)), None)
-    if trained.get("exposure") and not exposure:
+    exposure = next(iter(matching_names(trained["exposure"] or "", df.columns)), None)
+    if trained["exposure"] and not exposure:
         label = None
         not_checked.append(
             f"The input has no '{trained['exposure']}', so rows count alike and losses not at all."
@@ -119,7 +119,7 @@ def _request(settings: MonitorSettings, version: WatchedVersion) -> ReadRequest:
         trained=trained_readings(manifest, version.scorer.preparation.features),
         needed=named_in(
             deriving,
-            [*manifest["input"]["needed"], *version.watch, manifest["settings"].get("exposure") or ""],
+            [*manifest["input"]["needed"], *version.watch, manifest["settings"]["exposure"] or ""],
         ),
         codes=True,
     )

@@ -61,14 +61,14 @@ class WatchedVersion:
 
     @property
     def watch(self) -> list[str]:
-        return self.manifest["settings"].get("watch", [])
+        return self.manifest["settings"]["watch"]
 
     @property
     def auc(self) -> tuple[float, float] | None:
         """On the held-out rows, and its variance."""
         if (auc := self.manifest["metrics"].get("areaUnderROC")) is None:
             return None
-        favorable = self.manifest.get("shares", {}).get("of_labels", 0.5)
+        favorable = self.manifest["shares"]["of_labels"]
         return auc, auc_variance(auc, self.manifest["rows"]["held_out"], favorable)
 
     @property

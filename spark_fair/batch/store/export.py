@@ -45,7 +45,7 @@ def exported(card: Additive, manifest: dict[str, Any], settings: ModelsSettings)
 
 def _preparation(card: Additive, manifest: dict[str, Any], settings: ModelsSettings) -> Preparation:
     given, readings = manifest["input"], saved_readings(manifest)
-    types = given.get("types") or {name: readings[name].kind for name in given["needed"]}  # as in 1.0.0
+    types = given["types"]
     named = with_trainings_missing(CsvSettings(), manifest)
     kept = {name: list(reading.kept_words) for name, reading in readings.items()}
     for part in card.terms:
@@ -61,7 +61,7 @@ def _preparation(card: Additive, manifest: dict[str, Any], settings: ModelsSetti
         kinds={name: _KIND_OF_TYPE[kind] for name, kind in types.items() if kind in _KIND_OF_TYPE},
         derivations=given["derivations"],
         missing_codes={name: missing_words(named, kept[name]) for name in types},
-        codes_kept_apart=given.get("codes_kept_apart", {}),
+        codes_kept_apart=given["codes_kept_apart"],
         fractions=percents if settings.percent_as == "fraction" else [],
         refuses_infinity=True,
     )

@@ -7,12 +7,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
-from typing import Any, Literal
+from typing import Literal
 
 from py4j.protocol import Py4JJavaError
 
 from spark_fair.batch.io.files import Location
 from spark_fair.batch.store.records import damaged, now, read_record, record_text
+from spark_fair.batch.store.upgrades import upgraded_event
 from spark_fair.errors import InvalidInputError, SparkFairError
 
 log = logging.getLogger(__name__)
@@ -49,9 +50,7 @@ class History:
         self._folder = folder
 
     def event(self, number: int) -> ServiceEvent:
-        record: dict[str, Any] = {"approved": None, **read_record(self._file(number))}
-        if record["format_version"] == 1:
-            record["held_by"] = None
+        record = upgraded_event(read_record(self._file(number)))
         try:
             return ServiceEvent(**{field.name: record[field.name] for field in fields(ServiceEvent)})
         except KeyError:

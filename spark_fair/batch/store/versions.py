@@ -23,6 +23,7 @@ from typing import Any
 from spark_fair.batch.io.files import Location
 from spark_fair.batch.store.history import History, ServiceChangedError, ServiceEvent
 from spark_fair.batch.store.records import damaged, read_record, record_text
+from spark_fair.batch.store.upgrades import upgraded_manifest
 from spark_fair.errors import InvalidInputError, SparkFairError
 
 log = logging.getLogger(__name__)
@@ -102,9 +103,10 @@ class ModelStore:
             raise InvalidInputError(self._why_absent(version))
         file = self.folder(version) / "manifest.json"
         manifest = read_record(file)
-        if not manifest.keys() >= _MANIFEST_KEYS:
-            raise damaged(file)
-        return {**manifest, "in_service": manifest.get("in_service")}  # which format 1 did not measure
+        if manifest.keys() >= _MANIFEST_KEYS:
+            with suppress(LookupError, TypeError):
+                return upgraded_manifest(manifest)
+        raise damaged(file)
 
     def readable_manifest(self, version: str | None) -> dict[str, Any] | None:
         """For work that can go on without this version."""

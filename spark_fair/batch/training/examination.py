@@ -25,7 +25,6 @@ from spark_fair.batch.store.versions import ModelStore
 from spark_fair.batch.training import gate
 from spark_fair.engine.columns import quoted
 from spark_fair.errors import InvalidInputError
-from spark_fair.models.shared.summary import FairTrainingSummary
 
 log = logging.getLogger(__name__)
 
@@ -96,9 +95,7 @@ class Examination(ABC):
             check = gate.check_quality(metric, value, f"{approved} (last approved)", before, max_drop)
             checks.append(replace(check, name=f"{metric} since approval"))
         if manifest := store.readable_manifest(version):
-            judged = manifest["gate"].get("judged_groups")
-            judged = FairTrainingSummary(manifest["training"]).heldGroups if judged is None else judged
-            checks.append(gate.check_groups(self.judged_groups, judged, name))
+            checks.append(gate.check_groups(self.judged_groups, manifest["gate"]["judged_groups"], name))
         most = self.settings.gate_max_change
         return serving, [*checks, gate.check_changes(self.changing, serving.changed, name, most)]
 

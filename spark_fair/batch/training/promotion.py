@@ -62,7 +62,7 @@ def conclude(
         "metrics": manifest["metrics"],
         "compared": compared and {key: compared[key] for key in _COMPARED if key in compared},
         "rows": manifest["rows"],
-        "input_rows": manifest.get("input_rows"),
+        "input_rows": manifest["input_rows"],
         "features": manifest["features"],
     }
     return Result(facts, ExitStatus.NOT_PASSED if is_refused else ExitStatus.DONE)

@@ -7,8 +7,7 @@ from spark_fair.batch.io.files import LocalLocation
 from spark_fair.batch.settings.parsing import parse
 from spark_fair.batch.store.scorer import SCORE, Scorer
 from spark_fair.batch.store.versions import ModelStore
-from spark_fair.batch.training.decisions import evaluate_holdout
-from spark_fair.batch.training.in_service import Baselines
+from spark_fair.batch.training.decisions import DecisionExamination
 from spark_fair.engine import collecting
 from tests.batch.conftest import LOAN_FLAGS
 from tests.spark_jobs import counted_jobs
@@ -25,11 +24,11 @@ def test_each_model_takes_one_job_on_the_held_out_rows_and_more_rows_give_the_sa
     curves = []
 
     def figures():
-        holdout = evaluate_holdout(candidate, data, settings)
-        serving = Baselines(store, candidate, holdout, data, settings).measure(version)
+        holdout = DecisionExamination(candidate, data, settings)
+        serving = holdout.measure(version, Scorer.from_store(store, version))
         assert serving.changed == 0
         assert {name: serving.metric(name) for name in holdout.metrics} == pytest.approx(holdout.metrics)
-        curves.append(pd.DataFrame(holdout.shares["points"]))
+        curves.append(pd.DataFrame(holdout.facts["shares"]["points"]))
         return holdout.metrics
 
     with open_dataset(spark, settings) as data:
