@@ -21,8 +21,8 @@ RELEASED = {
     for file in sorted((ROOT / "tests" / "fixtures").glob("*/examples.json"))
     for name, blocks in json.loads(file.read_text()).items()
 }
-# The walkthrough has a test of its own, among the deployment tests.
-EXAMPLES = {name: examples(name) for name in PAGES if examples(name) and name != "lending.md"}
+# The walkthroughs have tests of their own, among the deployment tests.
+EXAMPLES = {name: examples(name) for name in PAGES if examples(name) and name not in ("lending.md", "insurers.md")}
 EXAMPLES |= {name: blocks for name, blocks in RELEASED.items() if blocks not in EXAMPLES.values()}
 
 
@@ -37,9 +37,13 @@ def test_a_pages_examples_run_in_order(spark, name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", PAGES)
-def test_a_pages_links_lead_to_files(name):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", PAGES[name].read_text())
-    assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
+def test_a_pages_links_lead_to_files_and_headings(name):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[name].read_text()):
+        file = PAGES[name].parent / (target or name)
+        assert file.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
 def test_the_reference_has_the_params_as_they_are_declared():

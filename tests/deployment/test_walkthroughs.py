@@ -1,10 +1,11 @@
-"""docs/lending.md, block by block, on Maryland's file."""
+"""The manual's walkthroughs, block by block, on the public data."""
 
 import json
 import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.additive.engines import outcome, required
@@ -16,14 +17,14 @@ pytestmark = pytest.mark.deployment
 PLACES = ("--input", "--output", "--store")
 
 
-def follow(page):
+def follow(page, config):
     """Do as the page says. Returns its Python names, and what the last of each command printed."""
     names, printed = {}, {}
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
         if language == "python":
-            exec(compile(block, "lending.md", "exec"), names)
+            exec(compile(block, "walkthrough", "exec"), names)
         elif language == "toml":
-            Path("lending.toml").write_text(block)
+            Path(config).write_text(block)
         else:
             for line in block.replace("\\\n", " ").splitlines():
                 command, _, destination = line.partition(" > ")
@@ -40,11 +41,37 @@ def follow(page):
     return names, printed
 
 
-def test_the_walkthrough_does_what_it_says(spark, tmp_path, monkeypatch):
-    required("duckdb"), required("lightgbm")
-    (tmp_path / "hmda-md-2017.csv.gz").symlink_to(shared_file("data/hmda-md-2017.csv.gz"))
+@pytest.fixture(autouse=True)
+def _beside_the_data(spark, tmp_path, monkeypatch):
+    for name in ("hmda-md-2017.csv.gz", "resumes.csv.gz", "earnings-2008.csv.gz", "motor-fr.parquet"):
+        (tmp_path / name).symlink_to(shared_file(f"data/{name}"))
     monkeypatch.chdir(tmp_path)
-    names, printed = follow((ROOT / "docs" / "lending.md").read_text())
+
+
+def groups_of(report):
+    return {row["group"]: row for row in json.loads(Path(report, "report.json").read_text())["groups"]}
+
+
+def test_the_employers_does_what_it_says():
+    follow((ROOT / "docs" / "employers.md").read_text(), None)
+    black, women = groups_of("hiring")["black"], groups_of("pay")["female"]
+    assert black["finding"] == "adverse" and black["impact_ratio"] == pytest.approx(2 / 3, abs=0.01)
+    assert [women["gap"], women["adjusted_gap"]] == pytest.approx([-0.187, -0.208], abs=5e-4)
+    assert "Your auditor" in Path("law/summary.html").read_text()
+
+
+def test_the_insurers_does_what_it_says():
+    names, printed = follow((ROOT / "docs" / "insurers.md").read_text(), "motor.toml")
+    assert printed["train"].json["promoted"]
+    women, men = (groups_of("prices")[name] for name in ("Female", "Male"))
+    assert max(women["gap"], men["gap"]) < 0.03 and women["loss_ratio"] < 1 < men["loss_ratio"]
+    quotes = [each.sort_values("PolNum").prediction.tolist() for each in (pd.read_parquet("quotes"), names["in_database"])]
+    assert quotes[0] == pytest.approx(quotes[1], rel=1e-9)
+
+
+def test_the_lenders_does_what_it_says(tmp_path):
+    required("duckdb"), required("lightgbm")
+    names, printed = follow((ROOT / "docs" / "lending.md").read_text(), "lending.toml")
 
     signed = run("models", "show", "--store", tmp_path / "scorecards").json
     assert (signed["status"], signed["history"][-1]["by"]) == ("in service", "credit committee")
