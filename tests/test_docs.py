@@ -22,7 +22,9 @@ RELEASED = {
     for name, blocks in json.loads(file.read_text()).items()
 }
 # The walkthroughs have tests of their own, among the deployment tests.
-EXAMPLES = {name: examples(name) for name in PAGES if examples(name) and name not in ("lending.md", "insurers.md")}
+EXAMPLES = {
+    name: examples(name) for name in PAGES if examples(name) and name not in ("lending.md", "insurers.md")
+}
 EXAMPLES |= {name: blocks for name, blocks in RELEASED.items() if blocks not in EXAMPLES.values()}
 
 

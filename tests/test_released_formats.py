@@ -76,7 +76,11 @@ def test_a_saved_stage_keeps_its_params_and_its_output(spark, release, name):
     for column, values in now.items():
         np.testing.assert_allclose(values, then["behaviour"][column], rtol=1e-9, atol=1e-12, err_msg=column)
     if hasattr(stage, "summary"):
-        assert "(met)" in str(stage.summary) and stage.summary.groups["count"].sum() >= stage.summary.numRows
+        assert (
+            stage.summary.goalMet
+            and "met" in str(stage.summary)
+            and stage.summary.groups["count"].sum() >= stage.summary.numRows
+        )
 
 
 @pytest.mark.parametrize(("release", "name"), saved("mllib"))

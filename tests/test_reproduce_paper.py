@@ -9,10 +9,10 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pandas as pd
 import pytest
+
 from scripts.studies.paper import adult, baselines
 from scripts.studies.paper.command import main
 from scripts.studies.paper.experiments import WeightSearch
-
 from spark_fair.errors import InvalidInputError
 from tests.shared_data import ROOT, shared_file
 

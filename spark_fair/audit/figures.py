@@ -69,7 +69,7 @@ def attribute_figures(
         "lowest_group": table.group[ratios.idxmin()] if len(ratios) else None,
         "reference_group": next(iter(table.group[table.reference.astype(bool)]), None),
         "reason": next(iter(compared.reason), "no group has rows to compare"),
-        "count": table["count"].sum(),
+        "count": round(table["count"].sum(), 6),
         "unknown": whole(unknown["count"]),
         "unknown_selected": whole(unknown.selected),
         "unknown_rate": float(share(unknown.all_selected, unknown.all_weight)),

@@ -35,9 +35,9 @@ def period_tables(
         for sums in sum_attributes(
             of_period, request, None if pairs is None else pairs[pairs.period == period]
         ):
-            ratios, rows = sums.judge(request), sums.sums["count"].to_numpy()
+            ratios, rows = sums.judge(request), sums.sums["count"].round(9).to_numpy()
             usual = list(held.group[held.attribute == sums.name])
-            place = {"period": period, "attribute": sums.name, "count": whole(rows.sum())}
+            place = {"period": period, "attribute": sums.name, "count": whole(round(rows.sum(), 6))}
             place["unknown"] = whole(round(of_period["count"].sum() - rows.sum(), 6))
             periods.append(place | _figures(ratios, usual))
             table = group_table(sums.name, ratios, rows, sums.sums.selected.to_numpy())

@@ -65,7 +65,10 @@ def test_the_insurers_does_what_it_says():
     assert printed["train"].json["promoted"]
     women, men = (groups_of("prices")[name] for name in ("Female", "Male"))
     assert max(women["gap"], men["gap"]) < 0.03 and women["loss_ratio"] < 1 < men["loss_ratio"]
-    quotes = [each.sort_values("PolNum").prediction.tolist() for each in (pd.read_parquet("quotes"), names["in_database"])]
+    quotes = [
+        each.sort_values("PolNum").prediction.tolist()
+        for each in (pd.read_parquet("quotes"), names["in_database"])
+    ]
     assert quotes[0] == pytest.approx(quotes[1], rel=1e-9)
 
 

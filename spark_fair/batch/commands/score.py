@@ -9,14 +9,15 @@ from pyspark.sql import functions as F
 
 from spark_fair.batch.commands.score_checks import check_rows
 from spark_fair.batch.dataset.as_trained import trained_readings, with_trainings_missing
-from spark_fair.batch.dataset.expressions import add_derived
+from spark_fair.batch.dataset.expressions import add_derived, sources_of
 from spark_fair.batch.dataset.keeping import kept
 from spark_fair.batch.dataset.named_columns import named_in
 from spark_fair.batch.dataset.provenance import account_for
 from spark_fair.batch.dataset.selection import select_rows
 from spark_fair.batch.io import files
 from spark_fair.batch.io.addresses import resolve
-from spark_fair.batch.io.readings import ReadRequest
+from spark_fair.batch.io.inference import example
+from spark_fair.batch.io.readings import ReadRequest, saved_readings
 from spark_fair.batch.io.sinks import Sink, open_sink
 from spark_fair.batch.io.sources import input_addresses
 from spark_fair.batch.io.spelling import matching_names
@@ -29,6 +30,7 @@ from spark_fair.batch.settings.jobs import ScoreSettings
 from spark_fair.batch.store import records
 from spark_fair.batch.store.scorer import DECISION, POINTS, REASONS, SCORE, Scorer
 from spark_fair.batch.store.versions import ModelStore, version_to_use
+from spark_fair.engine.columns import quoted
 from spark_fair.errors import InvalidInputError
 from spark_fair.kinds import kind_of
 
@@ -53,7 +55,7 @@ def run(settings: ScoreSettings) -> Result:
         added = _added_columns(df, manifest, settings, now if _adds_time(df, sink, settings) else None)
         sink.check_is_not_read_by(df)
         # Derived before the rows are kept, or a formula that reads the clock could change between the scans.
-        df = add_derived(df, manifest["input"]["derivations"])
+        df = add_derived(_with_numbers_to_derive_from(df, manifest), manifest["input"]["derivations"])
         profile = TrainingProfile.load(store.folder(version))
         with kept(df):
             # Every row is scored and checked before any is written. Scoring again is faster than caching.
@@ -81,6 +83,21 @@ def _request(manifest: dict[str, Any], scorer: Scorer, settings: ScoreSettings, 
         codes=True,
         copy="text" if sink.format == "csv" else "typed",
     )
+
+
+def _with_numbers_to_derive_from(df: DataFrame, manifest: dict[str, Any]) -> DataFrame:
+    """A column that has cells unlike training's is still text, and Spark's error would not name it."""
+    derivations, readings = manifest["input"]["derivations"], saved_readings(manifest)
+    texts = [name for name, kind in df.dtypes if kind == "string"]
+    for name, reading in readings.items() if derivations else ():
+        for own in matching_names(name, texts) if reading.is_numeric else ():
+            if own in sources_of(list(derivations), derivations, df):
+                cell = f"if(try_cast({quoted(own)} AS DOUBLE) IS NULL, {quoted(own)}, NULL)"
+                raise InvalidInputError(
+                    f"The model derives a feature from '{own}', which holds '{example(df, cell)}'. Write it "
+                    f"as in training ({reading.describe()}), or name that value with --missing-value."
+                )
+    return df
 
 
 def _adds_time(df: DataFrame, sink: Sink, settings: ScoreSettings) -> bool:

@@ -123,6 +123,8 @@ class ModelSettings(TrainingDataSettings):
         self._at_most_one("classifier", "regressor")
         for name, value in self.params.items():
             given = flag(field_name(_DECLARED[name]))
+            if name == "reasonText" and not self.regressor:  # a linear version's first stage keeps the words
+                continue
             if not self.kind.has(name):
                 others = " or ".join(kind.flag for kind in KINDS.values() if kind.has(name))
                 raise ValueError(f"{self.kind.flag} has no {given}. Drop it, or use {others}.")

@@ -18,7 +18,9 @@ _BY_COLUMN = {"monotone": "--monotone", "specialValues": "--special-values", "re
 def preparation_of(data: Dataset, settings: ModelSettings) -> FeaturePreparationModel:
     if settings.kind.is_binned:
         return ColumnPreparationModel(data.learnt)
-    return FeaturePreparationModel(data.learnt)._set(outputCol=_FEATURES)
+    words = settings.params.get("reasonText", {}).items()
+    reasons = {feature_named(name, data.features, "--reason-text"): text for name, text in words}
+    return FeaturePreparationModel(data.learnt, reasons)._set(outputCol=_FEATURES)
 
 
 def prepared(df: DataFrame, data: Dataset, preparation: FeaturePreparationModel) -> DataFrame:

@@ -12,8 +12,6 @@ from spark_fair.batch.training import gate
 
 log = logging.getLogger(__name__)
 
-_COMPARED = ("version", "impact_ratio", "auc", "deviance_explained", "changed")
-
 Recheck = Callable[[str | None], list[gate.Check]]
 """The gate's comparisons again, against another version."""
 
@@ -50,7 +48,7 @@ def conclude(
             f"{in_service} stays in service" if in_service else "nothing is in service",
             version,
         )
-    compared = manifest["in_service"]
+    compared, quality = manifest["in_service"], "deviance_explained" if settings.regressor else "auc"
     facts = {
         "version": version,
         "verdict": verdict,
@@ -60,7 +58,8 @@ def conclude(
         "held": store.is_held(),
         "repeated": False,
         "metrics": manifest["metrics"],
-        "compared": compared and {key: compared[key] for key in _COMPARED if key in compared},
+        "compared": compared
+        and {key: compared[key] for key in ("version", "impact_ratio", quality, "changed")},
         "rows": manifest["rows"],
         "input_rows": manifest["input_rows"],
         "features": manifest["features"],

@@ -55,7 +55,7 @@ def test_a_risk_score_is_audited_at_its_cut_off_and_can_fail_the_run(job, tmp_pa
         tmp_path,
         *("--input", shared_file("data/compas.csv"), "--sensitive", "race", "--score", "decile_score"),
         *("--favorable-score", "low", "--cutoff", 4, "--label", "two_year_recid", "--favorable-label", 0),
-        *("--reference-group", "race=caucasian", "--fail-on-adverse"),
+        *("--reference-groups", "race=caucasian", "--fail-on-adverse"),
         status=3,
     )
     assert (groups["African-American"], groups["Caucasian"]) == ((1346, 3175), (1407, 2103))
@@ -171,7 +171,7 @@ def test_new_york_citys_preset_gives_that_laws_ratios_and_a_summary(job, tmp_pat
 
 
 def test_amounts_are_audited_by_period_as_people_write_them(job, tmp_path):
-    table = staff(0, 600).assign(
+    table = staff(0, 4000).assign(
         day=lambda rows: rows.month + "-15", pay=lambda rows: rows.pay.map("${:,.0f}".format)
     )
     table.to_csv(tmp_path / "a.csv", index=False)

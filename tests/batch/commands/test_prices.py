@@ -29,7 +29,8 @@ def book(tmp_path_factory):
 @pytest.fixture(scope="module", params=["rating-table", "glm"])
 def trained(request, job, book, tmp_path_factory):
     store = tmp_path_factory.mktemp("prices") / "store"
-    done = job("train", "--input", book, *DATA, "--regressor", request.param, "--store", store, "--promote")
+    flags = ("--regressor", request.param, "--store", store, "--promote", "--model-name", "Motor")
+    done = job("train", "--input", book, *DATA, *flags)
     assert done.status == 0, done.err
     return store, done.json, request.param
 
@@ -62,7 +63,14 @@ def test_the_held_out_figures_are_those_of_the_prices_that_score_writes(job, tra
     page = Path(result["report"]).read_text()
     check_page(page)
     assert all(
-        words in page for words in ("passes the gate", "Relativities", "Lift", "Price changes from the goal")
+        words in page
+        for words in (
+            "Motor, version",
+            "passes the gate",
+            "Relativities",
+            "Lift",
+            "Price changes from the goal",
+        )
     )
     assert "deviance explained" in job("models", "list", "--store", store).out
 
@@ -134,8 +142,7 @@ def test_a_gap_after_controls_is_gated_in_place_of_the_ratio(job, book, tmp_path
 def test_monitor_sees_the_month_in_which_prices_part(job, trained, tmp_path):
     rows = policies(9000, seed=4)
     is_late = rows.day >= "2026-03-01"
-    by_risk = rows[is_late].sort_values("power", ascending=False).index
-    rows.loc[by_risk, "sex"] = np.where(np.arange(len(by_risk)) < len(by_risk) / 2, "M", "F")
+    rows.loc[is_late, "sex"] = np.where(rows.region[is_late] == "city", "M", "F")
     rows.to_csv(tmp_path / "new.csv", index=False)
     flags = ("--input", tmp_path / "new.csv", "--date-col", "day", "--output", tmp_path / "report")
     done = job("monitor", "--store", trained[0], *flags)

@@ -66,6 +66,7 @@ def test_a_recorded_command_trains_the_candidate_that_was_compared_with_the_cham
         "champion",
         "unconstrained",
         "required ratio 0.9",
+        *["without old"] * ("scorecard" in flags),
         "without income",
         "without purpose",
     ]

@@ -172,7 +172,7 @@ def test_a_failure_after_saving_leaves_no_version(job, store, loans_csv, monkeyp
     def disk_full(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(train_command, "evaluate_holdout", disk_full)
+    monkeypatch.setattr(train_command, "DecisionExamination", disk_full)
     before = sorted(store.glob("versions/*"))
     done = job(
         "train", "--input", loans_csv, *LOAN_FLAGS, "--store", store, "--promote", "--feature", "amount"

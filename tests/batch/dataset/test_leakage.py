@@ -37,5 +37,5 @@ def test_a_feature_that_is_recorded_after_the_outcome_is_named_and_a_strong_one_
         }
     )
     features = [Number(name, 0.0, 0.0) for name in sample]
-    leaks = find_leaks(sample, features, Attributes([], {}, {}, []), repaid + 0.0, "champion")
+    leaks = find_leaks(sample, features, Attributes([], {}, {}, []), pd.Series(repaid), "champion")
     assert [name for name, _ in leaks] == list(sample)[1:4]

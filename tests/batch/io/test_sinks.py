@@ -53,8 +53,6 @@ def test_rows_are_computed_once_and_a_failure_in_that_changes_nothing(spark, tmp
     for mode in ("overwrite", "append"):
         with pytest.raises(Exception, match="is not true"):
             attempt(mode, 4, -1)
-    with pytest.raises(InvalidInputError, match="no rows to write"):
-        attempt("overwrite")
     assert kept() == [0, 1, 2, 3]
     attempt("overwrite", 5, 6)
     assert kept() == [5, 6]

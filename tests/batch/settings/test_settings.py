@@ -50,7 +50,7 @@ def test_toml_and_flags_say_the_same_things(tmp_path):
         derive = { old = "age >= 60" }
         unfavorable-label = [0, false]
         covariance-bound = { sex = 0.1, age = inf }
-        group-probabilities = { race = ["p_a", "p_b"] }
+        group-probability = { race = ["p_a", "p_b"] }
         date-col = "day"
         run-date = 2026-03-01
     """
@@ -85,7 +85,7 @@ def test_a_fault_in_the_file_is_named(tmp_path, text, expected):
     [
         ([], "COMMAND"),
         (["trian"], "Did you mean 'train'"),
-        (["train"], "needs --input, --label, --favorable-label, --store"),
+        (["train"], "needs --input, --label, --store"),
         ([*TRAIN, "--lable", "y"], "Did you mean '--label'"),
         ([*TRAIN, "--sens", "sex"], "Did you mean '--sensitive'"),
         ([*TRAIN, "--max-depth", "3"], "no flag --max-depth. See"),

@@ -156,4 +156,4 @@ def test_drift_shows_groups_that_came_and_went():
     [(0.1 + 0.2, "v1", "pass"), (0.301, "v1", "fail"), (None, "v1", "fail")],
 )
 def test_a_limit_on_changed_decisions_is_met_only_by_a_measured_share_within_it(changed, baseline, verdict):
-    assert gate.check_changes(changed, baseline, 0.3).verdict == verdict
+    assert gate.check_changes("decisions", changed, baseline, 0.3).verdict == verdict

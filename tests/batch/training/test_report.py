@@ -167,11 +167,12 @@ def test_the_opening_says_when_a_pass_rests_on_selecting_more_than_the_labels_do
     assert verdict.endswith("65.9%, where 41.0% of the labels are favorable: at 40.0% its ratio is 0.600.")
 
 
-def test_the_page_names_the_model_its_purpose_and_its_owner(manifest):
-    manifest["settings"] |= {"model_name": SCRIPT, "model_owner": "Credit risk", "model_purpose": "Car loans"}
+def test_the_page_names_the_models_purpose_and_owner(manifest):
+    manifest["settings"] |= {"model_owner": SCRIPT, "model_purpose": "Car loans"}
     report = version_report(held_out(), manifest, None)
-    assert report.title.startswith(f"{SCRIPT}, version 2026") and SCRIPT not in report.to_html()
-    assert report.top.parts[:2] == ["Purpose: Car loans", "Owner: Credit risk"]
+    assert (
+        report.top.parts[:2] == ["Purpose: Car loans", f"Owner: {SCRIPT}"] and SCRIPT not in report.to_html()
+    )
 
 
 def test_an_expected_ratio_just_under_the_goal_is_said(manifest):

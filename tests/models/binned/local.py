@@ -28,6 +28,7 @@ class ArrowData:
         named |= {"label": source.label, "weight": source.weight, CHAMPION: inputs.champion}
         flat = pd.DataFrame({key: table[name] for key, name in named.items() if name})
         flat = flat.astype(dict.fromkeys(flat.select_dtypes("number"), float))
+        flat = flat.astype({key: str for key, name in named.items() if name in inputs.categorical})
         self.batches = pa.Table.from_pandas(flat).to_batches(10_000)
         self.source, self.sample_limits = source, SampleLimits(source.warm_start_rows)
 
