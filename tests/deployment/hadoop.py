@@ -74,6 +74,10 @@ def minicluster(folder):
         yarn.start()
         assert yarn.waitForNodeManagersToConnect(60_000)
         site = gateway.jvm.java.io.FileOutputStream(str(folder / "core-site.xml"))
+        # The minicluster's own way to find racks is a test class, which Spark does not have.
+        yarn.getConfig().set(
+            "net.topology.node.switch.mapping.impl", "org.apache.hadoop.net.ScriptBasedMapping"
+        )
         yarn.getConfig().writeXml(site)
         site.close()
         (folder / "yarn-site.xml").write_bytes((folder / "core-site.xml").read_bytes())

@@ -1,4 +1,4 @@
-"""Run by test_hadoop.py in a process of its own, on Spark 3.5 with Iceberg's and Delta's connectors."""
+"""Run by test_lakes.py in a process of its own, on Spark 3.5 with Iceberg's and Delta's connectors."""
 
 from pathlib import Path
 
@@ -18,7 +18,8 @@ def spark():
         loan_applications(6000, seed=3).to_parquet("loans.parquet")
         for table, kind in (("ice.bank.loans", "iceberg"), ("loans", "delta")):
             session.sql(
-                f"CREATE TABLE {table} USING {kind} AS FROM parquet.`{Path('loans.parquet').resolve()}`"
+                f"CREATE TABLE {table} USING {kind} AS SELECT * FROM "
+                f"parquet.`{Path('loans.parquet').resolve()}`"
             )
             session.sql(f"DELETE FROM {table} WHERE purpose = 'car'")
         yield session

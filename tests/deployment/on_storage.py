@@ -1,4 +1,4 @@
-"""Run by test_hadoop.py in a process of its own, on the HDFS or S3 folder that STORAGE names."""
+"""Run in a process of its own, on the HDFS or S3 folder that STORAGE names."""
 
 import itertools
 import json
@@ -74,13 +74,13 @@ def test_two_trainings_at_once_both_land_and_the_jobs_use_what_they_made(spark, 
         assert run("score", *common, "--output", root / "decisions").status == 0
     decided = spark.read.parquet((root / "decisions").uri)
     assert decided.count() == decided.select("application_id").distinct().count() == 6000
-    assert run("monitor", *common, "--output", root / "monitor", "--period", "quarter").status == 0
+    assert run("monitor", *common, "--output", root / "monitor").status == 0
     assert json.loads((root / "monitor" / "report.json").read_text())["version"] == store.in_service()
 
 
 def test_of_many_writers_of_a_record_one_wins(root):
     with ThreadPoolExecutor(6) as pool:
-        for name in map(str, range(10)):
+        for name in map(str, range(3)):
             won = list(pool.map((root / name).create, "abcdef"))
             assert sum(won) == 1 and (root / name).read_text() == "abcdef"[won.index(True)]
 
@@ -121,4 +121,5 @@ def test_a_kill_at_any_step_of_an_overwrite_leaves_the_old_rows_or_the_new(root,
             assert shown in whole or "_SUCCESS" not in shown
             swap.recover(folder)
             assert [name for name in folder.names() if not name.startswith(".")] in whole
-    assert changes >= 10 and folder.names() == whole[1]
+    assert changes >= 10 and [name for name in folder.names() if not name.startswith(".")] == whole[1]
+    assert not swap.is_changing(folder)

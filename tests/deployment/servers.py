@@ -1,6 +1,7 @@
 """A standalone cluster and a Connect server on 127.0.0.1, from the classes in the pyspark package."""
 
 import re
+import shlex
 from contextlib import ExitStack, contextmanager
 
 from tests.deployment.processes import SMALL_JVM, SPARK_HOME, running, wait_for
@@ -23,6 +24,11 @@ rootLogger.appenderRef.console.ref = console
 appender.console.type = Console
 appender.console.name = console
 """
+
+
+def submit_arguments(conf):
+    words = (f"--conf={key}={value}" for key, value in (DRIVER_CONF | conf).items())
+    return shlex.join(["--master=local[2]", *words, "pyspark-shell"])
 
 
 @contextmanager

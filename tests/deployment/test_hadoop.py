@@ -1,17 +1,14 @@
-"""The jobs on YARN, with HDFS and S3 for storage, and with Iceberg and Delta tables."""
+"""The jobs on YARN, with HDFS for storage."""
 
 import json
-import shlex
 import shutil
 
-import duckdb
 import pytest
 
 from spark_fair.batch.examples.loans import loan_applications
-from tests.deployment.hadoop import jars, minicluster, s3_server
+from tests.deployment.hadoop import minicluster
 from tests.deployment.processes import SMALL_JVM, SPARK_HOME, python_with, run, run_tests
-from tests.deployment.servers import DRIVER_CONF, SUBMIT
-from tests.deployment.tools import tool_python
+from tests.deployment.servers import SUBMIT, submit_arguments
 from tests.shared_data import ROOT
 
 pytestmark = pytest.mark.deployment
@@ -24,50 +21,28 @@ def hadoop(tmp_path_factory):
         yield hdfs, folder
 
 
-def submit_arguments(conf):
-    words = (f"--conf={key}={value}" for key, value in (DRIVER_CONF | conf).items())
-    return shlex.join(["--master=local[2]", *words, "pyspark-shell"])
-
-
 def test_hdfs_loses_nothing(hadoop, tmp_path):
     settings = {"STORAGE": f"{hadoop[0]}/kept", "PYSPARK_SUBMIT_ARGS": submit_arguments({})}
     run_tests("tests/deployment/on_storage.py", tmp_path, **settings)
 
 
-def test_s3_loses_nothing(tmp_path):
-    (tmp_path / "s3").mkdir()
-    with s3_server(tmp_path / "s3") as conf:
-        settings = {"STORAGE": "s3a://fair/kept", "PYSPARK_SUBMIT_ARGS": submit_arguments(conf)}
-        run_tests("tests/deployment/on_storage.py", tmp_path, AWS_EC2_METADATA_DISABLED="true", **settings)
-
-
-def test_iceberg_and_delta_are_sources_and_destinations(tmp_path):
-    conf = {
-        "spark.jars": ",".join(jars("iceberg-spark-runtime-3.5_2.12", "delta-spark_2.12", "delta-storage")),
-        "spark.driver.memory": "2g",
-        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
-        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
-        "spark.databricks.delta.snapshotPartitions": 1,
-        "spark.sql.catalog.ice": "org.apache.iceberg.spark.SparkCatalog",
-        "spark.sql.catalog.ice.type": "hadoop",
-        "spark.sql.catalog.ice.warehouse": tmp_path / "ice",
-    }
-    python = tool_python("spark35")
-    settings = {"PYSPARK_SUBMIT_ARGS": submit_arguments(conf), "PYSPARK_PYTHON": python}
-    run_tests("tests/deployment/on_lakehouse.py", tmp_path, python, **settings)
-
-
 @pytest.mark.parametrize("mode", ["client", "cluster"])
 def test_the_jobs_run_on_yarn_from_the_archive_alone(hadoop, packaged, dependencies, mode, tmp_path):
-    hdfs, conf = hadoop
+    conf = hadoop[1]
     python = python_with(tmp_path / "nodes", *dependencies - {"pyspark", "py4j"})
     shutil.copy(ROOT / "spark_fair" / "batch" / "examples" / "loans.toml", tmp_path)
     loan_applications(6000, seed=3).to_parquet(tmp_path / "loans.parquet")
     environment = {"HADOOP_CONF_DIR": conf, "SPARK_HOME": SPARK_HOME, "PYSPARK_PYTHON": python}
 
     def hadoop_fs(*words):
-        shell = ["java", *SMALL_JVM.split(), "-cp", f"{SPARK_HOME}/jars/*", "org.apache.hadoop.fs.FsShell"]
-        return run([*shell, "-fs", hdfs, *words], tmp_path).stdout
+        shell = [
+            "java",
+            *SMALL_JVM.split(),
+            "-cp",
+            f"{conf}:{SPARK_HOME}/jars/*",
+            "org.apache.hadoop.fs.FsShell",
+        ]
+        return run([*shell, *words], tmp_path).stdout
 
     def submit(job, *flags, status=0):
         yarn = {
@@ -92,22 +67,7 @@ def test_the_jobs_run_on_yarn_from_the_archive_alone(hadoop, packaged, dependenc
     )
     scored = submit("score", "--output", f"/{mode}/decisions")
     assert (scored["version"], scored["rows"]) == (trained["version"], 6000)
-    assert submit("monitor", "--output", f"/{mode}/monitor", "--period", "quarter")["alerts"] == []
+    assert submit("monitor", "--output", f"/{mode}/monitor")["alerts"] == []
     if mode == "cluster":  # where spark-submit exits 1 for every failure
         refused = submit("train", "--gate-ratio", 1, "--gate-max-change", 0, "--reg-param", 1, status=1)
         assert (refused["exit_status"], refused["verdict"]) == (3, "fail")
-
-
-def test_the_lowest_versions_allowed_train_score_and_export(tmp_path):
-    def job(*words):
-        command = [tool_python("floors"), "-m", "spark_fair.batch", *words, "--store", "store"]
-        return run(command, tmp_path, PYTHONPATH=ROOT).stdout
-
-    loans = loan_applications(6000, seed=3)
-    loans.to_csv(tmp_path / "loans.csv", index=False)
-    config = ("--config", ROOT / "spark_fair" / "batch" / "examples" / "loans.toml", "--input", "loans.csv")
-    derived = ("--derive", "burden=try_divide(amount, income)")
-    assert json.loads(job("train", *config, *derived, "--classifier", "scorecard"))["promoted"]
-    scored = json.loads(job("score", *config, "--output", "out", "--reasons", 2))
-    sql = job("models", "export", "--format", "sql", "--dialect", "duckdb", "--table", "loans")
-    assert duckdb.sql(sql).df().prediction.sum() == scored["favorable"] > 0

@@ -122,9 +122,12 @@ class LocalLocation:
 class HadoopLocation:
     """What a `LocalLocation` does, through py4j."""
 
-    def __init__(self, spark: SparkSession, uri: str) -> None:
+    def __init__(self, spark: SparkSession, uri: str, files: Any = None) -> None:
+        """Finding the file system, `files`, copies all of Hadoop's settings."""
         self._spark: Any = spark
-        self._files, self._path = hadoop_path(spark, uri)
+        self._files, self._path = (
+            (files, self._spark._jvm.org.apache.hadoop.fs.Path(uri)) if files else hadoop_path(spark, uri)
+        )
         self.name, self.uri = self._path.getName(), self._path.toString()
         self._scheme = self.uri.partition(":")[0]
         self.renames_folders_atomically = self._scheme in _RENAME_FOLDERS
@@ -134,11 +137,11 @@ class HadoopLocation:
 
     def __truediv__(self, name: str) -> "Location":
         # Only a root ends in a slash. A second one, as in dbfs://name, would make the name a host's.
-        return HadoopLocation(self._spark, f"{self.uri.removesuffix('/')}/{name}")
+        return HadoopLocation(self._spark, f"{self.uri.removesuffix('/')}/{name}", self._files)
 
     @property
     def parent(self) -> "Location":
-        return HadoopLocation(self._spark, (self._path.getParent() or self._path).toString())
+        return HadoopLocation(self._spark, (self._path.getParent() or self._path).toString(), self._files)
 
     def exists(self) -> bool:
         return self._files.exists(self._path)
