@@ -28,6 +28,8 @@ from spark_fair.tradeoff.measures import Measures
 from tests.batch.conftest import LOAN_FLAGS, run
 from tests.problems import Problem
 
+pytestmark = pytest.mark.slow
+
 LABELS = {"selection": [None], "opportunity": [1], "odds": [1, 0]}
 REQUIRED, LEAST_ROWS = 0.8, 10
 

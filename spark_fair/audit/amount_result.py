@@ -121,8 +121,6 @@ class AmountAudit(Report):
             "Count": lambda row: formats.count(row.count),
             "Mean": lambda row: formats.significant(row.mean),
             "Mean gap": lambda row: _gap(row.gap, row.gap_low, row.gap_high),
-            "Median": lambda row: formats.significant(row.median),
-            "Median gap": lambda row: _gap(row.median_gap, row.median_gap_low, row.median_gap_high),
         }
         if "adjusted_gap" in rows:
             cells["After the controls"] = lambda row: _gap(
@@ -131,7 +129,9 @@ class AmountAudit(Report):
         if "loss_ratio" in rows:
             cells["Loss ratio"] = lambda row: formats.percent(row.loss_ratio)
         cells["Finding"] = lambda row: finding_label(row.finding, reference=row.reference, small=row.exempt)
-        table = TextTable.of(rows.itertuples(), cells, "Gaps, with their intervals", ["Finding"])
+        table = TextTable.of(
+            rows.itertuples(), cells, "Gaps between means, with their intervals", ["Finding"]
+        )
         table.rows.append([UNKNOWN_GROUP, formats.count(unknown), *[""] * (len(cells) - 2)])
         yield table
 
@@ -180,7 +180,13 @@ def _distributions(rows: pd.DataFrame) -> list[Part]:
         label.capitalize(): lambda row, key=key: formats.percent(row[key])
         for key, label in _QUARTILES.items()
     }
+    medians: Mapping[str, Any] = {
+        "Group": lambda row: row.group,
+        "Median": lambda row: formats.significant(row.median),
+        "Median gap": lambda row: _gap(row.median_gap, row.median_gap_low, row.median_gap_high),
+    }
     return [
+        TextTable.of(rows.itertuples(), medians, "Gaps between medians"),
         RowChart("The median, and the middle half of each group", boxes, baseline=rows.lower_quartile.min()),
         LineChart("Each group's share of each quartile", series, x_labels=labels, percent=True, y_limits=[0]),
         TextTable.of(rows.to_dict("records"), cells, "Share of each quartile"),

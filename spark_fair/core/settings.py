@@ -151,7 +151,7 @@ class Goal:
     min_group_size: int = 30
     keep_signs: bool | None = None
     """None keeps them under a ratio, and leaves a covariance goal alone as the paper has it."""
-    max_growth: float = 2.0
+    max_growth: float = 3.0
     fixed: tuple[int, ...] = ()
     """Features that stay as they are without the goal."""
     max_adjusted_gap: float | None = None

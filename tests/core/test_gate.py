@@ -6,6 +6,8 @@ import pytest
 
 from tests.shared_data import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def simulation(monkeypatch):

@@ -20,7 +20,7 @@ EXAMPLES = {
     "solver": "l-bfgs",
     "ratioScope": "training",
     "keepSigns": True,
-    "maxGrowth": 3.0,
+    "maxGrowth": 2.5,
     "lowerBoundsOnCoefficients": {"income": 0},
     "upperBoundsOnCoefficients": {"debt": 0},
 }

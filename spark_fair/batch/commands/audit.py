@@ -148,7 +148,12 @@ def _labelled(report: Report, settings: AuditSettings) -> Report:
     periods = report.tables.get("periods", pd.DataFrame(columns=["attribute", "period"]))
     calendar = calendar_of(dict.fromkeys(periods.period, 1), str(settings.period), str(settings.date_col))
     labels = {period.key: period.label for period in calendar.periods}
-    return replace(report, tables=report.tables | {"periods": periods.replace({"period": labels})})
+    dated = periods.assign(period=periods.period.map(labels)).dropna(subset="period")
+    undated = (
+        f"Rows whose '{settings.date_col}' is missing or unreadable are in no period. See --date-format."
+    )
+    warnings = report.warnings + [undated] * (len(dated) < len(periods))
+    return replace(report, tables=report.tables | {"periods": dated}, warnings=warnings)
 
 
 def _on_calendar(report: Audit, settings: AuditSettings) -> Audit:

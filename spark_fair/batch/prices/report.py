@@ -15,7 +15,7 @@ from spark_fair.report.charts import ChartRow, LineChart, RowChart, Series
 from spark_fair.report.page import Part, ReportSection, prose
 from spark_fair.report.tables import UNKNOWN_GROUP, Cells, TextTable, from_record
 
-_MOST_DRAWN = 24
+_MOST_DRAWN = 40
 
 
 def price_report(

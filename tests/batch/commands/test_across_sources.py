@@ -11,6 +11,8 @@ import pytest
 
 from tests.batch.conftest import LOAN_FLAGS
 
+pytestmark = pytest.mark.slow
+
 
 def saved(table, path):
     table.to_csv(path, index=False) if path.suffix == ".csv" else table.to_parquet(path)

@@ -19,6 +19,8 @@ from tests.additive.engines import (
 )
 from tests.shared_data import ROOT, shared_file
 
+pytestmark = pytest.mark.slow
+
 LINEAR_STORE = ROOT / "tests" / "fixtures" / "1.0.0" / "store"
 
 

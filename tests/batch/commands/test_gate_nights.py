@@ -11,6 +11,8 @@ import pytest
 from spark_fair.batch.io.files import LocalLocation
 from spark_fair.batch.store.versions import ModelStore
 
+pytestmark = pytest.mark.slow
+
 ROLES = ("--label", "outcome", "--favorable-label", "repaid", "--id", "id")
 
 

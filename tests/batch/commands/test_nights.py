@@ -14,6 +14,8 @@ from spark_fair.batch.store.versions import ModelStore
 from tests.batch.conftest import LOAN_FLAGS
 from tests.batch.faults import killed_at_each_write
 
+pytestmark = pytest.mark.slow
+
 
 def opened(root):
     return ModelStore(LocalLocation(root))

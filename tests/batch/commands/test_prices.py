@@ -15,6 +15,8 @@ from tests.additive.engines import jpmml_backend, required
 from tests.browser import check_page
 from tests.problems import policies
 
+pytestmark = pytest.mark.slow
+
 DATA = ("--label", "cost", "--exposure", "years", "--family", "tweedie", "--sensitive", "sex", "--id", "id")
 DATA += ("--exclude", "claims", "--date-col", "day", "--validation-where", "id % 3 = 0")
 

@@ -11,6 +11,8 @@ import pytest
 
 from tests.additive.engines import probability_of
 
+pytestmark = pytest.mark.slow
+
 ROLES = ("--label", "outcome", "--favorable-label", "repaid", "--sensitive", "sex", "--id", "id")
 FEATURES = ["income", "rate", "region"]
 WAYS = 14

@@ -9,6 +9,8 @@ from spark_fair.batch.examples.loans import loan_applications
 from tests.batch.conftest import LOAN_FLAGS
 from tests.spark_jobs import counted_jobs, records_read
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def sources(loans, loans_csv, tmp_path_factory):

@@ -9,6 +9,8 @@ import pytest
 from tests.batch.conftest import LOAN_FLAGS
 from tests.batch.spellings import FOOTERS, SEEDS, Style, any_style, save
 
+pytestmark = pytest.mark.slow
+
 AMERICAN = {
     "income": Style("${}", grouping="mark"),
     "amount": Style("USD {}", grouping="mark", more_places=2),

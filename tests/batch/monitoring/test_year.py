@@ -10,7 +10,7 @@ import pytest
 from spark_fair.batch.examples.loans import loan_applications
 from tests.batch.conftest import LOAN_FLAGS
 
-pytestmark = pytest.mark.deployment
+pytestmark = [pytest.mark.slow, pytest.mark.deployment]
 
 MONTHS = range(1, 13)
 SUDDEN = {"income": "2026-03", "credit_history_years": "2026-05", "purpose": "2026-07"}

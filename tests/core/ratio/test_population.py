@@ -10,6 +10,8 @@ from spark_fair.core.ratio import scopes
 from spark_fair.core.settings import Learner
 from tests.problems import Problem, adult_96, biased
 
+pytestmark = pytest.mark.slow
+
 POPULATION = {"min_impact_ratio": 0.8, "ratio_scope": "population"}
 
 

@@ -120,12 +120,12 @@ def test_under_a_ratio_of_means_it_is_the_optimum_of_scipy(power, link, shares, 
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_ratio_reverses_no_sign_and_at_most_doubles_a_coefficient(seed):
+def test_a_ratio_reverses_no_sign_and_at_most_triples_a_coefficient(seed):
     problem = portfolio(seed, 1.0, "log")
     fit = fitted(problem, 1.0, "log", min_impact_ratio=0.99, keep_signs=True)
     growth = fit.models[0].coefficients / fit.models[1].coefficients
     found = group_means(problem, means(problem, theta_of(fit), "log"))
-    assert growth.min() > -1e-9 and growth.max() < 2 + 1e-9 and found.min() / found.max() > 0.99 - 1e-9
+    assert growth.min() > -1e-9 and growth.max() < 3 + 1e-9 and found.min() / found.max() > 0.99 - 1e-9
 
 
 @pytest.mark.parametrize("power", [1.0, 1.5])

@@ -14,7 +14,7 @@ from tests.models.binned.local import fit_locally, points_by_hand
 
 INPUTS = ["income", "debt", "savings", "county", "loan"]
 GOAL = {"minImpactRatio": 0.9, "selectionRate": 0.6}
-ROUNDING = 0.04  # of two bins' points, each held in hundredths, and then doubled
+ROUNDING = 0.05  # of two bins' points, each held in hundredths, and then tripled
 
 
 def people(seed, rows=4000):
@@ -72,8 +72,8 @@ def test_no_step_is_reversed_or_grows_past_the_limit(seed, champion):
     moved = 0.0
     for part, points, is_met in whole_points(fitted):
         after, before = steps_of(part, points, is_met)
-        assert (after >= np.minimum(2 * before, 0) - ROUNDING).all(), part.column
-        assert (after <= np.maximum(2 * before, 0) + ROUNDING).all(), part.column
+        assert (after >= np.minimum(3 * before, 0) - ROUNDING).all(), part.column
+        assert (after <= np.maximum(3 * before, 0) + ROUNDING).all(), part.column
         moved += np.abs(after - before).sum()
     assert moved > 10
 
