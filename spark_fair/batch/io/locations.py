@@ -125,8 +125,9 @@ class HadoopLocation:
     def __init__(self, spark: SparkSession, uri: str, files: Any = None) -> None:
         """Finding the file system, `files`, copies all of Hadoop's settings."""
         self._spark: Any = spark
+        java: Any = spark._jvm
         self._files, self._path = (
-            (files, self._spark._jvm.org.apache.hadoop.fs.Path(uri)) if files else hadoop_path(spark, uri)
+            (files, java.org.apache.hadoop.fs.Path(uri)) if files else hadoop_path(spark, uri)
         )
         self.name, self.uri = self._path.getName(), self._path.toString()
         self._scheme = self.uri.partition(":")[0]
