@@ -26,7 +26,7 @@ def hold(contest: str, args: argparse.Namespace) -> str:
         work = Workloads(spark, args.workloads, args.data, args.scale)
         contenders = CONTESTS[contest][1](work)
         if contest == "dense" and args.release:
-            contenders += against_release(work, args.release)
+            contenders = against_release(work, args.release)
         return markdown(compete(contenders, args.repeats))
 
 
@@ -48,7 +48,9 @@ def main() -> None:
         help="where the generated Parquet files are kept between runs (7 GB)",
     )
     parser.add_argument(
-        "--release", type=Path, help="a checkout of an earlier release, to race in `dense` and the jobs"
+        "--release",
+        type=Path,
+        help="a checkout of an earlier release, to race in the jobs, and in `dense` in MLlib's place",
     )
     args = parser.parse_args()
     for name in set(args.contests) - set(CONTESTS):

@@ -24,7 +24,7 @@ from spark_fair.engine import sql
 from spark_fair.engine.columns import column_type
 
 _LOST, _WORST, _NUMBERS, _TEXTS = (f"_spark_fair_{name}" for name in ("lost", "worst", "numbers", "texts"))
-_DENIED, _RANKS = "_spark_fair_denied", "_spark_fair_ranks"
+_DENIED = "_spark_fair_denied"
 _REASONS = "array<struct<words:string,terms:array<struct<place:int,label:string>>>>"
 
 
@@ -42,7 +42,7 @@ def with_reasons(card: Deciding, df: DataFrame, is_denied: Column, *, top: int, 
     numbers, texts = zip(*(_value(df, term) for term in card.terms), strict=True)
     sums = [sql.total([f"{_LOST}[{places[term.column]}]" for term, _ in each.baselines]) for each in reasons]
     ranks = [rank_sql(sums[n], str(reason.least), str(n), count) for n, reason in enumerate(reasons)]
-    worst = worst_sql(_RANKS, min(top, count))
+    worst = worst_sql(f"array({', '.join(ranks)})", min(top, count))
     described = F.from_json(F.lit(json.dumps([_described(reason, places) for reason in reasons])), _REASONS)
     listed = F.transform(F.expr(cited_sql(_WORST, count)), lambda place: _text(described[place]))
     arrays = {_WORST: worst, _NUMBERS: f"array({', '.join(numbers)})", _TEXTS: f"array({', '.join(texts)})"}
@@ -51,11 +51,10 @@ def with_reasons(card: Deciding, df: DataFrame, is_denied: Column, *, top: int, 
     if_denied = ", ".join(sql.apart(f"if({_DENIED}, {each}, NULL)") for each in lost)
     return (
         df.withColumn(_DENIED, is_denied)
-        .withColumn(_LOST, F.expr(f"array({if_denied})"))
-        .withColumn(_RANKS, F.expr(f"array({', '.join(map(sql.apart, ranks))})"))
+        .withColumn(_LOST, F.expr(sql.apart(f"array({if_denied})")))
         .withColumns({name: F.greatest(value, value) for name, value in working.items()})
         .withColumn(output, F.when(F.col(_WORST).isNotNull(), listed))
-        .drop(_DENIED, _LOST, _RANKS, *working)
+        .drop(_DENIED, _LOST, *working)
     )
 
 

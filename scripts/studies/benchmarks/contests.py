@@ -81,7 +81,7 @@ def _wide(work: Workloads) -> list[Contender]:
 
 
 def against_release(work: Workloads, checkout: Path) -> list[Contender]:
-    """The `dense` fit again, straight after the release's, so that neither has to start Python workers."""
+    """The `dense` fit, by the release and by this version."""
     df, release = work.dense(2 * MILLION, 100, correlated=True), Release(checkout)
     name = f"release {release.version}, zero covariance"
     older = _fair(name, df, None, release.classification.FairLogisticRegression, covarianceBound=0)

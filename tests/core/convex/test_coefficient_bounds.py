@@ -157,8 +157,8 @@ def test_under_a_covariance_bound_the_rules_optimum_is_cvxpys(seed):
     levels = np.vstack([np.zeros(8), np.eye(8)[4:]])
     steps = np.vstack([np.eye(8)[:4], np.diff(levels[np.argsort(levels @ free)], axis=0)])
     limits = [
-        steps @ beta >= np.minimum(2 * steps @ free, 0),
-        steps @ beta <= np.maximum(2 * steps @ free, 0),
+        steps @ beta >= np.minimum(3 * steps @ free, 0),
+        steps @ beta <= np.maximum(3 * steps @ free, 0),
     ]
     loss = cp.mean(cp.logistic(-cp.multiply(2 * problem.y - 1, problem.x @ beta + intercept)))
     penalty = 1e-3 / 2 * cp.sum_squares(cp.multiply(problem.deviations(), beta))
