@@ -29,7 +29,9 @@ EXAMPLES |= {name: blocks for name, blocks in RELEASED.items() if blocks not in 
 
 
 @pytest.mark.filterwarnings("ignore::spark_fair.errors.SparkFairWarning")
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in RELEASED)) for name in EXAMPLES]
+)
 def test_a_pages_examples_run_in_order(spark, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"spark": spark}

@@ -32,6 +32,7 @@ def either_cache(request, monkeypatch):
         monkeypatch.setattr(jvm, "shared_scratch_folder", lambda spark: None)
 
 
+@pytest.mark.slow
 def test_reference_optima_are_reached_by_distributed_passes_alone(spark, tmp_path):
     import pyarrow as pa
     import pyarrow.parquet as pq

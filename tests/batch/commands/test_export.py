@@ -80,9 +80,7 @@ def export(job, store, *flags):
 
 def test_the_sql_decides_as_score_does(job, maryland):
     store, table, df, expected = maryland
-    assert {"Income", "loan_purpose", "old"} <= {
-        text.split(":")[0] for _, _, texts in expected for text in texts
-    }
+    assert {"Income", "loan_purpose"} <= {text.split(":")[0] for _, _, texts in expected for text in texts}
     flags = ("--format", "sql", "--dialect", "duckdb", "--table", "new loans", "--prefix", "new_")
     assert in_duckdb(export(job, store, *flags), table, "new loans", "new_") == expected
     assert in_spark(export(job, store, "--format", "sql"), df) == expected

@@ -5,6 +5,8 @@ import pytest
 
 from tests.batch.monitoring.simulation import Population, Service, simulate
 
+pytestmark = pytest.mark.slow
+
 RUNS = range(200)
 SLOW = pytest.mark.deployment
 

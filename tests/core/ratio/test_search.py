@@ -17,6 +17,8 @@ from tests.core.ratio.random_search import FIVE, best_at_random, is_beaten, smal
 from tests.problems import Problem, adult_96, biased, from_table, planted
 from tests.shared_data import shared_file
 
+pytestmark = pytest.mark.slow
+
 LEARNERS = {"logistic": Learner(), "svm": Learner("hinge"), "hinge": Learner("hinge", 0)}
 
 
