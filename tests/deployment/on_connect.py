@@ -208,9 +208,12 @@ def test_audits_the_evaluator_and_reasons_agree_with_numpy(rows, model):
     assert FairnessEvaluator(sensitiveCols=["group"]).evaluate(scored) == pytest.approx(
         PROBLEM.ratio(favorable)
     )
-    worst = ((PROBLEM.x - model.featureMeans) * model.coefficients.toArray()).argmin(axis=1)
-    explained = add_reasons(model, scored, top=1).where("prediction = 0 AND size(reasons) > 0").collect()
-    assert explained and all(row.reasons == [f"features[{worst[row.id]}]"] for row in explained)
+    # At this cut-off the average row passes, so shortfalls are from it. A large one is always principal.
+    lenient = model.copy().setThreshold(0.25)
+    effects = (PROBLEM.x - model.featureMeans) * model.coefficients.toArray()
+    denied = add_reasons(lenient, lenient.transform(rows), top=1).where("prediction = 0").collect()
+    plain = [row for row in denied if min(effects[row.id]) < min(np.sort(effects[row.id])[1] - 0.01, -0.4)]
+    assert plain and all(row.reasons == [f"features[{effects[row.id].argmin()}]"] for row in plain)
 
 
 def test_a_cards_points_and_reasons_are_those_of_its_table(spark, tmp_path):

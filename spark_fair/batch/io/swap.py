@@ -58,7 +58,7 @@ def is_changing(folder: Location) -> bool:
 
 
 def _switch(work: Location, replace_all: bool) -> None:
-    folder, new = work.parent, (work / "new").names()
+    folder, new = work.parent, _entries(work / "new")
     if not (work / "wanted").exists():
         raise OSError("Another run wrote there at the same time")
     earlier = [name for name in folder.names() if not scratch.made_for(name)]
@@ -73,6 +73,11 @@ def _switch(work: Location, replace_all: bool) -> None:
         _settle(work)
 
 
+def _entries(folder: Location) -> list[str]:
+    """Some object stores go on listing Spark's own emptied folder for a while."""
+    return [name for name in folder.names() if name != "_temporary"]
+
+
 def _settle(work: Location) -> None:
     (work / "wanted").delete()
     if (work / "old").exists():
@@ -80,7 +85,7 @@ def _settle(work: Location) -> None:
         for name in json.loads((work / record).read_text()) if (work / record).exists() else []:
             (work.parent / name).delete()
         (work / "journal").delete()
-        for name in (work / kept).names():
+        for name in _entries(work / kept):
             if not (work.parent / name).exists():  # an object store may have copied it, and not deleted it
                 (work / kept / name).move_to(work.parent / name)
     with suppress(*STORAGE_ERRORS):  # the folder is whole, and a hidden one does no harm

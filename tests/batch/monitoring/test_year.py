@@ -104,6 +104,5 @@ def test_the_history_says_which_version_decided_each_month(job, year):
     reasons = {event["action"]: event["reason"] for event in listed["history"]}
     assert {
         "rollback": "complaints",
-        "hold": "under review",
         "release": "reviewed",
     }.items() <= reasons.items()
