@@ -11,7 +11,7 @@ from spark_fair.audit.report import Report, stamp
 from spark_fair.audit.tables import finding_label
 from spark_fair.report import formats
 from spark_fair.report.charts import COLORS, ChartRow, LineChart, RowChart, Series
-from spark_fair.report.page import PageTop, Part, ReportSection, prose, render_page
+from spark_fair.report.page import PageTop, Part, ReportSection, paragraph, prose, render_page
 from spark_fair.report.tables import UNKNOWN_GROUP, TextTable, printable
 
 _MOST_LEVELS_LISTED = 60
@@ -57,7 +57,7 @@ class AmountAudit(Report):
         found = found[~found.exempt] if (~found.exempt).any() else found
         gaps = found.get("adjusted_gap", found.gap).fillna(found.gap)
         named = formats.listed(f"{group} ({_gap(gap)})" for group, gap in zip(found.group, gaps, strict=True))
-        return " ".join(prose("amount_headline", audit=self, named=named))
+        return paragraph("amount_headline", self, named)
 
     def to_html(self) -> str:
         facts = {

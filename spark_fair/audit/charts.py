@@ -10,43 +10,23 @@ from spark_fair.core.fairness.intervals import rate_interval
 from spark_fair.core.fairness.ratios import GroupRatios
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, RowChart
+from spark_fair.report.page import prose
 
 MOST_GROUPS_DRAWN = 15
 
-_AMONG = {None: "", 1: ", among favorable outcomes", 0: ", among unfavorable outcomes"}
 
-
-def ratio_title(attribute: str, label: int | None = None) -> str:
-    return f"Impact ratio by {attribute}{_AMONG[label]}"
-
-
-def ratio_charts(judged: Mapping[tuple[str, int | None], GroupRatios]) -> list[RowChart]:
-    """A chart for each entry of `Audit.ratios`, on one scale, with the key under the last."""
+def ratio_charts(judged: Mapping[str, GroupRatios]) -> list[RowChart]:
+    """A chart for each attribute, on one scale, with the key under the last."""
     held = [ratio for ratios in judged.values() for ratio in ratios.ratios[ratios.held] if ratio > 1]
     limits = (0.0, min(max([1.1, *held]), 2.0))
     charts = []
-    for place, (key, ratios) in enumerate(judged.items(), 1):
+    for place, (attribute, ratios) in enumerate(judged.items(), 1):
         drawn, total = _gravest_groups(ratios), len(ratios.ratios)
-        notes = [f"These are the {len(drawn)} gravest of {total:,}; the tables have all."] * (
-            len(drawn) < total
-        )
-        if place == len(judged):
-            notes.append(
-                "An impact ratio is a group's selection rate divided by the reference group's. The line "
-                f"through a mark is its {100 * ratios.confidence:g}% interval. The shaded side is under the "
-                f"required ratio. A small group has fewer than {ratios.min_group_size:g} rows."
-            )
-        rows = [_ratio_row(ratios, group) for group in drawn]
-        charts.append(
-            RowChart(
-                ratio_title(*key),
-                rows,
-                baseline=1,
-                threshold=ratios.min_ratio,
-                limits=limits,
-                note=" ".join(notes),
-            )
-        )
+        is_cut, is_last = len(drawn) < total, place == len(judged)
+        notes = [f"These are the {len(drawn)} gravest of {total:,}; the tables have all."] * is_cut
+        note = " ".join(notes + prose("ratio_chart_key", ratios) * is_last)
+        title, rows = f"Impact ratio by {attribute}", [_ratio_row(ratios, group) for group in drawn]
+        charts.append(RowChart(title, rows, baseline=1, threshold=ratios.min_ratio, limits=limits, note=note))
     return charts
 
 

@@ -8,7 +8,7 @@ from spark_fair.audit.result import Audit
 from spark_fair.audit.tables import finding_label
 from spark_fair.report import formats
 from spark_fair.report.charts import COLORS, LineChart, Series
-from spark_fair.report.page import Part, ReportSection, prose
+from spark_fair.report.page import Part, ReportSection, paragraph, prose
 from spark_fair.report.tables import TextTable
 
 
@@ -45,17 +45,10 @@ def _verdict(periods: pd.DataFrame, required: float, unit: str) -> tuple[str, st
     """A sentence, and its tone."""
     labels = {finding: list(rows.period.unique()) for finding, rows in periods.groupby("finding")}
     judged = periods.period[periods.finding != "undefined"].nunique()
-    if not judged:
-        return f"No {unit} has enough dated rows for a ratio.", "inconclusive"
-    of_all = f"of the {formats.counted(judged, unit)} that could be judged"
-    if adverse := labels.get("adverse"):
-        return f"The ratio is adverse in {len(adverse)} {of_all}: {formats.listed(adverse)}.", "adverse"
-    if doubtful := labels.get("inconclusive"):
-        where = f"{len(doubtful)} {of_all}, but that could be chance: {formats.listed(doubtful)}"
-        return f"The ratio is under {required:g} in {where}.", "inconclusive"
     is_partial = "undefined" in labels or periods.left_out.map(bool).any()
-    rest = f" Some {unit}s or groups had too few rows." * bool(is_partial)
-    return f"The ratio is under {required:g} in none {of_all}.{rest}", "inconclusive" if rest else "none"
+    is_doubtful = is_partial or not judged or "inconclusive" in labels
+    tone = "adverse" if "adverse" in labels else "inconclusive" if is_doubtful else "none"
+    return paragraph("period_verdict", labels, judged, is_partial, required, unit), tone
 
 
 def _charts(report: Audit, attribute: str, rows: pd.DataFrame) -> list[LineChart]:

@@ -15,7 +15,8 @@ from spark_fair.audit.tables import attribute_tables
 from spark_fair.core.fairness.ratios import GroupRatios, gravest, lowest_ratio, verdict
 from spark_fair.errors import InvalidInputError
 from spark_fair.report import formats
-from spark_fair.report.page import PageTop, ReportSection, prose, render_page
+from spark_fair.report.charts import RowChart
+from spark_fair.report.page import PageTop, ReportSection, paragraph, prose, render_page
 from spark_fair.report.tables import UNKNOWN_GROUP, TextTable, printable
 
 
@@ -84,19 +85,14 @@ class Audit(Report):
         # The crossing is drawn at the top only if the verdict rests on it.
         plain = [name for name in names if name != self.crossing]
         leading = plain if gravest(findings[name] for name in plain) == self.finding else names
-        charts = ratio_charts({(name, None): self.ratios[name, None] for name in leading})
-        top = self.top or PageTop(self.headline, self.finding, self._key_facts(), charts)
+        top = self.top or PageTop(self.headline, self.finding, self._key_facts(), self._charts(leading))
         drawn = {getattr(part, "title", None) for part in top.parts}
         parts = [
             {
                 "attribute": attribute,
-                "sentences": wording.attribute_findings(attribute, groups, self.settings),
+                "sentences": prose("attribute_findings", attribute, groups, self.settings),
                 "charts": [
-                    chart
-                    for chart in ratio_charts(
-                        {(attribute.attribute, None): self.ratios[attribute.attribute, None]}
-                    )
-                    if chart.title not in drawn
+                    chart for chart in self._charts([attribute.attribute]) if chart.title not in drawn
                 ],
                 "tables": attribute_tables(groups, attribute, self.settings, findings=not self.top),
             }
@@ -111,6 +107,9 @@ class Audit(Report):
             parts=parts,
         )
 
+    def _charts(self, attributes: list[str]) -> list[RowChart]:
+        return ratio_charts({name: self.ratios[name, None] for name in attributes})
+
     def _key_facts(self) -> dict[str, str]:
         required, table = self.settings["min_impact_ratio"], self.attributes
         lowest = formats.ratio(self.impact_ratio, required)
@@ -119,7 +118,7 @@ class Audit(Report):
         aside = ", small groups aside" * bool((self.groups.impact_ratio < (self.impact_ratio or 0)).any())
         return {
             "Period": str(self.provenance.get("dates") or formats.period(None, None)),
-            "Cut-off": wording.cutoff(self.settings, self.overall.get("median_score")),
+            "Cut-off": paragraph("audit_cutoff", self.settings, self.overall.get("median_score")),
             f"Lowest impact ratio{aside}": lowest,
             "Required ratio": f"at least {required:g}",
             "Selected": formats.percent(self.overall["rate"]),

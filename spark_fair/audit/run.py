@@ -27,6 +27,7 @@ from spark_fair.engine import collecting
 from spark_fair.engine.collecting import distinct_in_first_rows
 from spark_fair.engine.columns import require_spark_frame
 from spark_fair.errors import InvalidInputError
+from spark_fair.report.page import paragraph
 
 _ARGUMENTS = {field.name for field in fields(AuditRequest)}
 
@@ -184,7 +185,7 @@ class _Coded:
                 f"{cells['count'].sum():,} rows, so there is nothing to audit. Check the column."
             )
         aucs = scored.aucs(labels[True]) if labels and scored else {}
-        rule = wording.decision_rule(settings, decisions.get(False), median)
+        rule = paragraph("decision_rule", settings, decisions.get(False), median)
         return _Coded(cells, settings, rule, median, aucs, decisions.get(True, ()))
 
     def audit(self, pairs: pd.DataFrame | None = None, by_period: pd.DataFrame | None = None) -> Audit:

@@ -73,6 +73,10 @@ class AuditRequest:
             check_number("exclude_below", self.exclude_below, 0, 0.5, "from 0 to 0.5, such as 0.02 for 2%")
 
     @property
+    def favorable_decisions(self) -> list[str]:
+        return [*map(group_name, as_list(self.favorable_decision))]
+
+    @property
     def crossed(self) -> list[str]:
         return [name for name in self.sensitive if name not in self.uncrossed]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from spark_fair.core.explain.design import Control
 from spark_fair.core.explain.solver import Decomposition
 from spark_fair.explain.sections import UNEXPLAINED, drivers_section, odds_section
 from spark_fair.report import formats
+from spark_fair.report.page import prose
 
 CLOSE_PROXY = 0.5
 """Of `proxy_strength`. Telling a group from the reference 85% of the time gives 0.49."""
@@ -57,7 +59,9 @@ def explanation_of(
         notes |= dict.fromkeys(_cautions(attribute, result))
     drivers = pd.DataFrame(driver_rows, columns=_DRIVERS).astype({"proxy": bool})
     adjusted = pd.DataFrame(odds_rows, columns=_ADJUSTED)
-    notes |= dict.fromkeys(_proxy_cautions(drivers[drivers.attribute != report.crossing]))
+    notes |= dict.fromkeys(
+        prose("proxy_cautions", drivers[drivers.proxy & (drivers.attribute != report.crossing)])
+    )
     explained = Explanation(**{field.name: getattr(report, field.name) for field in fields(report)})
     explained = replace(
         explained,
@@ -86,7 +90,8 @@ def _odds_row(result: Decomposition, group: int, confidence: float) -> dict[str,
         whose = "the group" if design.is_one_sided[group] else "the reference group"
         reason = f"separation: everyone in {whose} has the same decision"
     elif result.drivers.is_revealed[group]:
-        reason = f"collinear with the group: {_quoted(result.drivers.revealing)}"
+        names = formats.listed(f"'{name}'" for name in result.drivers.revealing)
+        reason = f"collinear with the group: {names or 'the controls'}"
     elif not result.odds.converged:
         reason = "the regression did not converge"
     elif np.isnan(log_ratio):
@@ -100,46 +105,15 @@ def _odds_row(result: Decomposition, group: int, confidence: float) -> dict[str,
     return {"odds_ratio": odds_ratio, "low": low, "high": high, "p_value": p_value, "reason": None}
 
 
-def _cautions(attribute: str, result: Decomposition) -> Iterator[str]:
-    """Those about the controls alone leave the attribute unnamed, so that each is said once."""
-    found, design = result.drivers, result.design
-    for name in found.constant:
-        yield f"The control '{name}' is constant, so it accounts for nothing."
-    for names in found.collinear:
-        yield (
-            f"The controls {_quoted(names)} are collinear: they repeat each other, at least in part. What "
-            "they have in common is shared between them, so read their drivers together."
-        )
-    if found.is_revealed.any():
-        groups = [str(group) for group in np.array(design.groups.levels)[found.is_revealed]]
-        yield (
-            f"In '{attribute}', {formats.listed(groups)} can be told from the reference by "
-            f"{_quoted(found.revealing)} alone. A control that is collinear with the group cannot be told "
-            "from it, so its part counts as unexplained and there is no adjusted odds ratio. Leave it out."
-        )
-    for term in design.terms:
-        levels = np.array(term.levels, dtype=object)[design.is_one_sided[term.indicators]]
-        if len(levels) and not design.is_one_sided[design.groups.columns].all():
-            values = formats.listed(("missing" if level is None else f"'{level}'" for level in levels), "or")
-            yield (
-                f"Separation: the decision never varies where '{term.control.name}' is {values}. Those rows "
-                "say nothing about groups, and have no part in the adjusted odds."
-            )
-    if result.odds.separating:
-        yield (
-            "Separation: the decision of some rows follows without fail from "
-            f"{_quoted(result.odds.separating)}. Those rows have no part in the adjusted odds. If a rule or "
-            "a model decides by the controls, read the drivers alone."
-        )
-
-
-def _proxy_cautions(drivers: pd.DataFrame) -> Iterator[str]:
-    for (attribute, control), rows in drivers[drivers.proxy].groupby(["attribute", "column"], sort=False):
-        yield (
-            f"In '{attribute}', the control '{control}' is a close proxy of {formats.listed(rows.group)}. "
-            "What it accounts for may be the group itself under another name."
-        )
-
-
-def _quoted(names: Sequence[str]) -> str:
-    return formats.listed([f"'{name}'" for name in names] or ["the controls"])
+def _cautions(attribute: str, result: Decomposition) -> list[str]:
+    design = result.design
+    one_sided = {
+        term.control.name: [
+            "missing" if level is None else f"'{level}'"
+            for level in compress(term.levels, design.is_one_sided[term.indicators])
+        ]
+        for term in design.terms
+        if not design.is_one_sided[design.groups.columns].all()
+    }
+    revealed = [*map(str, compress(design.groups.levels, result.drivers.is_revealed))]
+    return prose("control_cautions", attribute, result, revealed, one_sided)

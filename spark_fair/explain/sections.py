@@ -8,28 +8,12 @@ from spark_fair.audit import Audit
 from spark_fair.audit.amount_figures import UNEXPLAINED
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, RowChart
-from spark_fair.report.page import Part, ReportSection
+from spark_fair.report.page import Part, ReportSection, paragraph, prose
 from spark_fair.report.tables import TextTable
 
 _MOST_GROUPS_CHARTED = 3
 _MOST_BARS = 12
 _MOST_ODDS_CHARTED = 15
-
-_DRIVERS_MEAN = (
-    "Each bar is the part of a group's gap from the reference that goes with one control: how far the two "
-    "groups differ in it, times how much it counts for anyone. The bars add up to the gap, and the order of "
-    "the controls does not matter.",
-    "This is not cause, and not justification. A control can itself reflect unequal treatment, or stand in "
-    "for the group. The unexplained part is not proof of discrimination: it also holds every factor that was "
-    "left out, and any curve in a number, which enters as a straight line.",
-)
-_ODDS_MEAN = (
-    "An odds ratio of 2 means twice the odds of denial of someone in the reference group; 1 means the same. "
-    "The adjusted ratio compares people who are alike in the controls, by logistic regression. It is not a "
-    "ratio of rates, and can rise when a strong control is added even if the groups do not differ in it.",
-    "A ratio that stays above 1 is a gap that these controls do not account for. Other factors might. One "
-    "near 1 does not clear the decisions: the controls themselves may have an adverse impact.",
-)
 
 
 def drivers_section(report: Audit, drivers: pd.DataFrame) -> ReportSection:
@@ -50,16 +34,10 @@ def drivers_section(report: Audit, drivers: pd.DataFrame) -> ReportSection:
         tables.append(_drivers_table(report, rows))
     summary = _drivers_sentence(report, by_group[order[0]]) if order else ""
     return ReportSection(
-        "What drives the gap", parts=[*charts, *_DRIVERS_MEAN, _coding(report), *tables], summary=summary
+        "What drives the gap",
+        parts=[*charts, *prose("drivers_meaning", report.settings), *tables],
+        summary=summary,
     )
-
-
-def _coding(report: Audit) -> str:
-    by_level = report.settings["categorical_controls"]
-    numbers = [name for name in report.settings["controls"] if name not in by_level]
-    kinds = [(numbers, "as numbers"), (by_level, "by level")]
-    listed = (f"Taken {kind}: {formats.listed(names, limit=30)}." for names, kind in kinds if names)
-    return " ".join([*listed, "A missing value is a level of its own."])
 
 
 def _measure(report: Audit) -> str:
@@ -151,7 +129,7 @@ def odds_section(report: Audit, adjusted: pd.DataFrame) -> ReportSection:
             cells["Why there is none"] = lambda row: "" if pd.isna(row.reason) else row.reason
         tables.append(TextTable.of(table.itertuples(), cells, title, words=["Why there is none"]))
     summary, tone = _odds_verdict(plain)
-    parts = [*charts, *_ODDS_MEAN, *tables]
+    parts = [*charts, *prose("odds_meaning"), *tables]
     return ReportSection("The odds of denial after the controls", parts=parts, summary=summary, tone=tone)
 
 
@@ -164,24 +142,9 @@ def _odds_mark(row: Any) -> ChartRow:
 
 def _odds_verdict(rows: pd.DataFrame) -> tuple[str, str]:
     """A sentence, and its tone."""
-    higher, undefined = rows[rows.low > 1].sort_values("low", ascending=False), rows[rows.odds_ratio.isna()]
-    if len(undefined) == len(rows):
-        return "No adjusted odds ratio can be estimated. The table says why.", "inconclusive"
-    rest = f" None can be estimated for {formats.listed(undefined.group)}." if len(undefined) else ""
-    if len(lower := rows[rows.high < 1]):
-        times = (
-            f"{formats.decimal(1 / row.odds_ratio)} times those of {row.group}" for row in lower.itertuples()
-        )
-        rest += f" The reference's own odds of denial are significantly higher: {formats.listed(times)}."
-        if higher.empty:
-            return f"After the controls, the gap is reversed.{rest}", "adverse"
-    if higher.empty:
-        opening = "After the controls, no group's odds of denial are significantly above the reference's."
-        return opening + rest, "inconclusive" if rest else "none"
-    names = formats.listed(
-        f"{row.group} ({formats.decimal(row.odds_ratio)} times)" for row in higher.itertuples()
-    )
-    return (
-        f"After the controls, the odds of denial are still significantly higher for {names}.{rest}",
-        "adverse",
-    )
+    above = rows[rows.low > 1].sort_values("low", ascending=False).itertuples()
+    below, undefined = rows[rows.high < 1].itertuples(), list(rows.group[rows.odds_ratio.isna()])
+    higher = [f"{row.group} ({formats.decimal(row.odds_ratio)} times)" for row in above]
+    lower = [f"{formats.decimal(1 / row.odds_ratio)} times those of {row.group}" for row in below]
+    tone = "adverse" if higher or lower else "inconclusive" if undefined or rows.empty else "none"
+    return paragraph("odds_verdict", higher, lower, undefined, len(undefined) < len(rows)), tone

@@ -15,6 +15,7 @@ from spark_fair.report.tables import TextTable, printable
 
 Part = str | TextTable | LineChart | RowChart
 """A paragraph, a table or a chart."""
+_OWN_BREAK = "\ufdd0"  # stands for a line break in a user's text, which must end no paragraph
 
 
 @dataclass(frozen=True)
@@ -72,15 +73,22 @@ def render_page(template: str = "base.html.j2", **values: Any) -> str:
     return _environment().get_template(template).render(**values)
 
 
-def prose(name: str, **values: Any) -> list[str]:
+def prose(macro: str, *values: Any, **named: Any) -> list[str]:
     """The paragraphs of a macro in `templates/prose/`. They are plain text, which a page then escapes."""
-    paragraphs = str(_macros()[name](**values)).split("\n\n")
-    return [" ".join(paragraph.split()) for paragraph in paragraphs if paragraph.strip()]
+    blocks = str(_macros()[macro](*values, **named)).split("\n\n")
+    joined = (" ".join(filter(None, map(str.strip, block.split("\n")))) for block in blocks)
+    return [text.replace(_OWN_BREAK, "\n") for text in joined if text]
+
+
+def paragraph(macro: str, *values: Any, **named: Any) -> str:
+    return " ".join(prose(macro, *values, **named))
 
 
 @cache
 def _macros() -> dict[str, Any]:
-    plain = _environment().overlay(autoescape=False)
+    plain = _environment().overlay(
+        autoescape=False, finalize=lambda value: str(value).replace("\n", _OWN_BREAK)
+    )
     files = plain.list_templates(filter_func=lambda name: name.startswith("prose/"))
     return {name: macro for file in files for name, macro in vars(plain.get_template(file).module).items()}
 
@@ -109,6 +117,9 @@ def _environment() -> jinja2.Environment:
         "listed": formats.listed,
         "counted": formats.counted,
         "significant": formats.significant,
+        "general": lambda value, digits=6: f"{value:.{digits}g}",
+        "exactly": lambda value: str(value).removesuffix(".0"),
+        "quoted": "'{}'".format,
     }
     environment.tests["known"] = lambda value: not formats.is_missing(value)
     environment.globals |= {"colors": COLORS, "zip": zip}

@@ -7,7 +7,7 @@ import pandas as pd
 
 from spark_fair.core.data.score_bins import AUC_BINS
 from spark_fair.report import formats
-from spark_fair.report.page import PageTop, ReportSection, render_page
+from spark_fair.report.page import PageTop, ReportSection, paragraph, prose, render_page
 from spark_fair.tradeoff.candidates import CHAMPION
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, METRIC_TITLES, ROWS_TITLES
 from spark_fair.tradeoff.panels import difference_charts
@@ -52,16 +52,8 @@ def _cut_off(record: SearchRecord, position: int) -> str:
 
 
 def _choice(record: SearchRecord) -> str:
-    """`best` looks only at the path, which needs saying where there are other candidates."""
-    opening = "Of the goals tried: " if record.search.champion or record.rows.left_out.notna().any() else ""
-    if record.chosen is None:
-        return opening + record.refusal
-    among = (
-        "" if record.required is None else f" of those with an impact ratio of at least {record.required:g}"
-    )
-    return (
-        f"{opening}The model at {record.rows.candidate[record.chosen]} has the best "
-        f"{_metric_name(record)}{among} on the {ROWS_TITLES[record.search.measures[-1].name]}."
+    return paragraph(
+        "search_choice", record, _metric_name(record), ROWS_TITLES[record.search.measures[-1].name]
     )
 
 
@@ -82,16 +74,9 @@ def _choice_top(record: SearchRecord) -> PageTop:
 
 def _verdict(record: SearchRecord) -> tuple[str, str]:
     """A sentence, and its tone."""
-    search = record.search
-    baseline = "the champion" if search.champion else "the unconstrained model"
-    both = f"fairer than {baseline} and as good, within {record.tolerance:g} of its {_metric_name(record)}"
-    found, possible = len(record.alternatives), (record.rows.result == POSSIBLE).sum()
-    tried = formats.counted(len(record.rows) - 1, "candidate")
-    if found:
-        return f"{found} of {tried} {'is' if found == 1 else 'are'} {both}.", "none"
-    if possible:
-        return f"{possible} of {tried} may be {both}, but there are too few rows to show it.", "inconclusive"
-    return f"None of {tried} is both {both}.", ""
+    possible = (record.rows.result == POSSIBLE).sum()
+    tone = "none" if len(record.alternatives) else "inconclusive" if possible else ""
+    return paragraph("search_verdict", record, _metric_name(record), possible), tone
 
 
 def _champion_top(record: SearchRecord) -> PageTop:
@@ -134,17 +119,7 @@ def _sections(record: SearchRecord) -> Iterator[ReportSection]:
 def _comparison(record: SearchRecord) -> ReportSection:
     search = record.search
     others = record.rows[record.rows.kind != search.baseline]
-    notes = [
-        "Each candidate's figure less that model's on the same rows, with a 95% interval. A candidate is "
-        "fairer if its ratio's whole interval is above 0, and as good if no part of the other interval is "
-        f"worse by more than {record.tolerance:g}. Where the figures pass but the intervals do not, it is "
-        f"{POSSIBLE}."
-    ]
-    if search.champion:
-        notes += [
-            "A ratio depends on how many are favored, so the champion is cut anew at each candidate's own "
-            "share. Its figures there can differ from those in its own row."
-        ]
+    notes = prose("search_differences", record, POSSIBLE)
     return ReportSection(
         "Beside the champion" if search.baseline == CHAMPION else "Beside the unconstrained model",
         notes if search.champion else [_verdict(record)[0], *notes],

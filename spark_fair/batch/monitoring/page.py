@@ -10,7 +10,7 @@ from spark_fair.batch.monitoring.charts import Figure, Timeline
 from spark_fair.batch.monitoring.report import Row
 from spark_fair.batch.monitoring.review import ALL_PERIODS, comparison_name
 from spark_fair.report import formats
-from spark_fair.report.page import PageTop, Part, ReportSection, render_page
+from spark_fair.report.page import PageTop, Part, ReportSection, prose, render_page
 from spark_fair.report.tables import TextTable, printable
 
 _TONES = {"alert": "adverse", "partial": "inconclusive", "unchecked": "inconclusive", "clear": "none"}
@@ -21,12 +21,6 @@ _INPUT_FIGURES = {
     "unseen": "Unseen levels and outlandish numbers",
     "unreadable": "Unreadable numbers",
 }
-_METHOD = (
-    "The version decided every row afresh: these are its decisions, whichever model or person decided then.",
-    "An alert needs a change of the size set below, and evidence against chance that allows for the number "
-    "of tests and for the training rows being a sample too. Intervals (95%) and findings are of "
-    "one period alone, as the gate would give them, so an adverse finding is not always an alert.",
-)
 
 
 @dataclass(frozen=True)
@@ -45,7 +39,7 @@ class MonitoringReport:
             self._prices(timeline) if facts.get("prices") else self._decisions(timeline),
             *self._inputs(timeline),
             *self._outcomes(timeline),
-            ReportSection("Method", _METHOD),
+            ReportSection("Method", prose("monitoring_method")),
         ]
         return render_page(
             title=f"Monitoring of version {facts['version']}",
@@ -144,8 +138,7 @@ class MonitoringReport:
                 Figure("actual_to_expected", "Actual ÷ expected", (1, "balanced")), {"all rows": periods}
             ),
         ]
-        note = "Recent losses are seldom all reported, so actual ÷ expected raises no alert."
-        return ReportSection("Prices", [note], parts=[*charts, _table(periods, cells)])
+        return ReportSection("Prices", prose("monitored_prices"), parts=[*charts, _table(periods, cells)])
 
     @property
     def _psi(self) -> tuple[float, str]:
@@ -200,13 +193,11 @@ class MonitoringReport:
             "Favorable": ("favorable_rate", formats.percent),
         }
         overall = [each[-1] | {"name": name} for name, each in series.items()]
-        note = (
-            "Of the rows whose outcome has arrived. These are often only the people who were approved, and "
-            "early outcomes are unlike late ones, so only a collapse of the AUC raises an alert."
-        )
         parts = [*timeline.chart(Figure("auc", "AUC"), series), *timeline.chart(gap, series)]
         yield ReportSection(
-            "Outcomes", [note], parts=[*parts, _table(overall, cells, "All periods together")]
+            "Outcomes",
+            prose("monitored_outcomes"),
+            parts=[*parts, _table(overall, cells, "All periods together")],
         )
 
 

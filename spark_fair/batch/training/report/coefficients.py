@@ -5,7 +5,7 @@ import pandas as pd
 from spark_fair.batch.training.report.figures import Manifest, has_probability
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, RowChart
-from spark_fair.report.page import Part, ReportSection
+from spark_fair.report.page import Part, ReportSection, prose
 from spark_fair.report.tables import Cells, TextTable
 
 _MOST_DRAWN = 15
@@ -22,21 +22,7 @@ def section(manifest: Manifest) -> ReportSection:
         effects[["effect", "free_effect"]].abs().max(axis=1).sort_values(ascending=False, kind="stable").index
     ]
     turned = list(ranked.feature[ranked.reversed])
-    summary = f"The goal reverses the sign of none of the {formats.counted(len(table), 'coefficient')}."
-    notes = [
-        f"A positive coefficient raises the {'log-odds' if has_probability(manifest) else 'margin'}, and so "
-        "favors the applicant. An effect is a coefficient times its feature's standard deviation, so effects "
-        "can be compared across features."
-    ]
-    if turned:
-        summary = (
-            f"The goal reverses the sign of {len(turned)} of {formats.counted(len(table), 'coefficient')}: "
-            f"{formats.listed(turned)}."
-        )
-        notes.append(
-            "Where a sign is reversed, what would have helped an applicant counts against them, or the other "
-            "way round, and can be given as a reason for a denial. --keep-signs forbids that."
-        )
+    summary, *notes = prose("coefficients", len(table), turned, has_probability(manifest))
     rows = [
         ChartRow(
             row.feature,

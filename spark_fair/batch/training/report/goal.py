@@ -6,14 +6,13 @@ from spark_fair.audit import Audit
 from spark_fair.batch.training.report.figures import (
     Manifest,
     by_attribute,
-    gate_ratio,
     rates_chart,
     side_by_side,
 )
 from spark_fair.models.shared.summary import FairTrainingSummary
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, RowChart
-from spark_fair.report.page import Part, ReportSection
+from spark_fair.report.page import Part, ReportSection, paragraph, prose
 from spark_fair.report.tables import UNKNOWN_GROUP, Cells, TextTable
 
 _KEPT_IN_JSON = [
@@ -33,28 +32,13 @@ def new_people_section(audit: Audit, manifest: Manifest) -> ReportSection:
         "Expected on new people": expected,
         "Held-out rows": manifest["metrics"]["impactRatio"],
     }
-    texts = [formats.ratio(value, required) for value in figures.values()]
-    is_short = expected is not None and expected < required
-    summary = f"The lowest ratio is {texts[1]} on the training rows and {texts[3]} on the held-out rows. "
-    if expected is None:
-        summary += "What to expect on new people is not known."
-    else:
-        target = f"{'the goal of' if aim else 'the required'} {required:g}"
-        summary += f"Expect {texts[2]} on new people, which {'is under' if is_short else 'meets'} {target}."
+    is_short = expected is None or expected < required
     judged = audit.compared().values()
     falls_short = any((ratios.tests[1, ratios.deciding] < required).any() for ratios in judged)
-    if falls_short:
-        summary += f" A group's whole held-out interval is under {required:g}."
-    notes = [
-        f"Goal: {training['goal']}.",
-        "The ratio was required on the training rows only."
-        if aim and training.get("ratioScope") == "training"
-        else None,
-        training.get("expectedImpactRatioReason"),
-    ]
+    summary, *notes = prose("new_people", manifest, required, falls_short)
     rows = [
-        ChartRow(name, value, text, tone="none" if (value or 0) >= required else "")
-        for (name, value), text in zip(figures.items(), texts, strict=True)
+        ChartRow(name, value, formats.ratio(value, required), tone="none" if (value or 0) >= required else "")
+        for name, value in figures.items()
     ]
     chart = RowChart(
         "Lowest impact ratio",
@@ -62,22 +46,20 @@ def new_people_section(audit: Audit, manifest: Manifest) -> ReportSection:
         baseline=1,
         threshold=required,
         limits=(0, max([1, *filter(None, figures.values())])),
-        note="A fit flatters the rows that it saw, most of all in small groups. The expected ratio allows "
-        "for that. The held-out ratio is free of it, but varies by chance, and as the lowest of several "
-        "noisy ratios it tends to be low: read it with the intervals at the top of this report.",
+        note=paragraph("new_people_key"),
     )
     return ReportSection(
         "The ratio on new people",
-        list(filter(None, notes)),
+        notes,
         pd.DataFrame({"rows": figures.keys(), "impact_ratio": figures.values()}),
         [chart],
         summary=summary,
-        tone="inconclusive" if is_short or falls_short or expected is None else "none",
+        tone="inconclusive" if is_short or falls_short else "none",
     )
 
 
 def training_section(audit: Audit, manifest: Manifest) -> ReportSection:
-    training, rows = manifest["training"], manifest["rows"]
+    training = manifest["training"]
     groups = FairTrainingSummary(training).groups.reindex(columns=_KEPT_IN_JSON)
     fitted = {
         "impact_ratio": training["impactRatio"],
@@ -97,23 +79,8 @@ def training_section(audit: Audit, manifest: Manifest) -> ReportSection:
             rates_chart(attribute, members, "unconstrained_rate", ("with the goal", "without the goal")),
             _groups_table(members, _held_out_rates(audit, attribute)),
         ]
-    ratios = " to ".join(gate_ratio(manifest, model["impact_ratio"]) for model in (free, fitted))
-    aucs = " to ".join(formats.decimal(model["auc"]) for model in (free, fitted))
-    summary = f"The goal takes the lowest ratio from {ratios}, and the AUC from {aucs}."
-    if not groups.gained.any() and not groups.lost.any() and free == fitted:
-        summary = "The goal changes no decision on the training rows."
-    if len(unknown := groups[groups.group.isna()]):
-        most = unknown.loc[unknown["count"].astype(float).idxmax()]
-        summary += (
-            f" People of unknown {most.attribute} go from {formats.percent(most.unconstrained_rate)} "
-            f"selected to {formats.percent(most.rate)}."
-        )
-    note = (
-        f"The model was fitted on {rows['train']:,} rows, and {rows['held_out']:,} others were held out. "
-        "Those who gain or lose get another decision than the same model would give without the goal. "
-        "People of unknown group are in no ratio, so the goal does not protect them."
-    )
-    return ReportSection("Training rows", [note], groups, parts, summary=summary)
+    summary, *notes = prose("training_rows", manifest, free, fitted, groups)
+    return ReportSection("Training rows", notes, groups, parts, summary=summary)
 
 
 def _held_out_rates(audit: Audit, attribute: str) -> dict[str, float]:

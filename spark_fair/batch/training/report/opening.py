@@ -16,15 +16,10 @@ from spark_fair.batch.training.report.scorecard import points_text
 from spark_fair.kinds import kind_of
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, RowChart
-from spark_fair.report.page import PageTop, ReportSection
+from spark_fair.report.page import PageTop, ReportSection, prose
 from spark_fair.report.tables import TextTable
 
 _TONES = {"pass": "none", "inconclusive": "inconclusive", "fail": "adverse"}
-_CHART_KEY = (
-    "An impact ratio is a group's selection rate divided by the reference group's. These are the gate's "
-    "estimates for new people, from the held-out rows and the training rows together. The line through a "
-    "mark is its 95% interval, and the shaded side is under the required ratio."
-)
 
 
 def page_top(manifest: Manifest, remark: str, facts: dict[str, str], charts: Iterable[RowChart]) -> PageTop:
@@ -85,7 +80,7 @@ def _ratio_charts(manifest: Manifest) -> Iterator[RowChart]:
                 ChartRow(group["group"], group["ratio"], text, group["low"], group["high"], tone=tone)
             )
         notes = [f"These are the lowest {len(rows)} of {len(groups):,}."] * (len(rows) < len(groups))
-        note = " ".join(notes + [_CHART_KEY] * (name == by_name[-1][0]))
+        note = " ".join(notes + prose("gate_chart_key") * (name == by_name[-1][0]))
         yield RowChart(f"Impact {name}", rows, baseline=1, threshold=required, limits=limits, note=note)
 
 
@@ -115,9 +110,7 @@ def gate_section(manifest: Manifest) -> ReportSection:
     verdict = manifest["gate"]["verdict"]
     checks = pd.DataFrame(manifest["gate"]["checks"]).rename(columns={"name": "check"})
     missed = [_check_name(name) for name in checks.check[checks.verdict != "pass"]]
-    summary = f"All {len(checks)} checks pass, so it may be promoted unattended."
-    if missed:
-        summary = f"Not passed: {formats.listed(missed)}. It is promoted only if a person overrides the gate."
+    summary, *notes = prose("gate", len(checks), missed)
     cells = {
         "Check": lambda row: _check_name(row.check),
         "Verdict": lambda row: row.verdict,
@@ -125,7 +118,7 @@ def gate_section(manifest: Manifest) -> ReportSection:
     }
     return ReportSection(
         f"Gate: {verdict}",
-        ["The gate judges only what is listed here; the rest of this report may show more."],
+        notes,
         checks[["check", "verdict", "detail"]],
         [TextTable.of(checks.itertuples(), cells, words=cells)],
         summary=summary,

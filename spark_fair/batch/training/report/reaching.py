@@ -1,21 +1,14 @@
 """How the goal was reached: the columns that moved, the people swapped, and the groups that bind."""
 
-from collections.abc import Iterator
-
 import pandas as pd
 
 from spark_fair.batch.training.report.figures import Manifest
 from spark_fair.models.shared.summary import FairTrainingSummary
 from spark_fair.report import formats
-from spark_fair.report.page import ReportSection
+from spark_fair.report.page import ReportSection, prose
 from spark_fair.report.tables import Cells, TextTable
 
 _MOST_GROUPS, _MOST_COLUMNS = 8, 25
-_NOTE = (
-    "A gap is a group's mean score less the reference group's, on the training rows: in points for a "
-    "scorecard, and otherwise in the margin. A goal should narrow it by taking weight from the columns that "
-    "widen it. A column is marked where the goal made it count for the group, which it did not before."
-)
 
 
 def section(manifest: Manifest) -> ReportSection | None:
@@ -24,32 +17,12 @@ def section(manifest: Manifest) -> ReportSection | None:
     if gaps.empty:
         return None
     turned = gaps.column[gaps.turned.astype(bool)].unique()
-    sentences = [
-        f"The goal turns {formats.listed(turned) or 'no column'} in a group's favor.",
-        *_binding(summary, manifest["small_groups"]),
-    ]
-    return ReportSection(
-        "How the ratio was reached",
-        [_NOTE],
-        gaps,
-        [*gap_tables(gaps), _swaps(summary.swaps)],
-        summary=" ".join(sentences),
-        tone="inconclusive" if len(turned) else "",
-    )
-
-
-def _binding(summary: FairTrainingSummary, small: dict | None) -> Iterator[str]:
-    groups = (
+    binding = [
         f"{row.group} ({formats.counted(row.count, 'row')})" for row in summary.bindingGroups.itertuples()
-    )
-    if len(summary.bindingGroups):
-        yield f"It binds on {formats.listed(groups)}."
-    if small:
-        yield (
-            f"Holding the groups under {small['min_group_size']:,} rows costs "
-            f"{formats.decimal(max(small['auc'] - summary.areaUnderROC, 0))} of AUC. Without them "
-            f"(--min-group-size {small['min_group_size']}), it is {formats.decimal(small['auc'])}."
-        )
+    ]
+    opening, *notes = prose("reaching", summary, turned, binding, manifest["small_groups"])
+    parts, tone = [*gap_tables(gaps), _swaps(summary.swaps)], "inconclusive" if len(turned) else ""
+    return ReportSection("How the ratio was reached", notes, gaps, parts, summary=opening, tone=tone)
 
 
 def gap_tables(gaps: pd.DataFrame) -> list[TextTable]:

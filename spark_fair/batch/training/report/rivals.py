@@ -1,6 +1,5 @@
 """A version beside others: the model in service, the champion that it repairs, and an earlier version."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -9,12 +8,11 @@ from spark_fair.audit import Audit
 from spark_fair.batch.training.report.figures import (
     Manifest,
     by_attribute,
-    gate_ratio,
     rates_chart,
     side_by_side,
 )
 from spark_fair.report import formats
-from spark_fair.report.page import Part, ReportSection
+from spark_fair.report.page import Part, ReportSection, prose
 from spark_fair.report.tables import Cells, TextTable
 
 _IN_SERVICE = "The model in service"
@@ -35,20 +33,13 @@ def in_service_section(audit: Audit, manifest: Manifest) -> ReportSection:
         return ReportSection(_IN_SERVICE, [live["reason"]], summary=summary, tone="adverse")
     ours, groups = _held_out(audit, manifest), pd.DataFrame(live["groups"])
     is_under = (live["impact_ratio"] or 0) < manifest["settings"]["gate_ratio"]
-    summary = (
-        f"{formats.percent(live['changed'])} of decisions would change. On the same rows, the model in "
-        f"service {_against(manifest, live, ours)}"
-    )
-    note = (
-        f"Version {live['version']} was in service, and is scored here on this version's held-out rows. "
-        "Those who gain are selected only by this version, and those who lose only by that one."
-    )
+    summary, *notes = prose("in_service", manifest, ours)
     parts = [
         side_by_side("", manifest, {"This version": ours, "In service": live}),
         *_group_parts(_shown(audit, groups), "rate_in_service", "This version", "In service"),
     ]
     return ReportSection(
-        _IN_SERVICE, [note], groups, parts, summary=summary, tone="inconclusive" if is_under else ""
+        _IN_SERVICE, notes, groups, parts, summary=summary, tone="inconclusive" if is_under else ""
     )
 
 
@@ -56,16 +47,12 @@ def champion_section(audit: Audit, manifest: Manifest) -> ReportSection | None:
     if not (champion := manifest.get("champion")):
         return None
     ours, groups = _held_out(audit, manifest), pd.DataFrame(champion["groups"])
-    note = (
-        "Both are measured on the held-out rows, and the champion's cut-off is set to select the same share. "
-        "Those who gain are selected only after the repair, and those who lose only before it."
-    )
+    summary, *notes = prose("repair", manifest, ours)
     parts = [
         side_by_side("", manifest, {"Repaired": ours, "Champion alone": champion}),
         *_group_parts(_shown(audit, groups), "champion_rate", "Repaired", "Champion alone"),
     ]
-    summary = f"At the same share selected, the champion alone {_against(manifest, champion, ours)}"
-    return ReportSection("The repair", [note], groups, parts, summary=summary)
+    return ReportSection("The repair", notes, groups, parts, summary=summary)
 
 
 def _shown(audit: Audit, groups: pd.DataFrame) -> pd.DataFrame:
@@ -81,14 +68,6 @@ def _held_out(audit: Audit, manifest: Manifest) -> dict[str, Any]:
         "selection_rate": audit.overall["rate"],
         "impact_ratio": manifest["metrics"]["impactRatio"],
     }
-
-
-def _against(manifest: Manifest, theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> str:
-    return (
-        f"has a lowest ratio of {gate_ratio(manifest, theirs['impact_ratio'])} and an AUC of "
-        f"{formats.decimal(theirs['auc'])}, against this version's "
-        f"{gate_ratio(manifest, ours['impact_ratio'])} and {formats.decimal(ours['auc'])}."
-    )
 
 
 def _group_parts(groups: pd.DataFrame, before: str, ours: str, theirs: str) -> list[Part]:
@@ -115,11 +94,6 @@ def drift_section(audit: Audit, manifest: Manifest, previous: Manifest | None) -
     if previous is None:
         return ReportSection("Drift", ["There is no readable version in service to compare with."])
     table = drift_table(manifest["groups"], previous["groups"])
-    note = (
-        "Each group's share of the held-out rows and its share selected, against the version in service, "
-        f"{previous['version']}, on its own held-out rows. Both the people and the model differ, so "
-        "a steady rate here does not mean that the same people are selected."
-    )
     cells: Cells = {
         "Group": lambda row: row.group,
         "Share of rows then": lambda row: formats.percent(row.share_before),
@@ -133,7 +107,7 @@ def drift_section(audit: Audit, manifest: Manifest, previous: Manifest | None) -
         TextTable.of(groups.itertuples(), cells, f"By {name}")
         for name, groups in by_attribute(_shown(audit, table))
     ]
-    return ReportSection("Drift", [note], table, parts)
+    return ReportSection("Drift", prose("drift", previous["version"]), table, parts)
 
 
 def drift_table(now: list[dict[str, Any]], before: list[dict[str, Any]]) -> pd.DataFrame:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import pandas as pd
 
 from spark_fair.additive.binning import Intervals, number_text
-from spark_fair.additive.definition import Card, Champion, Characteristic
+from spark_fair.additive.definition import Card, Characteristic
 from spark_fair.additive.table import points_table
 from spark_fair.batch.training.report.figures import Manifest
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, LineChart, RowChart, Series
-from spark_fair.report.page import Part, ReportSection
+from spark_fair.report.page import Part, ReportSection, paragraph, prose
 from spark_fair.report.tables import Cells, TextTable
 
 _LEGEND = ("with the goal", "without the goal")
@@ -50,25 +50,11 @@ def _card_section(card: Card) -> ReportSection:
         TextTable.of(
             heaviest.itertuples(), cells, "Columns, the heaviest first", ["Direction", "Reason given"]
         ),
-        "Up means that a higher value never has fewer points, and down that it never has more. The spread is "
-        "the standard deviation of a column's points over the training rows. The charts share one scale, and "
-        "give each bin of a number the same width. A column with no points has no chart.",
+        paragraph("scorecard_key"),
         *(_steps_chart(part, limits) for part in drawn if len(part.ordered_points) > 1),
         *(_levels_chart(part, limits) for part in drawn if len(part.ordered_points) <= 1),
     ]
-    scale, base, cutoff = card.scale, points_text(card.base_points), points_text(card.cutoff_points)
-    notes = [
-        f"An applicant starts with {base} points, and adds those of one bin in each column. At {cutoff} or "
-        f"more the decision is favorable. The scale puts odds of {scale.anchor_odds:g} to 1 at "
-        f"{scale.anchor_points:g} points, and doubles them every {scale.points_to_double_odds:g}.",
-        *([_champion_rule(card.champion)] if card.champion else []),
-    ]
-    weighty = list(heaviest.column[heaviest.spread > 0][:3])
-    summary = (
-        f"{formats.counted(len(columns), 'column')}{' and the champion' if card.champion else ''}, with a "
-        f"base of {base} points and a cut-off of {cutoff}."
-        + (f" The points vary most with {formats.listed(weighty)}." if weighty else "")
-    )
+    summary, *notes = prose("scorecard", card, list(heaviest.column[heaviest.spread > 0][:3]))
     return ReportSection("The scorecard", notes, columns, parts, summary=summary)
 
 
@@ -89,17 +75,6 @@ def _column_figures(part: Characteristic) -> dict[str, object]:
         "unconstrained_spread": spread(part.unconstrained_points),
         "reason": part.reason,
     }
-
-
-def _champion_rule(champion: Champion) -> str:
-    scale = "log-odds" if champion.kind == "probability" else "value"
-    slope, center, free = map(
-        formats.significant, (champion.slope, champion.center, champion.unconstrained_slope)
-    )
-    return (
-        f"The champion, '{champion.column}', adds {slope} points for each 1 by which its {scale} is above "
-        f"{center}; without the goal it would add {free}. The columns' points are a correction to it."
-    )
 
 
 def _signed(points: float) -> str:
@@ -159,13 +134,7 @@ def _points_section(card: Card) -> ReportSection:
         "Points": lambda row: _signed(row.points),
         "No goal": lambda row: _signed(row.unconstrained_points),
     }
-    note = (
-        "Every bin: its training rows, their share of favorable outcomes, its points, and those that it "
-        f"would have with no goal. The base is {points_text(card.base_points)} points "
-        f"({points_text(card.unconstrained_base_points)} with no goal), and the cut-off "
-        f"{points_text(card.cutoff_points)}. The bin (other) holds rare and unseen levels."
-    )
     tables = [
         TextTable.of(bins.itertuples(), cells, name) for name, bins in table.groupby("column", sort=False)
     ]
-    return ReportSection("Points table", [note], table, tables, in_columns=True)
+    return ReportSection("Points table", prose("points_table", card), table, tables, in_columns=True)
