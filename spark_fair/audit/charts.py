@@ -38,11 +38,9 @@ def _gravest_groups(ratios: GroupRatios) -> list[int]:
 
 
 def _ratio_row(ratios: GroupRatios, group: int) -> ChartRow:
-    ratio, finding, is_reference = (
-        ratios.ratios[group],
-        str(ratios.findings[group]),
-        group == ratios.reference,
-    )
+    ratio = ratios.ratios[group]
+    finding = str(ratios.findings[group])
+    is_reference = group == ratios.reference
     is_small = 0 < ratios.counts.rows[group] < ratios.min_group_size
     label = finding_label(finding, reference=is_reference, small=is_small, excluded=ratios.excluded[group])
     return ChartRow(

@@ -79,10 +79,8 @@ def _is_in_top(rows: DataFrame, settings: AuditRequest) -> Column:
     """1 where fewer than `top` people of the stratum score better, so all who tie for a place get one."""
     strata = [group_column(rows, name, "within") for name in strata_of(settings)]
     order = F.desc_nulls_last("score") if settings.favorable_score == "high" else F.asc_nulls_last("score")
-    people, ranked = (
-        F.sum("copies" if settings.count else F.lit(1)),
-        Window.partitionBy(*strata).orderBy(order),
-    )
+    people = F.sum("copies" if settings.count else F.lit(1))
+    ranked = Window.partitionBy(*strata).orderBy(order)
     better = people.over(ranked) - people.over(ranked.rangeBetween(Window.currentRow, Window.currentRow))
     is_ranked = reduce(operator.and_, (each.isNotNull() for each in (F.col("score"), *strata)))
     return F.when(is_ranked, (better < F.lit(settings.top)).cast("double"))

@@ -13,8 +13,7 @@ from pyspark.sql import functions as F
 from spark_fair.audit import counting, figures, wording
 from spark_fair.audit.aucs import EVERYONE
 from spark_fair.audit.outcomes import code_outcomes
-from spark_fair.audit.period_section import period_section
-from spark_fair.audit.periods import period_tables
+from spark_fair.audit.periods import period_section, period_tables
 from spark_fair.audit.report import stamp
 from spark_fair.audit.result import Audit
 from spark_fair.audit.scored_rows import ScoredRows, scored_rows
@@ -108,7 +107,7 @@ def audit(
         if settings.within and not (score or weight or count or settings.group_probabilities):
             # So that the rows are read once, for the strata and for everyone together.
             rows = rows.groupBy(rows.drop("weight").columns).agg(F.sum("weight").alias("copies"))
-            rows = caches.enter_context(collecting.cached(rows)).withColumn("weight", F.col("copies"))
+            rows = caches.enter_context(collecting.cached_sums(rows)).withColumn("weight", F.col("copies"))
             counted = replace(settings, count="rows")
         pooled = rows.drop(*counting.strata_of(settings))
         if score is None:
@@ -127,13 +126,12 @@ def _within_strata(cells: "_Coded", rows: DataFrame, counted: AuditRequest) -> A
     by_period = (
         Strata.of(rows, counted, is_selected, ["period"]).pair_sums(["period"]) if counted.period else None
     )
-    with collecting.cached(strata.table):
+    with collecting.cached_sums(strata.table) as sums:
+        strata = replace(strata, table=sums)
         report = cells.audit(strata.pair_sums([]), by_period)
         references = report.attributes.set_index("attribute").reference_group.fillna("")
-        table, plain = (
-            strata.against(references.to_dict()),
-            report.groups[report.groups.attribute != report.crossing],
-        )
+        table = strata.against(references.to_dict())
+        plain = report.groups[report.groups.attribute != report.crossing]
         shortfalls = largest_shortfalls(table, list(plain.attribute.unique()), int(plain.strata.sum()))
     report = replace(report, strata=table, tables={**report.tables, "largest_shortfalls": shortfalls})
     return report.with_sections(strata_section(report, shortfalls))

@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame
 
 from spark_fair.additive.binning import OTHER, Binning, Levels
 from spark_fair.additive.definition import Additive
-from spark_fair.batch.dataset.feature_columns import Category, Feature, Number
-from spark_fair.batch.dataset.feature_sql import FeatureReader, is_unreadable
+from spark_fair.batch.columns.encodings import Category, Feature, Number
+from spark_fair.batch.columns.reader import FeatureReader, is_unreadable
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.engine import sql
 from spark_fair.engine.columns import quoted

@@ -18,11 +18,11 @@ from pyspark.sql import functions as F
 from spark_fair.additive.binning import Intervals
 from spark_fair.additive.definition import Additive, Effect
 from spark_fair.additive.linear import LinearTerms
-from spark_fair.batch.dataset.feature_checks import not_a_feature
-from spark_fair.batch.dataset.feature_columns import Category, Feature, Number
-from spark_fair.batch.dataset.feature_learning import FeatureRules, learn_features
-from spark_fair.batch.dataset.feature_sql import FeatureReader, is_unreadable, value_names
-from spark_fair.batch.dataset.survey import survey_rows
+from spark_fair.batch.columns.checks import not_a_feature
+from spark_fair.batch.columns.encodings import Category, Feature, Number
+from spark_fair.batch.columns.learning import FeatureRules, learn_features
+from spark_fair.batch.columns.reader import FeatureReader, is_unreadable, value_names
+from spark_fair.batch.columns.survey import survey_rows
 from spark_fair.batch.runtime import faults
 from spark_fair.batch.settings.groups import MAX_LEVELS, MIN_LEVEL_COUNT
 from spark_fair.core.binning.spelling import SIGMAS

@@ -1,7 +1,7 @@
 """Bringing a bounded number of rows to the driver."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
 
 import pandas as pd
@@ -23,6 +23,12 @@ def cached(df: DataFrame) -> Iterator[DataFrame]:
         with suppress(PySparkException):  # serverless platforms refuse to cache
             cache.callback(df.persist().unpersist)
         yield df
+
+
+def cached_sums(sums: DataFrame) -> AbstractContextManager[DataFrame]:
+    """Of an aggregation, whose cache would otherwise keep all the shuffle's partitions, each a task."""
+    spark = sums.sparkSession
+    return cached(sums.coalesce(2 * spark.sparkContext.defaultParallelism) if jvm.has_jvm(spark) else sums)
 
 
 def most_bytes(spark: SparkSession) -> int:

@@ -49,10 +49,8 @@ def explanation_of(
     for attribute, result in results.items():
         groups = report.groups[(report.groups.attribute == attribute) & ~report.groups.reference]
         for group in groups[groups.rate.notna() & ~groups.excluded].itertuples():
-            place, index = (
-                {"attribute": attribute, "group": group.group},
-                result.design.groups.levels.index(group.group),
-            )
+            place = {"attribute": attribute, "group": group.group}
+            index = result.design.groups.levels.index(group.group)
             driver_rows += [place | row for row in _driver_rows(result, index, names)]
             odds = _odds_row(result, index, report.settings["confidence"])
             odds_rows.append(place | odds | {"raw_odds_ratio": group.denial_odds_ratio})

@@ -96,10 +96,8 @@ def difference_charts(rows: pd.DataFrame, metric: str, tolerance: float) -> list
     def chart(title: str, name: str, sign: int, places: int, threshold: float) -> RowChart:
         marks = []
         for row in rows[~rows.degenerate].to_dict("records"):
-            value, (low, high) = (
-                sign * row[f"{name}_difference"],
-                sorted(sign * row[f"{name}_{end}"] for end in ("low", "high")),
-            )
+            value = sign * row[f"{name}_difference"]
+            (low, high) = sorted(sign * row[f"{name}_{end}"] for end in ("low", "high"))
             text, tone = formats.signed(value, places), tones.get(row["result"], "")
             marks.append(ChartRow(row["candidate"], value, text, low, high, tone=tone))
         return RowChart(title, marks, threshold=threshold)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from pyspark.ml.linalg import SparseVector, VectorUDT
 
-from spark_fair.batch.dataset import survey
-from spark_fair.batch.dataset.feature_codes import count_codes
-from spark_fair.batch.dataset.feature_columns import MISSING, UNREADABLE, UNSEEN
+from spark_fair.batch.columns import survey
+from spark_fair.batch.columns.encodings import MISSING, UNREADABLE, UNSEEN
+from spark_fair.batch.columns.reader import count_codes
 from spark_fair.batch.features import FeaturePreparation, FeaturePreparationModel
 from spark_fair.errors import InvalidInputError
 

@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.audit import Audit, audit, audit_amounts
-from spark_fair.audit.period_section import period_section
-from spark_fair.audit.periods import PERIOD_COLUMNS
+from spark_fair.audit.periods import PERIOD_COLUMNS, period_section
 from spark_fair.audit.report import Report
 from spark_fair.audit.result import local_law_144_summary
 from spark_fair.batch.dataset.attributes import Attributes
@@ -19,9 +18,9 @@ from spark_fair.batch.dataset.periods import calendar_of, period_key
 from spark_fair.batch.dataset.provenance import account_for, provenance
 from spark_fair.batch.dataset.restricted import count_unmatched
 from spark_fair.batch.dataset.selection import date_range, no_rows
-from spark_fair.batch.dataset.values import Values, count_values, numbers, respelled
 from spark_fair.batch.io.outputs import REPORT_FILES, report_folder, write_report
 from spark_fair.batch.io.spelling import find_column
+from spark_fair.batch.io.values import Values, count_values, numbers, respelled
 from spark_fair.batch.runtime import logs
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
@@ -158,10 +157,8 @@ def _labelled(report: Report, settings: AuditSettings) -> Report:
 
 def _on_calendar(report: Audit, settings: AuditSettings) -> Audit:
     """Periods get their labels, empty ones get a row, and rows with no usable date leave these tables."""
-    unit, counted = (
-        str(settings.period),
-        report.tables["periods"].drop_duplicates("period").set_index("period"),
-    )
+    unit = str(settings.period)
+    counted = report.tables["periods"].drop_duplicates("period").set_index("period")
     sizes = (counted["count"] + counted.unknown).round().to_dict()
     calendar = calendar_of(sizes, unit, str(settings.date_col), date_range(settings))
     labels = {period.key: period.label for period in calendar.periods}

@@ -7,7 +7,7 @@ from pyspark.sql import SparkSession
 from spark_fair import __version__
 from spark_fair.batch.dataset.provenance import account_for, provenance
 from spark_fair.batch.dataset.selection import date_range
-from spark_fair.batch.io import files, tracking
+from spark_fair.batch.io import files
 from spark_fair.batch.io.outputs import report_folder, write_files
 from spark_fair.batch.monitoring.counting import count_periods
 from spark_fair.batch.monitoring.page import MonitoringReport
@@ -19,6 +19,7 @@ from spark_fair.batch.runtime import logs, secrets
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.monitoring import AlertSettings, MonitorSettings
+from spark_fair.batch.store import tracking
 from spark_fair.batch.store.records import now
 from spark_fair.batch.store.versions import ModelStore, version_to_use
 from spark_fair.batch.training.report.opening import cutoff_text

@@ -9,11 +9,10 @@ from pyspark.sql import functions as F
 
 from spark_fair.batch.commands.score_checks import check_rows
 from spark_fair.batch.dataset.as_trained import trained_readings, with_trainings_missing
-from spark_fair.batch.dataset.expressions import add_derived, sources_of
 from spark_fair.batch.dataset.keeping import kept
-from spark_fair.batch.dataset.named_columns import named_in
+from spark_fair.batch.dataset.loading import named_in
 from spark_fair.batch.dataset.provenance import account_for
-from spark_fair.batch.dataset.selection import select_rows
+from spark_fair.batch.dataset.selection import add_derived, select_rows, sources_of
 from spark_fair.batch.io import files
 from spark_fair.batch.io.addresses import resolve
 from spark_fair.batch.io.inference import example

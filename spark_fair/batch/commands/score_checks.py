@@ -7,9 +7,8 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from spark_fair.batch.dataset.feature_codes import Codes
-from spark_fair.batch.dataset.feature_columns import MISSING, UNREADABLE, UNSEEN, Category, Feature
-from spark_fair.batch.dataset.feature_sql import FeatureReader, is_unreadable
+from spark_fair.batch.columns.encodings import MISSING, UNREADABLE, UNSEEN, Category, Feature
+from spark_fair.batch.columns.reader import Codes, FeatureReader, is_unreadable
 from spark_fair.batch.dataset.selection import no_rows
 from spark_fair.batch.monitoring.profile import (
     ColumnProfile,

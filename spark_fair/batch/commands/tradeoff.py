@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from spark_fair.batch.dataset.feature_sql import number_of
+from spark_fair.batch.columns.reader import number_of
 from spark_fair.batch.dataset.provenance import provenance
 from spark_fair.batch.dataset.selection import date_range
 from spark_fair.batch.dataset.splits import Dataset, open_dataset
@@ -140,10 +140,8 @@ class _TrainCommand:
         """`train` refuses a setting that names what is no feature."""
         gone = (column, self.corrected_champion) if column else ()
         kept = [feature for feature in self.preparation.features if feature.name not in gone]
-        names, slots = (
-            [feature.name for feature in kept],
-            {slot for feature in kept for slot in feature.slots},
-        )
+        names = [feature.name for feature in kept]
+        slots = {slot for feature in kept for slot in feature.slots}
         changed: dict[str, Any] = {"feature": [name for name in names if name != self.corrected_champion]}
         for field in (*_NAMING_COLUMNS, *_NAMING_SLOTS):
             given = values.get(field) or []

@@ -6,11 +6,11 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from spark_fair.batch.columns.notes import ColumnNote, notes_table
 from spark_fair.batch.dataset.provenance import provenance
 from spark_fair.batch.dataset.splits import Dataset, open_dataset
-from spark_fair.batch.dataset.understood import ColumnNote, notes_table
 from spark_fair.batch.features import FeaturePreparationModel
-from spark_fair.batch.io import files, tracking
+from spark_fair.batch.io import files
 from spark_fair.batch.io.outputs import write_report
 from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.monitoring.profile import TrainingProfile
@@ -19,6 +19,7 @@ from spark_fair.batch.runtime import faults, logs, secrets
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import TrainSettings, default_goal
+from spark_fair.batch.store import tracking
 from spark_fair.batch.store.scorer import Scorer
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.batch.training import promotion

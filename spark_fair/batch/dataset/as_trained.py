@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from spark_fair.batch.dataset.feature_columns import Category, Feature
+from spark_fair.batch.columns.encodings import Category, Feature
 from spark_fair.batch.io.missing_values import saved_missing
 from spark_fair.batch.io.readings import Reading, saved_readings
 from spark_fair.batch.settings.groups import MISSING_VALUES, CsvSettings

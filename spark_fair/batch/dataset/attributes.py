@@ -11,10 +11,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_fair.audit import band_column
-from spark_fair.batch.dataset.expressions import sources_of
-from spark_fair.batch.dataset.values import Values, count_values, numbers, respelled
+from spark_fair.batch.dataset.selection import sources_of
 from spark_fair.batch.io.readings import Reading
 from spark_fair.batch.io.spelling import find_column, matching_names
+from spark_fair.batch.io.values import Values, count_values, numbers, respelled
 from spark_fair.batch.runtime import faults
 from spark_fair.batch.settings.groups import AttributeSettings
 from spark_fair.core.binning.spelling import value_key

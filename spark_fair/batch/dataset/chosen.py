@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame, SparkSession
 
+from spark_fair.batch.columns.learning import FeatureRules
 from spark_fair.batch.dataset.attributes import Attributes
-from spark_fair.batch.dataset.expressions import sources_of
-from spark_fair.batch.dataset.feature_learning import FeatureRules
 from spark_fair.batch.dataset.holdout import with_hold_out
 from spark_fair.batch.dataset.loading import Loaded, load
 from spark_fair.batch.dataset.restricted import MATCHED
-from spark_fair.batch.dataset.roles import Roles, assign_roles
+from spark_fair.batch.dataset.roles import Roles, assign_roles, found_columns
+from spark_fair.batch.dataset.selection import sources_of
 from spark_fair.batch.io.missing_values import code_of
 from spark_fair.batch.io.readings import ColumnKind, code_column
 from spark_fair.batch.io.spelling import find_column, matching_names, name_key
@@ -116,6 +116,4 @@ def _report_absent(df: DataFrame, settings: ModelSettings) -> None:
         "--exclude": settings.exclude,
     }
     for flag, names in named.items():
-        for name in filter(None, names):
-            with faults.noted():
-                find_column(df, name, flag)
+        found_columns(df, list(filter(None, names)), flag)

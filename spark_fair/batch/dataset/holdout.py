@@ -6,10 +6,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_fair.batch.dataset.expressions import condition
 from spark_fair.batch.dataset.loading import Loaded, complete
 from spark_fair.batch.dataset.outcomes import Outcomes
 from spark_fair.batch.dataset.restricted import id_text
+from spark_fair.batch.dataset.selection import condition
 from spark_fair.batch.io.readings import is_hidden
 from spark_fair.batch.io.spelling import find_column, matching_names, name_key
 from spark_fair.batch.io.tables import read_input, require_same_kinds

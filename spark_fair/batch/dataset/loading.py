@@ -1,21 +1,23 @@
 """The rows of a job that compares groups: input, restricted attributes, derived columns, selection."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_fair.batch.dataset.expressions import add_derived
-from spark_fair.batch.dataset.named_columns import group_kinds, named_in
 from spark_fair.batch.dataset.restricted import RestrictedTable
-from spark_fair.batch.dataset.selection import filters_of, select_rows
+from spark_fair.batch.dataset.selection import add_derived, filters_of, select_rows
 from spark_fair.batch.io.inference import convert_text
 from spark_fair.batch.io.readings import ColumnKind, Reading, ReadRequest, Table
 from spark_fair.batch.io.spelling import name_key
 from spark_fair.batch.io.tables import column_kinds, read_input
-from spark_fair.batch.settings.groups import AttributeSettings
+from spark_fair.batch.settings.groups import AttributeSettings, Settings
 from spark_fair.batch.settings.model import TrainingDataSettings
 from spark_fair.engine.columns import quoted
+
+_SQL_SETTINGS = {"where", "validation_where", "derive"}
+_NAMING_NOTHING_NEEDED = {"exclude", "columns", "missing_value", "not_missing"}
 
 
 @dataclass(frozen=True)
@@ -88,3 +90,34 @@ def _retyped(
     return selected, readings | {
         name: replace(each.reading, missing=readings[name].missing) for name, each in again.items()
     }
+
+
+def group_kinds(settings: AttributeSettings) -> dict[str, ColumnKind]:
+    """What the settings say of how the id and the attributes are read."""
+    groups = [*settings.sensitive, *getattr(settings, "watch", [])]
+    kinds: dict[str, ColumnKind] = dict.fromkeys(groups, "group")
+    kinds.update(dict.fromkeys(settings.band, "integer"))
+    if settings.id:
+        kinds[settings.id] = "id"
+    return kinds
+
+
+def named_in(settings: Settings, also: Iterable[str] = ()) -> Callable[[str], bool]:
+    """Every setting is searched, so that a new one is never missed."""
+    given = settings.model_dump(exclude=_NAMING_NOTHING_NEEDED)
+    keys = set(map(name_key, [*also, *_texts(list(given.values()))]))
+    sql = "\n".join(_texts([given.get(setting) for setting in _SQL_SETTINGS]))
+    in_backticks = (name.replace("``", "`") for name in re.findall("`((?:[^`]|``)+)`", sql))
+    keys |= set(map(name_key, [*re.findall(r"\w+", sql), *in_backticks]))
+    has_star = bool(re.search(r"[(,]\s*\*", sql))
+    return lambda name: has_star or name_key(name) in keys
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _texts([*value, *value.values()])
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts(item)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from spark_fair.batch.dataset.expressions import sources_of
+from spark_fair.batch.dataset.selection import sources_of
 from spark_fair.batch.io.readings import is_hidden
 from spark_fair.batch.io.spelling import find_column, name_key, words_of
 from spark_fair.batch.runtime import faults
@@ -55,9 +55,11 @@ def assign_roles(
     df: DataFrame, settings: ModelSettings, label: str, sensitive: list[str], restricted: list[str]
 ) -> Roles:
     barred = _barred(df, settings, label, sensitive, restricted)
-    only = _found(df, settings.feature, "--feature")
+    only = found_columns(df, settings.feature, "--feature")
     champion = [find_column(df, settings.champion, "--champion")] if settings.champion else []
-    named = dict.fromkeys(_found(df, settings.keep, "--keep"), "--keep") | dict.fromkeys(only, "--feature")
+    named = dict.fromkeys(found_columns(df, settings.keep, "--keep"), "--keep") | dict.fromkeys(
+        only, "--feature"
+    )
     named |= dict.fromkeys(champion, "--champion")
     for name in named.keys() & barred.keys():
         faults.report(f"{named[name]} '{name}' cannot be a feature: it {barred[name]}. Drop the flag.")
@@ -67,7 +69,9 @@ def assign_roles(
     # A score derived from one column, such as a risk that it reverses, is that column over again.
     if len(behind := sources_of(champion, settings.derive, df) - set(champion)) == 1:
         others |= dict.fromkeys(behind - set(named), "is what the champion's score is derived from")
-    others |= dict.fromkeys(_found(df, settings.exclude, "--exclude"), "is named by --exclude") | barred
+    others |= (
+        dict.fromkeys(found_columns(df, settings.exclude, "--exclude"), "is named by --exclude") | barred
+    )
     candidates = [name for name in dict.fromkeys([*only, *columns]) if name not in others]
     spoken_of = {name_key(name) for name in [*named, *settings.derive, *settings.columns_spoken_of]}
     set_aside = {
@@ -82,7 +86,7 @@ def assign_roles(
     return Roles([*features, *champion], set(named), others, list(set_aside))
 
 
-def _found(df: DataFrame, names: list[str], flag: str) -> list[str]:
+def found_columns(df: DataFrame, names: list[str], flag: str) -> list[str]:
     found = []
     for name in names:
         with faults.noted():

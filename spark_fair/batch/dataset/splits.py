@@ -10,25 +10,26 @@ import pandas as pd
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from spark_fair.batch.dataset import feature_checks, holdout, validity
+from spark_fair.batch.columns import checks
+from spark_fair.batch.columns.encodings import Category, Feature
+from spark_fair.batch.columns.leakage import find_leaks
+from spark_fair.batch.columns.learning import learn_features
+from spark_fair.batch.columns.notes import ColumnNote, column_notes, notes_table
+from spark_fair.batch.columns.reader import FeatureReader
+from spark_fair.batch.columns.survey import Survey, SurveyPlan, survey_rows
+from spark_fair.batch.dataset import holdout, validity
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.chosen import ChosenColumns, choose_columns
-from spark_fair.batch.dataset.feature_columns import Category, Feature
-from spark_fair.batch.dataset.feature_learning import learn_features
-from spark_fair.batch.dataset.feature_sql import FeatureReader
 from spark_fair.batch.dataset.holdout import HELD_OUT
 from spark_fair.batch.dataset.keeping import kept
-from spark_fair.batch.dataset.leakage import find_leaks
 from spark_fair.batch.dataset.outcomes import Outcomes, split_outcomes
 from spark_fair.batch.dataset.provenance import account_for
 from spark_fair.batch.dataset.restricted import count_unmatched
 from spark_fair.batch.dataset.selection import no_rows
-from spark_fair.batch.dataset.survey import Survey, SurveyPlan, survey_rows
-from spark_fair.batch.dataset.understood import ColumnNote, column_notes, notes_table
 from spark_fair.batch.dataset.validity import EXPOSURE, LABEL, WEIGHT
-from spark_fair.batch.dataset.values import Values, numbers, refuse_identifiers, too_many_values
 from spark_fair.batch.io.readings import Reading
 from spark_fair.batch.io.spelling import matching_names, merge_spellings
+from spark_fair.batch.io.values import Values, numbers, refuse_identifiers, too_many_values
 from spark_fair.batch.runtime import faults
 from spark_fair.batch.settings.model import ModelSettings
 from spark_fair.engine.arrow_survey import TextSummary
@@ -138,8 +139,7 @@ def _amounts_held_as_text(found: _Surveyed) -> list[str]:
         for name in found.plan.categories
         if name in chosen.loaded.readings and name not in chosen.rules.categorical
         if not chosen.rules.why_text.get(name)
-        if isinstance(text := found.survey.train.columns[name], TextSummary)
-        and feature_checks.holds_amounts(text)
+        if isinstance(text := found.survey.train.columns[name], TextSummary) and checks.holds_amounts(text)
     ]
 
 
@@ -163,14 +163,7 @@ def _dataset(found: _Surveyed, settings: ModelSettings) -> Dataset:
         raise InvalidInputError("There are no rows to learn the features from.")
     learnt, dates = _features(found, settings)
     champion = chosen.roles.features[-1] if settings.champion else None
-    is_sampled = set(attributes.columns) <= set(survey.sample.columns)
-    leaks = {}
-    for name, what in find_leaks(survey.sample, learnt, attributes, labels, champion) if is_sampled else ():
-        fix = ""
-        if not matching_names(name, settings.keep):
-            fix = f" The gate fails it. Give --exclude {name}, or --keep {name} if the model may use it."
-            leaks[name] = what
-        log.warning("The feature '%s' all but reveals %s.%s", name, what, fix)
+    leaks = _leaks(survey.sample, learnt, attributes, labels, champion, settings.keep)
     valid = valid.withColumns(found.amounts)
     needed = chosen.sources([feature.name for feature in learnt], settings)
     groups, references = {}, {}
@@ -214,6 +207,26 @@ def _dataset(found: _Surveyed, settings: ModelSettings) -> Dataset:
     )
 
 
+def _leaks(
+    sample: pd.DataFrame,
+    features: list[Feature],
+    attributes: Attributes,
+    labels: pd.Series,
+    champion: str | None,
+    kept: list[str],
+) -> dict[str, str]:
+    if not set(attributes.columns) <= set(sample.columns):  # one has a fault, which is already reported
+        return {}
+    leaks, numeric = {}, attributes.probabilities | {name: [name] for name in attributes.continuous}
+    for name, what in find_leaks(sample, features, attributes.categorical, numeric, labels, champion):
+        fix = ""
+        if not matching_names(name, kept):
+            fix = f" The gate fails it. Give --exclude {name}, or --keep {name} if the model may use it."
+            leaks[name] = what
+        log.warning("The feature '%s' all but reveals %s.%s", name, what, fix)
+    return leaks
+
+
 def _outcomes(label: str, values: Values, survey: Survey, settings: ModelSettings) -> Outcomes:
     outcomes = None
     with faults.noted():
@@ -236,7 +249,7 @@ def _features(found: _Surveyed, settings: ModelSettings) -> tuple[list[Feature],
     learnt = learn_features(FeatureReader(chosen.rows), found.survey, chosen.rules)
     for name in learnt.dates:
         if name in chosen.roles.asked:
-            faults.report(feature_checks.not_a_feature(name, "it holds dates"))
+            faults.report(checks.not_a_feature(name, "it holds dates"))
         else:
             log.warning(
                 "Column '%s' holds dates, so it is no feature. Name it as --date-col, --derive a number from "

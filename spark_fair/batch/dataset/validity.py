@@ -8,9 +8,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from spark_fair.batch.columns.reader import FeatureReader, is_unreadable, number_of
+from spark_fair.batch.columns.survey import Survey, SurveyPlan
 from spark_fair.batch.dataset.chosen import ChosenColumns
-from spark_fair.batch.dataset.feature_sql import FeatureReader, is_unreadable, number_of
-from spark_fair.batch.dataset.survey import Survey, SurveyPlan
 from spark_fair.batch.runtime import faults
 from spark_fair.batch.settings.model import ModelSettings
 from spark_fair.engine.columns import group_column

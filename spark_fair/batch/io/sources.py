@@ -98,13 +98,9 @@ def _default_options(address: Address, format: str) -> dict[str, str]:
         # Without a fetch size, some drivers hold the whole table in memory. MySQL's heeds it only by cursor.
         is_mysql = (address.option("url") or "").startswith("jdbc:mysql:")
         return {"fetchsize": str(_FETCHED_ROWS), **({"useCursorFetch": "true"} if is_mysql else {})}
-    return (
-        {"mode": "FAILFAST"}
-        if format == "json"
-        else {"mergeSchema": "true"}
-        if format in FILE_FORMATS
-        else {}
-    )
+    if format == "json":
+        return {"mode": "FAILFAST"}
+    return {"mergeSchema": "true"} if format in FILE_FORMATS else {}
 
 
 def refuse_part_of_table(given: Location, file: Location, setting: str) -> None:

@@ -55,10 +55,9 @@ def merge_spellings(counts: dict[str, int]) -> dict[str, Counter[str]]:
     for spelling, count in sorted(counts.items()):
         by_key[value_key(spelling)][spelling] += count
     merged = sorted(by_key.values(), key=lambda spellings: -spellings.total())
-    return {_display_name(spellings): spellings for spellings in merged}
+    return {unicodedata.normalize("NFC", commonest(spellings).strip()): spellings for spellings in merged}
 
 
-def _display_name(spellings: Counter[str]) -> str:
-    # A full stop that only some rows have is a slip, however many they are.
-    name = min(spellings, key=lambda spelling: (spelling.strip().endswith("."), -spellings[spelling]))
-    return unicodedata.normalize("NFC", name.strip())
+def commonest(spellings: Counter[str]) -> str:
+    """A full stop that only some rows have is a slip, however many they are."""
+    return min(spellings, key=lambda spelling: (spelling.strip().endswith("."), -spellings[spelling]))

@@ -17,7 +17,7 @@ from spark_fair.batch.io.readings import ReadRequest
 from spark_fair.batch.io.row_kinds import BETWEEN, RAGGED, RowKind, line_of, row_tests
 from spark_fair.batch.io.spelling import check_name, name_key
 from spark_fair.batch.runtime import faults
-from spark_fair.batch.runtime.session import spark_settings
+from spark_fair.batch.runtime.session import from_pandas
 from spark_fair.batch.settings.groups import CsvSettings
 from spark_fair.engine.columns import quoted
 from spark_fair.errors import InvalidInputError
@@ -26,10 +26,6 @@ log = logging.getLogger(__name__)
 
 _FEWEST_LINES = 12
 _JAVA_CHARSETS = {"cp932": "windows-31j", "cp949": "x-windows-949", "mac-roman": "x-MacRoman"}
-_THROUGH_ARROW = {
-    "spark.sql.execution.arrow.pyspark.enabled": "true",
-    "spark.sql.execution.arrow.localRelationThreshold": "0",  # or every plan would hold the rows
-}
 _FIXES = {
     RowKind.RAGGED: "The table has {width} fields separated by {separator!r}. Mend or remove those rows, "
     "quote values that hold the separator, or give --separator.",
@@ -183,8 +179,7 @@ def _cells(spark: SparkSession, batch: Batch, options: dict[str, str], multi_lin
             + [None if len(row) == width else dialect.separator.join(row)]
             for row in batch.records
         )
-        with spark_settings(spark, _THROUGH_ARROW):
-            return spark.createDataFrame(pd.DataFrame(rows, dtype=object), schema)
+        return from_pandas(spark, pd.DataFrame(rows, dtype=object), schema)
     encoding = _JAVA_CHARSETS.get(
         dialect.encoding, dialect.encoding.replace("-le", "le").replace("-be", "be")
     )

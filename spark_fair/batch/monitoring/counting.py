@@ -1,21 +1,23 @@
 """The Spark side of `monitor`: one scan of the input into a narrow cache, and a few aggregations of that."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from pyspark.sql import functions as F
 
 from spark_fair.audit import counting
+from spark_fair.audit.aucs import EVERYONE, auc_key, group_aucs
 from spark_fair.audit.sums import LABELS, cell_sums, sum_attributes
-from spark_fair.batch.dataset.feature_codes import Codes
+from spark_fair.batch.columns.reader import Codes
 from spark_fair.batch.dataset.periods import Calendar, Day, calendar_of
 from spark_fair.batch.dataset.restricted import MATCHED, count_unmatched
 from spark_fair.batch.dataset.selection import DAY, date_range, no_rows
-from spark_fair.batch.dataset.values import refuse_identifiers
+from spark_fair.batch.io.values import refuse_identifiers
 from spark_fair.batch.monitoring.groups import GroupedRows, grouped_rows
-from spark_fair.batch.monitoring.outcomes import outcome_rows, period_aucs
-from spark_fair.batch.monitoring.profile import count_decision_codes
+from spark_fair.batch.monitoring.profile import NumberBins, TrainingProfile, count_decision_codes
 from spark_fair.batch.monitoring.review import ALL_PERIODS, Comparison, PeriodCounts
 from spark_fair.batch.monitoring.rows import PERIOD, MonitoredRows
 from spark_fair.batch.monitoring.shifts import Observed
@@ -23,6 +25,9 @@ from spark_fair.batch.monitoring.version import WatchedVersion
 from spark_fair.batch.settings.monitoring import MonitorSettings
 from spark_fair.core.fairness.quality import share
 from spark_fair.core.fairness.ratios import GroupRatios
+
+_MOST_RANKED_EXACTLY = 100_000
+_SCORE_STEPS = 500
 
 
 @dataclass(frozen=True)
@@ -121,3 +126,53 @@ def _price_figures(priced: pd.DataFrame, grouped: GroupedRows) -> dict[str, Any]
         },
         "actual_to_expected": float(share(known.loss.sum(), known.score_sum.sum())) if len(known) else None,
     }
+
+
+def period_aucs(
+    grouped: GroupedRows, cells: pd.DataFrame, keys_of_all: list[str], profile: TrainingProfile | None
+) -> dict[str, float]:
+    """By period's key and by ALL_PERIODS, as `group_aucs` names them."""
+    labeled = cells["count"][cells.label.notna()].sum()
+    if not labeled:
+        return {}
+    rows = grouped.df.where(F.col("label").isNotNull())
+    edges = profile.score.bins.edges if profile and isinstance(profile.score.bins, NumberBins) else []
+    if labeled > _MOST_RANKED_EXACTLY and len(edges) > 1:
+        # Sorting every score would cost more than scoring did. Ties this fine hardly move an AUC.
+        step = (edges[-1] - edges[0]) / _SCORE_STEPS
+        rows = rows.withColumn("score", F.rint(F.col("score") / step))
+        rows = rows.groupBy(rows.drop("weight").columns).agg(F.sum("weight").alias("weight"))
+    if len(keys_of_all) > 1:
+        rows = rows.where(F.col("period").isin(keys_of_all))
+        rows = rows.withColumn("period", F.explode(F.array("period", F.lit(ALL_PERIODS))))
+    return group_aucs(rows, grouped.request, ["1"])
+
+
+def outcome_rows(
+    decided: pd.DataFrame, grouped: GroupedRows, aucs: Mapping[str, float], period_key: str
+) -> list[dict[str, Any]]:
+    """A row for everyone, whose attribute and group are None, and one for each group that has outcomes."""
+    labeled = decided[decided.label.notna()]
+    members: list[tuple[str | None, str | None, str, pd.Series]] = [
+        (None, None, EVERYONE, cell_sums(labeled).sum())
+    ]
+    for attribute in sum_attributes(labeled, grouped.request):
+        if attribute.name in grouped.attributes:
+            members += [
+                (attribute.name, str(group), auc_key(attribute.name, str(group)), sums)
+                for group, sums in attribute.sums.iterrows()
+            ]
+    rows = []
+    for name, group, key, sums in members:
+        mean_score, observed = (
+            share(part, sums.all_weight) for part in (sums.score_sum, sums.positive_weight)
+        )
+        figures = {
+            "count": sums["count"],
+            "auc": aucs.get(auc_key(period_key, key)),
+            "mean_score": mean_score,
+            "favorable_rate": observed,
+            "calibration_gap": mean_score - observed if grouped.has_probabilities else None,
+        }
+        rows += [{"attribute": name, "group": group, **figures}] * bool(sums.all_weight)
+    return rows

@@ -8,8 +8,8 @@ from pyspark.sql import functions as F
 from spark_fair.audit import counting
 from spark_fair.audit.settings import AuditRequest, compared_labels
 from spark_fair.batch.dataset.outcomes import Outcomes
-from spark_fair.batch.dataset.values import Values, numbers
 from spark_fair.batch.io.spelling import matching_names
+from spark_fair.batch.io.values import Values, numbers
 from spark_fair.batch.monitoring.review import Comparison
 from spark_fair.batch.monitoring.rows import PERIOD, MonitoredRows
 from spark_fair.batch.monitoring.version import WatchedVersion

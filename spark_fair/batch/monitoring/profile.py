@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_fair.batch.dataset.feature_codes import Codes, count_codes
-from spark_fair.batch.dataset.feature_columns import MISSING, UNREADABLE, UNSEEN, Category, Feature, Number
+from spark_fair.batch.columns.encodings import MISSING, UNREADABLE, UNSEEN, Category, Feature, Number
+from spark_fair.batch.columns.reader import Codes, count_codes
 from spark_fair.batch.io.files import Location
-from spark_fair.batch.runtime.session import spark_settings
+from spark_fair.batch.runtime.session import from_pandas
 from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
 from spark_fair.core.shift.histogram import FEWEST_ROWS, Histogram, decile_edges, usual_range
 from spark_fair.engine.collecting import to_pandas
@@ -26,11 +26,6 @@ log = logging.getLogger(__name__)
 
 _FILE = "profile.json"
 _MOST_LEVELS = 20
-# Spark's optimiser would interpret a local table's expressions, several times slower than a job runs them.
-_AS_A_JOB = {
-    "spark.sql.execution.arrow.pyspark.enabled": "true",
-    "spark.sql.execution.arrow.localRelationThreshold": "0",
-}
 
 
 @dataclass(frozen=True)
@@ -148,8 +143,7 @@ class TrainingProfile:
     @classmethod
     def of_training_rows(cls, spark: SparkSession, scorer: Scorer, sample: pd.DataFrame) -> Self:
         """From a sample of them, in one task, since each task would compile the model anew."""
-        with spark_settings(spark, _AS_A_JOB):
-            decided = scorer.decide(spark.createDataFrame(sample).coalesce(1)).select(DECISION, SCORE)
+        decided = scorer.decide(from_pandas(spark, sample).coalesce(1)).select(DECISION, SCORE)
         scored = pd.concat([sample, to_pandas(decided)], axis=1)
         return cls.of_sample(scorer.preparation.features, scored.dropna(subset=DECISION))
 

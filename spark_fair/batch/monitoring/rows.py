@@ -13,11 +13,10 @@ from pyspark.sql import functions as F
 
 from spark_fair.batch.dataset.as_trained import trained_readings, with_trainings_missing
 from spark_fair.batch.dataset.attributes import Attributes
-from spark_fair.batch.dataset.expressions import add_derived
-from spark_fair.batch.dataset.named_columns import group_kinds, named_in
+from spark_fair.batch.dataset.loading import group_kinds, named_in
 from spark_fair.batch.dataset.periods import period_key
 from spark_fair.batch.dataset.restricted import MATCHED, RestrictedTable
-from spark_fair.batch.dataset.selection import DAY, select_rows
+from spark_fair.batch.dataset.selection import DAY, add_derived, select_rows
 from spark_fair.batch.io.readings import Reading, ReadRequest, Table
 from spark_fair.batch.io.spelling import find_column, matching_names
 from spark_fair.batch.io.tables import read_input

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from spark_fair.batch.dataset.feature_codes import Codes
+from spark_fair.batch.columns.reader import Codes
 from spark_fair.batch.monitoring.profile import ColumnProfile, NumberBins, TrainingProfile, histogram
 from spark_fair.batch.settings.monitoring import AlertSettings
 from spark_fair.batch.store.scorer import DECISION, SCORE

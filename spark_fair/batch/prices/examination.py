@@ -1,7 +1,6 @@
 """A candidate's prices on the held-out rows, and the gate's checks of them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from spark_fair.audit import AmountAudit
@@ -26,7 +25,7 @@ class PriceExamination(Examination):
     changing = "prices"
 
     def __init__(self, candidate: Scorer, data: Dataset, settings: TrainSettings) -> None:
-        self.candidate, self.data, self.settings, self.metric = candidate, data, settings, "devianceExplained"
+        super().__init__(candidate, data, settings, "devianceExplained")
         model, limit = candidate.model, candidate.model.getMaxAdjustedGap()
         with priced(
             candidate, data, settings, Scorer.of_fit(candidate.preparation, model._without_goal(), {})
@@ -106,16 +105,9 @@ def _gap_checks(audit: AmountAudit, limit: float | None) -> Iterator[Check]:
 
 
 def _check_skill(explained: float | None) -> Check:
-    check = Check(
-        "better than one price",
-        "pass",
-        explained,
-        f"It explains {formats.percent(explained)} of the deviance.",
-    )
-    advice = "Check the label and the features, or hold out more rows."
-    return (
-        check if (explained or 0) > 0 else replace(check, verdict="fail", detail=f"{check.detail} {advice}")
-    )
+    advice = "" if (explained or 0) > 0 else " Check the label and the features, or hold out more rows."
+    detail = f"It explains {formats.percent(explained)} of the deviance.{advice}"
+    return Check("better than one price", "fail" if advice else "pass", explained, detail)
 
 
 def _check_balance(ratio: float | None, error: float | None) -> Check:

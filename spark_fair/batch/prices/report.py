@@ -37,7 +37,7 @@ def price_report(
         live and _changes_section("Price changes from the model in service", live["groups"], manifest),
         _lift_section(pd.DataFrame(manifest["lift"])),
         _rates_section(relativities, tariff),
-        opening.section(manifest),
+        opening.columns_section(manifest),
     ]
     return audit.with_top(opening.page_top(manifest, "", facts, [])).with_sections(*filter(None, sections))
 

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from spark_fair.batch.runtime import logs, secrets
 from spark_fair.batch.runtime.causes import data_errors_explained, storage_errors_explained
@@ -84,6 +85,16 @@ def spark_settings(spark: SparkSession, values: dict[str, str]) -> Iterator[None
                 spark.conf.unset(key)
             else:
                 spark.conf.set(key, earlier)
+
+
+def from_pandas(spark: SparkSession, table: Any, schema: Any = None) -> DataFrame:
+    """Not as a local table, whose rows every plan would hold, and whose expressions Spark would interpret."""
+    through_arrow = {
+        "spark.sql.execution.arrow.pyspark.enabled": "true",
+        "spark.sql.execution.arrow.localRelationThreshold": "0",
+    }
+    with spark_settings(spark, through_arrow):
+        return spark.createDataFrame(table, schema)
 
 
 def _running_session() -> SparkSession | None:

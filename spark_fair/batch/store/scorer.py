@@ -11,8 +11,8 @@ from spark_fair.additive.definition import Additive, Card, Tariff
 from spark_fair.additive.reasons import with_reasons
 from spark_fair.additive.scoring import outcome, price, total_ticks
 from spark_fair.batch.card_inputs import card_input, is_readable
-from spark_fair.batch.dataset.expressions import add_derived
-from spark_fair.batch.dataset.feature_sql import FeatureReader
+from spark_fair.batch.columns.reader import FeatureReader
+from spark_fair.batch.dataset.selection import add_derived
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.io.files import Location, cause
 from spark_fair.batch.store.versions import ModelStore

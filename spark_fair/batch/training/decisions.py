@@ -42,12 +42,7 @@ class DecisionExamination(Examination):
     changing = "decisions"
 
     def __init__(self, candidate: Scorer, data: Dataset, settings: TrainSettings) -> None:
-        self.candidate, self.data, self.settings, self.metric = (
-            candidate,
-            data,
-            settings,
-            settings.gate_metric,
-        )
+        super().__init__(candidate, data, settings, settings.gate_metric)
         summary, has_probability = candidate.model.summary, settings.kind.has("probabilityCol")
         request, expected = _request(data, settings, summary), _expected_by_fit(summary)
         if data.attributes.watched:

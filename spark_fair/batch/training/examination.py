@@ -58,18 +58,17 @@ class InService:
 class Examination(ABC):
     """`checks` lacks the comparisons with other versions, which may have to be redone."""
 
-    candidate: Scorer
-    data: Dataset
-    settings: TrainSettings
     checks: list[gate.Check]
     judged_groups: list[gate.JudgedGroup]
     estimates: tuple[dict[str, Any], ...] = ()
     metrics: dict[str, Any]
-    metric: str
-    """The one that is compared."""
     facts: dict[str, Any]
     """For the manifest."""
     changing: str
+
+    def __init__(self, candidate: Scorer, data: Dataset, settings: TrainSettings, metric: str) -> None:
+        """`metric` is the one that versions are compared by."""
+        self.candidate, self.data, self.settings, self.metric = candidate, data, settings, metric
 
     @abstractmethod
     def measure(self, version: str, stored: Scorer) -> InService:

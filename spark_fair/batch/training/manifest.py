@@ -8,7 +8,7 @@ from typing import Any
 from pyspark.sql import types as T
 
 from spark_fair import __version__
-from spark_fair.batch.dataset.feature_columns import Number
+from spark_fair.batch.columns.encodings import Number
 from spark_fair.batch.dataset.selection import date_range
 from spark_fair.batch.runtime import secrets
 from spark_fair.batch.store.records import now
@@ -26,12 +26,8 @@ def build_manifest(
     comparisons: list[gate.Check],
     notes: dict[str, Any],
 ) -> dict[str, Any]:
-    settings, data, candidate, checks = (
-        found.settings,
-        found.data,
-        found.candidate,
-        [*found.checks, *comparisons],
-    )
+    settings, data, candidate = found.settings, found.data, found.candidate
+    checks = [*found.checks, *comparisons]
     label_type = data.train.schema[data.outcomes.column].dataType
     keeps_type = isinstance(label_type, T.NumericType | T.BooleanType)
     return json_safe(

@@ -5,8 +5,8 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from spark_fair.batch.card_inputs import ColumnPreparationModel
+from spark_fair.batch.columns.encodings import Number
 from spark_fair.batch.dataset.chosen import feature_named
-from spark_fair.batch.dataset.feature_columns import Number
 from spark_fair.batch.dataset.splits import LABEL, Dataset
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.settings.model import ModelSettings

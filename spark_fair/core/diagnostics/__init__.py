@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from spark_fair.core.diagnostics import cautions
-from spark_fair.core.diagnostics.evidence import Evidence
+from spark_fair.core.diagnostics.evidence import Evidence, goal_sentence
 from spark_fair.core.diagnostics.failure import find_collapse, find_failure
-from spark_fair.core.diagnostics.goal_sentence import goal_sentence
 from spark_fair.core.fit import Fit
 
 

@@ -79,10 +79,8 @@ def fit_regression(learner: Learner, moments: Moments, goal: Goal) -> Steps[Regr
     start = before
     if goal.is_restrained:
         leeway = Leeway.of(fitter.objective, goal, before.theta, moments.means)
-        fitter, start = (
-            Fitter(leeway.objective, moments),
-            Solution(leeway.inside(before.theta), value=before.value),
-        )
+        fitter = Fitter(leeway.objective, moments)
+        start = Solution(leeway.inside(before.theta), value=before.value)
     covariances, ratio = fitter.covariances[(None,)], RatioGoal(goal, moments.subgroup_moments[(None,)])
     limits = covariances.given_limits(goal) / unit
     bounds = fitter.bounds(
@@ -144,10 +142,8 @@ def _in_units(learner: Learner, noise: float) -> Learner:
     """A table's penalty is a prior on its relativities, which weighs more as the amounts are noisier."""
     assert learner.family is not None
     unit, strength = learner.family.margin_unit, learner.reg_param / learner.family.loss_unit
-    ridge, lasso = (
-        (1 - learner.elastic_net_param) * strength * unit**2,
-        learner.elastic_net_param * strength * unit,
-    )
+    ridge = (1 - learner.elastic_net_param) * strength * unit**2
+    lasso = learner.elastic_net_param * strength * unit
     return replace(
         learner,
         reg_param=noise if learner.has_prior else ridge + lasso,

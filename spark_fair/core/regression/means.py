@@ -64,10 +64,8 @@ class MeanGoal:
             ratio_rows = slopes[low] / means[low, None] - slopes[high] / means[high, None]
             room, room_rows = np.log1p(self.max_gap), 0.0
         else:
-            ratios, ratio_rows = (
-                means[low] - self.ratio * means[high],
-                slopes[low] - self.ratio * slopes[high],
-            )
+            ratios = means[low] - self.ratio * means[high]
+            ratio_rows = slopes[low] - self.ratio * slopes[high]
             room, room_rows = self.max_gap * means[others], self.max_gap * slopes[others]
         return np.concatenate([ratios, room - gaps]), np.vstack([ratio_rows, room_rows - rows])
 

@@ -43,10 +43,8 @@ class RegressionModel(BaseModel[FairRegressionSummary], RegressionParams):
             columns.pop("loss", None)
         scored = self.copy().setPredictionCol(amount).transform(dataset.drop(amount))
         total = F.col(amount) * (column(columns["exposure"]) if "exposure" in columns else 1)
-        ratio, controls = (
-            self.getMinImpactRatio(),
-            [name for name in self.getControlCols() if name.lower() in present],
-        )
+        ratio = self.getMinImpactRatio()
+        controls = [name for name in self.getControlCols() if name.lower() in present]
         settings: dict[str, Any] = {
             "favorable_amount": "low",
             "sensitive": self.getSensitiveCols(),

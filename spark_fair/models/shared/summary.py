@@ -301,11 +301,9 @@ def coefficient_table(fit: Fit, names: Sequence[str] | None) -> tuple[pd.DataFra
     """The table, and how many signs are reversed. A scorecard's bins have no signs, so it has no rows."""
     if fit.learner.grid is not None:
         return pd.DataFrame(columns=COEFFICIENT_COLUMNS), 0
-    own, free, deviations = (
-        fit.rule.model.coefficients,
-        fit.unconstrained.coefficients,
-        fit.moments.deviations,
-    )
+    own = fit.rule.model.coefficients
+    free = fit.unconstrained.coefficients
+    deviations = fit.moments.deviations
     is_reversed = np.sign(own) * np.sign(free) < 0
     sizes = np.maximum(np.abs(own), np.abs(free)) * deviations
     listed = np.sort(np.lexsort([-sizes, ~is_reversed])[:MOST_FEATURES_LISTED])

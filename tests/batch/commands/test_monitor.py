@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from spark_fair.batch.examples.loans import loan_applications
-from spark_fair.batch.monitoring import outcomes
+from spark_fair.batch.monitoring import counting
 from tests.batch.faults import killed_at_each_write
 from tests.browser import check_page
 from tests.shared_data import ROOT, missing
@@ -144,7 +144,7 @@ def test_a_sound_input_is_read_once_found_clear_and_logged_to_mlflow(
         missing("MLflow is not installed")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    monkeypatch.setattr(outcomes, "_MOST_RANKED_EXACTLY", 0)
+    monkeypatch.setattr(counting, "_MOST_RANKED_EXACTLY", 0)
     table = recent[recent.applied_on == "2026-01-15"].assign(applied_on=["2025-02-01", "2025-06-30"] * 450)
     reads = spark.sparkContext.accumulator(0)
     rows = spark.createDataFrame(table)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from spark_fair.batch.dataset.attributes import Attributes, check_missing_words
-from spark_fair.batch.dataset.values import count_values
+from spark_fair.batch.io.values import count_values
 from spark_fair.batch.runtime import faults
 from spark_fair.errors import InvalidInputError
 from tests.audit.tables import frame

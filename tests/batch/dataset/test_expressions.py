@@ -1,6 +1,6 @@
 import pytest
 
-from spark_fair.batch.dataset.expressions import add_derived, sources_of
+from spark_fair.batch.dataset.selection import add_derived, sources_of
 from spark_fair.errors import InvalidInputError
 
 COLUMNS = {"sex", "age", "net pay", "hash"}

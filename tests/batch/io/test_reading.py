@@ -7,12 +7,12 @@ import math
 import pandas as pd
 import pytest
 
-from spark_fair.batch.dataset.named_columns import named_in
-from spark_fair.batch.dataset.values import numbers
+from spark_fair.batch.dataset.loading import named_in
 from spark_fair.batch.io.numbers import spelling_of
 from spark_fair.batch.io.readings import Reading, ReadRequest, code_column, saved_readings
 from spark_fair.batch.io.sinks.columns import as_csv_cells
 from spark_fair.batch.io.tables import read_input
+from spark_fair.batch.io.values import numbers
 from spark_fair.batch.settings.groups import AttributeSettings, InputSettings
 from spark_fair.errors import InvalidInputError
 from tests.spark_jobs import counted_jobs

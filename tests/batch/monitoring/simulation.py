@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
-from spark_fair.batch.dataset.feature_columns import MISSING, UNSEEN, Category, Number
+from spark_fair.batch.columns.encodings import MISSING, UNSEEN, Category, Number
 from spark_fair.batch.monitoring.profile import TrainingProfile
 from spark_fair.batch.monitoring.review import ALL_PERIODS, Baseline, PeriodCounts, review
 from spark_fair.batch.monitoring.shifts import Observed

@@ -77,10 +77,8 @@ class CatalogTable(Sink):
         if self.mode != "overwrite" or not is_plain or (is_partitioned and is_dynamic):
             yield self.name
             return
-        folder, twin = (
-            files.locate(self.spark, unquote(place)),
-            f"{self.name.rpartition('.')[0]}.spark_fair_{uuid4().hex}".lstrip("."),
-        )
+        folder = files.locate(self.spark, unquote(place))
+        twin = f"{self.name.rpartition('.')[0]}.spark_fair_{uuid4().hex}".lstrip(".")
         if not all(
             unquote(uri).replace(":///", ":/").startswith(folder.uri)
             for uri in self.spark.table(self.name).inputFiles()

@@ -1,16 +1,7 @@
 """A version's report, made from its manifest and the audit of its held-out rows. Needs no Spark session."""
 
 from spark_fair.audit import Audit
-from spark_fair.batch.training.report import (
-    coefficients,
-    goal,
-    opening,
-    reaching,
-    rivals,
-    scorecard,
-    scores,
-    shares,
-)
+from spark_fair.batch.training.report import coefficients, goal, opening, reaching, rivals, scorecard, scores
 from spark_fair.batch.training.report.figures import Manifest
 
 
@@ -23,11 +14,11 @@ def version_report(audit: Audit, manifest: Manifest, previous: Manifest | None) 
         rivals.champion_section(audit, manifest),
         goal.new_people_section(audit, manifest),
         reaching.section(manifest),
-        shares.section(audit, manifest),
+        scores.shares_section(audit, manifest),
         goal.training_section(audit, manifest),
         scores.calibration_section(audit, manifest),
         *(scorecard.sections(manifest) if manifest.get("card") else [coefficients.section(manifest)]),
         rivals.drift_section(audit, manifest, previous),
-        opening.section(manifest),
+        opening.columns_section(manifest),
     ]
     return audit.with_top(opening.top(audit, manifest)).with_sections(*filter(None, sections))

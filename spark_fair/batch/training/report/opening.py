@@ -8,9 +8,9 @@ import pandas as pd
 
 from spark_fair.audit import Audit
 from spark_fair.audit.charts import MOST_GROUPS_DRAWN
-from spark_fair.batch.dataset.understood import ColumnNote, notes_table
+from spark_fair.batch.columns.notes import ColumnNote, notes_table
 from spark_fair.batch.training.gate import ratio_name
-from spark_fair.batch.training.report import shares
+from spark_fair.batch.training.report import scores
 from spark_fair.batch.training.report.figures import Manifest, gate_ratio, has_probability
 from spark_fair.batch.training.report.scorecard import points_text
 from spark_fair.kinds import kind_of
@@ -57,7 +57,7 @@ def top(audit: Audit, manifest: Manifest) -> PageTop:
         "Selected": formats.percent(audit.overall["rate"]),
         "Held-out rows": formats.count(audit.overall["count"]),
     }
-    return page_top(manifest, shares.reliance(audit, manifest) or "", facts, _ratio_charts(manifest))
+    return page_top(manifest, scores.reliance(audit, manifest) or "", facts, _ratio_charts(manifest))
 
 
 def _ratio_charts(manifest: Manifest) -> Iterator[RowChart]:
@@ -133,7 +133,7 @@ def warnings_section(manifest: Manifest) -> ReportSection | None:
     return ReportSection("Warnings of this run", warnings, summary=summary, tone="inconclusive", as_list=True)
 
 
-def section(manifest: Manifest) -> ReportSection | None:
+def columns_section(manifest: Manifest) -> ReportSection | None:
     if not (notes := [ColumnNote(**note) for note in manifest.get("columns", [])]):
         return None
     summary = f"Of {formats.counted(len(notes), 'column')}, the model reads {len(manifest['features']):,}."

@@ -1,6 +1,7 @@
-"""Reading a table's feature columns as a model does, in Spark SQL."""
+"""Reading a table's feature columns as a model does, and counting their values, in Spark SQL."""
 
-from collections.abc import Sequence, Sized
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 
 from pyspark.sql import Column, DataFrame
@@ -8,12 +9,15 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_fair.additive.lookup import bin_sql, folded_sql, level_code
-from spark_fair.batch.dataset.feature_columns import MISSING, Category, Feature, Number
+from spark_fair.batch.columns.encodings import MISSING, UNREADABLE, Category, Feature, Number
 from spark_fair.batch.io.numbers import parse_number_sql
 from spark_fair.batch.io.readings import code_column
 from spark_fair.batch.io.spelling import find_column
 from spark_fair.engine import sql
 from spark_fair.engine.columns import group_sql, quoted
+
+Codes = dict[str, Counter[int]]
+"""By column, the rows of each code."""
 
 
 class FeatureReader:
@@ -51,10 +55,8 @@ class FeatureReader:
 
     def level_code(self, feature: Category) -> str:
         """A slot, MISSING or UNSEEN. Rare levels have the code after the last level's."""
-        own, otherwise = (
-            replace(feature.binning, column=self.located(feature.name)),
-            str(feature.unknown_code),
-        )
+        own = replace(feature.binning, column=self.located(feature.name))
+        otherwise = str(feature.unknown_code)
         if rare := [text for text, slot in feature.slot_of_spelling.items() if slot == own.other]:
             folded = folded_sql(self.text(feature.name), feature.is_exact)
             otherwise = f"if({folded} IN ({sql.texts(rare)}), {own.other}, {otherwise})"
@@ -81,3 +83,39 @@ def is_unreadable(number: str) -> str:
 
 def number_of(df: DataFrame, name: str) -> Column:
     return F.expr(FeatureReader(df).number(name))
+
+
+def count_codes(
+    df: DataFrame, features: Sequence[Feature], cuts: Mapping[str, Sequence[float]], by: str | None = None
+) -> dict[str | None, Codes]:
+    """The features' codes, for each value of the column `by`, or for None.
+
+    A level's code is its slot. A number's is how many of its `cuts` are at or below it.
+    """
+    codes = [
+        _number_code(value, cuts.get(feature.name, ())) if isinstance(feature, Number) else value
+        for feature, value in zip(features, value_names(features), strict=True)
+    ]
+    key = [f"{by} AS key"] if by else []
+    reader = FeatureReader(df)
+    values = reader.with_values(
+        [
+            reader.number(each.name) if isinstance(each, Number) else reader.level_code(each)
+            for each in features
+        ]
+    )
+    # In two steps, since only a projection keeps its expressions `apart`. The outer form of explode, or
+    # Spark would first filter on the array's size, and so code every row twice.
+    coded = values.selectExpr(*key, f"array({', '.join(codes)}) AS codes")
+    cells = coded.selectExpr(*["key"] * bool(by), "posexplode_outer(codes) AS (position, code)")
+    counts: dict[str | None, Codes] = defaultdict(lambda: {feature.name: Counter() for feature in features})
+    for *keys, position, code, rows in cells.groupBy(*cells.columns).count().collect():
+        counts[keys[0] if by else None][features[position].name][code] = rows
+    return counts
+
+
+def _number_code(value: str, cuts: Sequence[float]) -> str:
+    return sql.apart(
+        f"CASE WHEN abs({value}) < double('inf') THEN {sql.rank(value, cuts)} "
+        f"WHEN {value} IS NULL THEN {MISSING} ELSE {UNREADABLE} END"
+    )

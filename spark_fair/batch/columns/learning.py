@@ -4,11 +4,11 @@ import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from spark_fair.batch.dataset import feature_checks as checks
-from spark_fair.batch.dataset.dates import DATE_TYPES
-from spark_fair.batch.dataset.feature_columns import UNSEEN, Category, Feature, Number
-from spark_fair.batch.dataset.feature_sql import FeatureReader
-from spark_fair.batch.dataset.survey import Survey, SurveyPlan
+from spark_fair.batch.columns import checks as checks
+from spark_fair.batch.columns.encodings import UNSEEN, Category, Feature, Number
+from spark_fair.batch.columns.reader import FeatureReader
+from spark_fair.batch.columns.survey import Survey, SurveyPlan
+from spark_fair.batch.io.dates import DATE_TYPES
 from spark_fair.batch.io.readings import code_column
 from spark_fair.batch.runtime import faults
 from spark_fair.engine.arrow_survey import NumberSummary, TextSummary

@@ -2,9 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spark_fair.batch.dataset.attributes import Attributes
-from spark_fair.batch.dataset.feature_columns import Number
-from spark_fair.batch.dataset.leakage import cells_of, explained_share, find_leaks
+from spark_fair.batch.columns.encodings import Number
+from spark_fair.batch.columns.leakage import cells_of, explained_share, find_leaks
 
 ROWS = 20_000
 
@@ -37,5 +36,5 @@ def test_a_feature_that_is_recorded_after_the_outcome_is_named_and_a_strong_one_
         }
     )
     features = [Number(name, 0.0, 0.0) for name in sample]
-    leaks = find_leaks(sample, features, Attributes([], {}, {}, []), pd.Series(repaid), "champion")
+    leaks = find_leaks(sample, features, [], {}, pd.Series(repaid), "champion")
     assert [name for name, _ in leaks] == list(sample)[1:4]

@@ -1,12 +1,11 @@
 """Leakage and proxies: features that all but reveal the label or an attribute, in a sample of the rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from spark_fair.batch.dataset.attributes import Attributes
-from spark_fair.batch.dataset.feature_columns import Feature, Number
+from spark_fair.batch.columns.encodings import Feature, Number
 from spark_fair.core.binning.spelling import value_key
 
 REVEALING = 0.6
@@ -22,14 +21,14 @@ _FORETOLD = 0.25
 def find_leaks(
     sample: pd.DataFrame,
     features: Sequence[Feature],
-    attributes: Attributes,
+    categorical: Sequence[str],
+    numeric: Mapping[str, list[str]],
     labels: pd.Series,
     champion: str | None,
 ) -> Iterator[tuple[str, str]]:
-    """Each such feature, and what it reveals. A champion's score is meant to foretell the `labels`."""
-    targets = {name: _indicators(sample[name]) for name in attributes.categorical}
-    targets |= {name: sample[shares].to_numpy(float) for name, shares in attributes.probabilities.items()}
-    targets |= {name: sample[[name]].to_numpy(float) for name in attributes.continuous}
+    """Each such feature, and what it reveals of an attribute, or of the `labels` unless it is a champion."""
+    targets = {name: _indicators(sample[name]) for name in categorical}
+    targets |= {name: sample[columns].to_numpy(float) for name, columns in numeric.items()}
     for feature in features:
         name = feature.name
         cells = cells_of(sample[name] if isinstance(feature, Number) else _respelt(sample[name]))

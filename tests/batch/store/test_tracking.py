@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from spark_fair.batch.io import tracking
 from spark_fair.batch.runtime import logs
+from spark_fair.batch.store import tracking
 from tests.shared_data import missing
 
 

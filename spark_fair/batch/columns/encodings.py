@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from spark_fair.additive.binning import MISSING as MISSING_LABEL
 from spark_fair.additive.binning import OTHER, Levels, number_text
+from spark_fair.batch.io.spelling import commonest
 from spark_fair.core.binning.spelling import folded_text
 from spark_fair.engine.arrow_survey import NumberSummary, TextSummary
 
@@ -71,7 +72,7 @@ class Category:
         for text, count in sorted(summary.counts.items()):
             spelling = unicodedata.normalize("NFC", text.strip(" "))
             met[folded_text(spelling, is_exact)][spelling] += count
-        named = {_name_of(own): own for own in sorted(met.values(), key=lambda own: -own.total())}
+        named = {commonest(own): own for own in sorted(met.values(), key=lambda own: -own.total())}
         levels = sorted([level for level, own in named.items() if own.total() >= min_rows][:max_levels])
         slots = {level: slot for slot, level in enumerate(levels)}
         # Good and Turing: the share of levels met once is the share of new ones to expect.
@@ -122,11 +123,6 @@ class Category:
         """For each of `binning.labels`. None where it sets no slot, since training met no such value."""
         other = len(self.levels) if self.has_other else None
         return [*range(len(self.levels)), other, len(self.slots) - 1 if self.has_missing else self.blank]
-
-
-def _name_of(spellings: Counter[str]) -> str:
-    """The commonest. A full stop that only some rows have is a slip, however many they are."""
-    return min(spellings, key=lambda spelling: (spelling.endswith("."), -spellings[spelling]))
 
 
 Feature = Number | Category

@@ -9,9 +9,9 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.batch.dataset.feature_sql import FeatureReader
-from spark_fair.batch.dataset.values import MAX_SPELLINGS
+from spark_fair.batch.columns.reader import FeatureReader
 from spark_fair.batch.io.readings import code_column
+from spark_fair.batch.io.values import MAX_SPELLINGS
 from spark_fair.core.binning.levels import MAX_LEVELS
 from spark_fair.engine.arrow_survey import DRAW, HELD_OUT, NumberSummary, Surveyor, TextSummary, texts_of
 from spark_fair.engine.rdd_route import scan

@@ -8,8 +8,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_fair.additive.binning import number_text
-from spark_fair.batch.dataset.dates import DATE_TYPES
-from spark_fair.batch.dataset.feature_columns import Category, Feature
+from spark_fair.batch.columns.encodings import Category, Feature
+from spark_fair.batch.io.dates import DATE_TYPES
 from spark_fair.batch.io.readings import Reading, is_hidden
 from spark_fair.report import formats
 from spark_fair.report.tables import Cells, TextTable

@@ -25,12 +25,10 @@ _SERIAL_WORDS = {"number", "no", "num", "nr", "nbr", "ref", "reference", "serial
 _MONTH = (
     "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?[.]?"
 )
-_YEAR, _MONTH_NUMBER, _DAY, _GAP = (
-    r"(?:19|20)\d\d",
-    "(?:0?[1-9]|1[0-2])",
-    r"\d\d?(?:st|nd|rd|th)?",
-    "[-/., ']*",
-)
+_YEAR = r"(?:19|20)\d\d"
+_MONTH_NUMBER = "(?:0?[1-9]|1[0-2])"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_GAP = "[-/., ']*"
 _DATE = re.compile(
     "(?:"
     + "|".join(

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from spark_fair.batch.dataset.feature_checks import are_dates, check_numbers, check_text, holds_dates
+from spark_fair.batch.columns.checks import are_dates, check_numbers, check_text, holds_dates
 from spark_fair.engine.arrow_survey import NumberSummary, TextSummary
 from spark_fair.errors import InvalidInputError
 
