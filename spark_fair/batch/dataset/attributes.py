@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 
 from spark_fair.audit import band_column
 from spark_fair.batch.dataset.selection import sources_of
-from spark_fair.batch.io.readings import Reading
+from spark_fair.batch.io.readings import ColumnKind, Reading
 from spark_fair.batch.io.spelling import find_column, matching_names
 from spark_fair.batch.io.values import Values, count_values, numbers, respelled
 from spark_fair.batch.runtime import faults
@@ -156,6 +156,16 @@ class Attributes:
             spellings = {value_key(name): name for name in values.get(matches[0], {})}
             references[matches[0]] = spellings.get(value_key(group), group)
         return references
+
+
+def group_kinds(settings: AttributeSettings) -> dict[str, ColumnKind]:
+    """What the settings say of how the id and the attributes are read."""
+    groups = [*settings.sensitive, *getattr(settings, "watch", [])]
+    kinds: dict[str, ColumnKind] = dict.fromkeys(groups, "group")
+    kinds.update(dict.fromkeys(settings.band, "integer"))
+    if settings.id:
+        kinds[settings.id] = "id"
+    return kinds
 
 
 def _far_column(name: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame, SparkSession
 
+from spark_fair.batch.dataset.attributes import group_kinds
 from spark_fair.batch.dataset.restricted import RestrictedTable
 from spark_fair.batch.dataset.selection import add_derived, filters_of, select_rows
 from spark_fair.batch.io.inference import convert_text
@@ -90,16 +91,6 @@ def _retyped(
     return selected, readings | {
         name: replace(each.reading, missing=readings[name].missing) for name, each in again.items()
     }
-
-
-def group_kinds(settings: AttributeSettings) -> dict[str, ColumnKind]:
-    """What the settings say of how the id and the attributes are read."""
-    groups = [*settings.sensitive, *getattr(settings, "watch", [])]
-    kinds: dict[str, ColumnKind] = dict.fromkeys(groups, "group")
-    kinds.update(dict.fromkeys(settings.band, "integer"))
-    if settings.id:
-        kinds[settings.id] = "id"
-    return kinds
 
 
 def named_in(settings: Settings, also: Iterable[str] = ()) -> Callable[[str], bool]:

@@ -5,7 +5,7 @@ import logging
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.batch.dataset.loading import group_kinds
+from spark_fair.batch.dataset.attributes import group_kinds
 from spark_fair.batch.io.addresses import resolve
 from spark_fair.batch.io.readings import ReadRequest
 from spark_fair.batch.io.spelling import find_column, matching_names

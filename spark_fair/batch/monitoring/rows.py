@@ -12,8 +12,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_fair.batch.dataset.as_trained import trained_readings, with_trainings_missing
-from spark_fair.batch.dataset.attributes import Attributes
-from spark_fair.batch.dataset.loading import group_kinds, named_in
+from spark_fair.batch.dataset.attributes import Attributes, group_kinds
+from spark_fair.batch.dataset.loading import named_in
 from spark_fair.batch.dataset.periods import period_key
 from spark_fair.batch.dataset.restricted import MATCHED, RestrictedTable
 from spark_fair.batch.dataset.selection import DAY, add_derived, select_rows

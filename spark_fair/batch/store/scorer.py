@@ -16,7 +16,6 @@ from spark_fair.batch.dataset.selection import add_derived
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.io.files import Location, cause
 from spark_fair.batch.store.versions import ModelStore
-from spark_fair.engine.columns import quoted
 from spark_fair.engine.persistence import load_pipeline, save_pipeline
 from spark_fair.errors import InvalidInputError
 
@@ -25,7 +24,7 @@ SCORE = "_fair_score"
 POINTS = "_fair_points"
 REASONS = "_fair_reasons"
 
-_ROW, _IS_READABLE, _TOTAL = "_fair_row", "_fair_is_readable", "_fair_total"
+_ASIDE, _IS_READABLE, _TOTAL = "_fair_aside", "_fair_is_readable", "_fair_total"
 
 
 @dataclass(frozen=True)
@@ -78,12 +77,11 @@ class Scorer:
         """
         df, card = add_derived(df, self.derivations, replace=rederive), self.additive
         reader, features = FeatureReader(df), self.preparation.features
-        # The model reads its inputs under the user's own names, so the row as it came is set aside.
-        rows = df.selectExpr(
-            f"struct(*) AS {_ROW}",
-            f"{is_readable(reader, features)} AS {_IS_READABLE}",
-            *(f"{card_input(reader, each)} AS {quoted(each.name)}" for each in features),
-        )
+        # The model reads its inputs under the user's own names, so the row's columns are set aside. In one
+        # struct they would all be read, whichever a query needs.
+        aside = [f"{_ASIDE}{place}" for place in range(len(df.columns))]
+        rows = df.selectExpr("*", is_readable(reader, features), *(card_input(reader, f) for f in features))
+        rows = rows.toDF(*aside, _IS_READABLE, *(each.name for each in features))
         rows = rows.withColumn(_TOTAL, total_ticks(card, rows))
         # NaN is above every number in Spark SQL, so an unguarded one would be approved.
         total = F.expr(f"if({_IS_READABLE} AND abs({_TOTAL}) < double('inf'), {_TOTAL}, NULL)")
@@ -101,7 +99,7 @@ class Scorer:
             if reasons:
                 rows = with_reasons(card, rows, ~is_favorable, top=reasons, output=REASONS)
                 outputs[REASONS] = F.col(REASONS)
-        return rows.select(f"{_ROW}.*", *(value.alias(name) for name, value in outputs.items()))
+        return rows.select(*aside, *outputs.values()).toDF(*df.columns, *outputs)
 
 
 def check_pipeline_files(folder: Location) -> None:

@@ -1,11 +1,13 @@
 """What a goal may change: it takes weight away from what does harm, and rewards nothing new.
 
-Each limit is a range for one coordinate, around its value in the fit without the goal. A category's levels
-are first put in that fit's order, so that the steps between them are coordinates too.
+Each limit is a range for one coordinate, around its value in the fit without the goal. A category's levels,
+and the bins of a number with no direction, are first put in that fit's order, so that the gaps between them
+are coordinates too.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -26,8 +28,9 @@ class Leeway:
     @staticmethod
     def of(objective: Objective, goal: Goal, unconstrained: Array, means: Array) -> "Leeway":
         leeway = Leeway(objective, None)
-        if goal.keeps_signs and (chains := list(_chains(objective, unconstrained, means))):
-            leeway = Leeway(*_in_order(objective, chains, means))
+        orders = [*_of_levels(objective, unconstrained, means), *_of_bins(objective, unconstrained, means)]
+        if goal.keeps_signs and orders:
+            leeway = Leeway(*_in_order(objective, orders))
         box = _box(leeway.objective, goal, leeway.inside(unconstrained))
         return replace(leeway, objective=replace(leeway.objective, box=box))
 
@@ -36,8 +39,19 @@ class Leeway:
         return theta if self.change is None else spsolve(sparse.csc_matrix(self.change), theta)
 
 
-def _chains(objective: Objective, theta: Array, means: Array) -> Iterator[Array]:
-    """The coordinates of a category's levels on one side of 0, outwards. A level that was dropped is at 0."""
+class _Order(NamedTuple):
+    """Some coordinates, each a sum of the gaps between heights that are next to each other in rank."""
+
+    places: Array
+    gaps: Array
+    """(coordinate, gap): 1, −1 or 0."""
+    beyond: Array
+    """For each gap, the share of the rows on its far side."""
+    rarities: Array
+
+
+def _of_levels(objective: Objective, theta: Array, means: Array) -> Iterator[_Order]:
+    """A category's levels on each side of 0, outwards. A level that was dropped is at 0."""
     coordinates, box = objective.coordinates, objective.box
     is_unbounded = np.isinf(box.lower) & np.isinf(box.upper)
     for features in map(np.array, objective.learner.categories):
@@ -49,18 +63,32 @@ def _chains(objective: Objective, theta: Array, means: Array) -> Iterator[Array]
             heights = side * theta[levels] / coordinates.scales[levels]
             chain = levels[heights > 0][heights[heights > 0].argsort(kind="stable")]
             if len(chain) > 1:
-                yield chain
+                gaps = np.tri(len(chain))
+                rarities = (coordinates.rarities[chain] ** -2 @ gaps) ** -0.5
+                yield _Order(chain, gaps, means[coordinates.varying[chain]] @ gaps, rarities)
 
 
-def _in_order(objective: Objective, chains: list[Array], means: Array) -> tuple[Objective, sparse.csr_array]:
+def _of_bins(objective: Objective, theta: Array, means: Array) -> Iterator[_Order]:
+    """Of a number with no direction. Flattening its rises and growing its falls would turn it upside down."""
+    coordinates = objective.coordinates
+    for bins in (run.features for run in objective.learner.runs if not run.direction):
+        steps = np.flatnonzero((coordinates.varying >= bins.start) & (coordinates.varying < bins.stop))
+        if len(steps) > 1:
+            heights = np.cumsum([0.0, *theta[steps] / coordinates.scales[steps]])
+            is_above = 1.0 * (heights.argsort(kind="stable").argsort()[:, None] > np.arange(len(steps)))
+            shares = np.add.reduceat(means[bins], [0, *coordinates.varying[steps] - bins.start])
+            smaller_side = np.minimum(shares @ is_above, shares @ (1 - is_above))
+            yield _Order(steps, np.diff(is_above, axis=0), shares @ is_above, smaller_side**-0.5)
+
+
+def _in_order(objective: Objective, orders: list[_Order]) -> tuple[Objective, sparse.csr_array]:
     coordinates = objective.coordinates
     scales, rarities = coordinates.scales.copy(), coordinates.rarities.copy()
     steps = sparse.lil_array(sparse.identity(coordinates.size))
-    for chain in chains:
-        steps[np.ix_(chain, chain)] = np.tri(len(chain))
-        beyond = np.cumsum(means[coordinates.varying[chain]][::-1])[::-1]
-        scales[chain] = np.sqrt(np.maximum(beyond * (1 - beyond), scales[chain].min() ** 2))
-        rarities[chain] = np.maximum(np.cumsum(rarities[chain][::-1] ** -2)[::-1] ** -0.5, 1.0)
+    for places, gaps, beyond, own_rarities in orders:
+        steps[np.ix_(places, places)] = gaps
+        scales[places] = np.sqrt(np.maximum(beyond * (1 - beyond), scales[places].min() ** 2))
+        rarities[places] = np.maximum(own_rarities, 1.0)
     return objective.in_steps(steps.tocsr(), scales, rarities)
 
 

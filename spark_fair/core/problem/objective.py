@@ -91,7 +91,7 @@ class Objective:
             coordinates=self.coordinates.changed(change, scales, rarities),
             penalty=penalty.diagonal(),
             coupling=sparse.csr_array(penalty - sparse.diags(penalty.diagonal())),
-            box=replace(self.box, lasso=self.box.lasso @ change),
+            box=replace(self.box, lasso=self.box.lasso @ abs(change)),
         )
         return changed, change
 

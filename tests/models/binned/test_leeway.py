@@ -96,6 +96,22 @@ def test_a_stand_in_with_no_bearing_on_the_label_gets_next_to_no_points():
     assert reward() < 2 and reward(keepSigns=False) > 8
 
 
+@pytest.mark.parametrize("champion", [None, "champion"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_number_that_rises_and_falls_keeps_the_order_of_all_its_bins(seed, champion):
+    """Each step could keep its sign, and the poorest tracts still come to score above the richest."""
+    table, rng = people(seed, 12_000), np.random.default_rng(seed)
+    table["tract"] = (rng.normal(5.5, 2.5, len(table)) - 2.5 * (table.group == "b")).clip(0, 9).round()
+    margin = table.champion + 0.05 * table.tract + 0.4 * (table.tract % 2)
+    table = table.assign(champion=margin, label=1.0 * (rng.logistic(size=len(table)) < margin))
+    fitted = fit(table, inputCols=[*INPUTS, "tract"], maxBins=10, championCol=champion, **GOAL)
+    part, points, is_met = list(whole_points(fitted))[-1]
+    after, before = np.diff(points[:, is_met][:, points[1, is_met].argsort()])
+    assert Diagnostics(fitted.fit).goal_met and part.direction == 0 and len(after) > 6
+    assert (after >= -ROUNDING).all() and (after <= 3 * before + ROUNDING).all()
+    assert np.abs(after - before).sum() > 1
+
+
 def test_a_fixed_column_keeps_its_points():
     income, _, savings, *_ = fit(people(1), fixedCols=["savings"], **GOAL).card.characteristics
     assert savings.points == pytest.approx(savings.unconstrained_points, abs=0.011)
