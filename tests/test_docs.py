@@ -28,6 +28,7 @@ EXAMPLES = {
 EXAMPLES |= {name: blocks for name, blocks in RELEASED.items() if blocks not in EXAMPLES.values()}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::spark_fair.errors.SparkFairWarning")
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in RELEASED)) for name in EXAMPLES]

@@ -66,6 +66,7 @@ def model(frame):
     return KernelFeatures(numLandmarks=10).fit(frame)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::spark_fair.errors.SparkFairWarning")
 @pytest.mark.parametrize("kernel", ["rbf", "polynomial"])
 def test_with_every_row_a_landmark_the_pipeline_is_the_constrained_dual_svm(frame, small, kernel):
@@ -78,6 +79,7 @@ def test_with_every_row_a_landmark_the_pipeline_is_the_constrained_dual_svm(fram
     np.testing.assert_allclose(values(fitted.transform(frame), "rawPrediction")[:, 1], margins, atol=5e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::spark_fair.errors.SparkFairWarning")
 def test_where_no_line_separates_it_meets_the_ratio_more_accurately_and_survives_saving(spark, tmp_path):
     problem = rings(2000)

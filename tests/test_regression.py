@@ -56,6 +56,7 @@ def table(book):
     return FairRatingTable(**TABLE, minImpactRatio=0.98).fit(book)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "power", "link"),
     [(*each, link) for each in POWERS.items() for link in ("identity", "log")],

@@ -83,6 +83,7 @@ def test_a_saved_stage_keeps_its_params_and_its_output(spark, release, name):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), saved("mllib"))
 def test_mllib_decides_with_an_export_as_the_model_did(spark, release, name):
     mllib = LogisticRegressionModel if "Logistic" in name else LinearSVCModel
@@ -98,6 +99,7 @@ def test_a_store_scores_as_it_did(spark, release, tmp_path):
     assert decided(now) == decided(expected(release)["store"], pytest.approx)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_store_takes_a_new_version_and_rolls_back_to_its_own(spark, release, tmp_path, capsys):
     def job(*arguments):
@@ -114,6 +116,7 @@ def test_a_store_takes_a_new_version_and_rolls_back_to_its_own(spark, release, t
     assert job("models", "rollback")["in_service"] == old["model_version"]
 
 
+@pytest.mark.slow
 def test_a_first_release_store_keeps_its_history_and_every_version_scores_as_it_did(spark, tmp_path, capsys):
     folder = FIXTURES / "1.0.0" / "several-versions"
     then = json.loads((folder / "history.json").read_text())

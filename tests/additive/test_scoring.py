@@ -90,6 +90,7 @@ def test_a_numbered_level_is_found_however_many_decimals_its_column_keeps(spark)
         assert [row.points for row in score(card, df, OutputNames()).collect()] == [601, 602, 603, 604]
 
 
+@pytest.mark.slow
 def test_a_wide_card_compiles_to_methods_that_the_jvm_optimises(spark, capsys):
     edges = tuple(map(float, range(31)))
     card = card_of(*(characteristic(Intervals(f"x{n}", edges), range(33)) for n in range(12)))

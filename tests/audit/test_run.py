@@ -14,6 +14,7 @@ from tests.audit.tables import by_group, frame, from_counts, from_pandas, random
 NAN = float("nan")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "weight"), [(0, None), (1, "weight")])
 def test_random_tables_agree_with_fairlearn_and_scikit_learn(spark, seed, weight):
     from fairlearn import metrics as fairlearn

@@ -137,6 +137,7 @@ def test_no_gap_within_small_strata_is_seldom_significant_however_large_the_pool
     assert significant <= 15 and max(pooled) < 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "more",
     [

@@ -70,6 +70,7 @@ def test_a_pass_is_one_job_and_each_cache_gives_the_same_model(spark, monkeypatc
     np.testing.assert_allclose(from_files.coefficients, from_cache.coefficients, rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "lose",
     [

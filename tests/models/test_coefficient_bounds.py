@@ -39,6 +39,7 @@ def frame(spark, problem):
     return VectorAssembler(inputCols=NAMES, outputCol="features").transform(df).localCheckpoint()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "params",
     [

@@ -75,6 +75,7 @@ def test_unconstrained_logistic_has_mllibs_coefficients(rows, options):
     assert ours.summary.objective == pytest.approx(theirs.summary.objectiveHistory[-1], rel=1e-8)
 
 
+@pytest.mark.slow
 def test_the_unconstrained_svm_is_no_worse_than_mllibs(rows, problem):
     def objective(estimator):
         model = estimator.setRegParam(0.01).setWeightCol("weight").fit(rows.coalesce(1))
@@ -83,6 +84,7 @@ def test_the_unconstrained_svm_is_no_worse_than_mllibs(rows, problem):
     assert objective(FairLinearSVC(covarianceBound=np.inf)) <= objective(LinearSVC(maxIter=40)) * (1 + 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arrange",
     [
@@ -105,6 +107,7 @@ def test_the_optimum_does_not_depend_on_how_rows_are_stored(rows, problem, arran
     assert model.summary.objective == pytest.approx(problem.fit(covariance_bound=0.05).objective, rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "goal"),
     [
@@ -272,6 +275,7 @@ def test_jobs_carry_descriptions(spark, rows):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("either_cache")
 def test_one_large_partition_is_spread_over_the_cores_and_wide_vectors_fit(spark):
     from pyspark.ml.feature import HashingTF

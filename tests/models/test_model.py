@@ -134,6 +134,7 @@ def pipeline():
     return Pipeline(stages=[StandardScaler(inputCol="features", outputCol="scaled"), classifier]), classifier
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_pipeline", [False, True])
 @pytest.mark.parametrize("tuner", [CrossValidator, TrainValidationSplit])
 def test_tuners_find_that_a_looser_goal_ranks_better(spark, rows, tuner, in_pipeline):

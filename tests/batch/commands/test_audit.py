@@ -114,6 +114,7 @@ def test_a_users_error_exits_2_with_its_cause(job, hires, tmp_path, flags, expec
     assert expected in job("audit", *hires, *flags, "--output", tmp_path / "report").refusal()
 
 
+@pytest.mark.slow
 def test_a_verdict_follows_the_strata_and_a_weight_that_may_be_a_count_does_not_pass(job, tmp_path):
     counts(HIRES_BY_JOB).to_csv(tmp_path / "a.csv", index=False)
     flags = (

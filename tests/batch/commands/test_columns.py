@@ -95,6 +95,7 @@ def test_two_missing_codes_score_apart_and_an_export_agrees(job, version, book):
     assert probability_of(found.points) == pytest.approx(list(out.score))
 
 
+@pytest.mark.slow
 def test_too_many_unseen_levels_stop_the_run_and_leave_the_earlier_output(job, version, book):
     folder, _ = version
     new = book.head(200)

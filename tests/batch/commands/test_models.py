@@ -169,6 +169,7 @@ def test_a_version_is_loaded_before_it_goes_into_service(job, tmp_path, damage):
         assert first in message and "backup" in message and opened(root).in_service() == before
 
 
+@pytest.mark.slow
 def test_a_local_store_is_rolled_back_without_java_but_not_to_a_version_cut_short(tmp_path):
     root = shutil.copytree(FIRST_RELEASE / "several-versions" / "store", tmp_path / "store")
     first, before = opened(root).versions()[0], opened(root).in_service()

@@ -210,6 +210,7 @@ def test_a_run_that_could_check_nothing_is_neither_clean_nor_an_alert(watch, wat
     assert are_earlier - {frozenset()} == {frozenset([True]), frozenset([False])}
 
 
+@pytest.mark.slow
 def test_a_version_of_release_1_has_its_ratios_watched_and_the_rest_named_as_skipped(watch, recent, tmp_path):
     store = shutil.copytree(ROOT / "tests/fixtures/1.0.0/store", tmp_path / "store")
     recent[["application_id", "sex"]].rename(columns={"sex": "Sex"}).to_csv(
@@ -224,6 +225,7 @@ def test_a_version_of_release_1_has_its_ratios_watched_and_the_rest_named_as_ski
     assert "no training profile" in report["not_checked"][0] and not report["inputs"]
 
 
+@pytest.mark.slow
 def test_on_the_held_out_rows_it_gives_the_gates_own_ratios(job, watch, loans, tmp_path):
     p_minority = np.where(loans.ethnicity == "minority", 0.8, 0.1)
     rows = loans.assign(p_minority=p_minority, p_majority=1 - p_minority, w=1 + loans.index % 3)
@@ -273,6 +275,7 @@ def test_outcomes_that_no_longer_follow_the_scores_raise_an_alert(watch):
     assert [(alert["kind"], alert["period"]) for alert in report["alerts"]] == [("quality", "2026-02")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("run_date", "alerts"), [("2026-03-05", []), ("2026-04-19", ["rows"])])
 def test_rows_that_stop_coming_raise_an_alert(watch, run_date, alerts):
     rows = loan_applications(1200, 1).assign(

@@ -83,6 +83,7 @@ def test_unused_columns_are_copied_as_written_and_an_emptied_feature_is_warned_o
     assert done.json["missing"] == {"credit_history_years": 200} and "far more than in training" in done.err
 
 
+@pytest.mark.slow
 def test_a_placeholder_named_in_training_is_missing_at_scoring_in_any_format(job, loans, tmp_path):
     loans.fillna({"credit_history_years": -999}).to_parquet(tmp_path / "loans.parquet")
     loans.to_parquet(tmp_path / "clean.parquet")
@@ -118,6 +119,7 @@ def test_no_column_is_replaced(score, applicants, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_the_time_is_left_out_where_the_input_has_one_or_earlier_output_has_none(score, applicants, tmp_path):
     assert "which is kept" in score(applicants.assign(scored_at="monday")).err
     assert set(pd.read_parquet(tmp_path / "out").scored_at) == {"monday"}
@@ -140,6 +142,7 @@ def test_a_missing_feature_version_or_store_is_named(job, score, applicants, sto
     assert "is in service. Promote one" in job("score", "--store", store, *places).refusal()
 
 
+@pytest.mark.slow
 def test_a_catalog_table_trains_and_scores(job, spark, loans, tmp_path):
     history = loans.assign(outcome=(loans.outcome == "defaulted").astype("int32"))
     spark.createDataFrame(history).write.saveAsTable("loan_history")
@@ -159,6 +162,7 @@ def test_a_catalog_table_trains_and_scores(job, spark, loans, tmp_path):
             spark.sql(f"DROP TABLE IF EXISTS {table}")
 
 
+@pytest.mark.slow
 def test_a_database_trains_and_scores_and_its_password_is_written_nowhere(
     job, spark, loans, tmp_path, monkeypatch
 ):

@@ -93,6 +93,7 @@ def test_monitor_watches_a_card_and_its_champion(job, folder, version, tmp_path)
     assert report["periods"][0]["undecided"] == 1 and "points or more" in report["cutoff"]
 
 
+@pytest.mark.slow
 def test_score_adds_the_cards_points_and_no_decision_where_it_cannot_read(job, folder, card, tmp_path):
     new = as_exported(applicants(200, seed=1)).drop(columns=["label", "group"])
     new.loc[0, "Old Score"] = np.nan

@@ -34,6 +34,7 @@ def test_a_search_that_finds_no_fair_model_says_so_and_keeps_its_record(job, loa
     assert len(pd.read_csv(done.json["table"])) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "candidate"),
     [

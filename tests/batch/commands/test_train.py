@@ -143,6 +143,7 @@ def test_a_weaker_model_does_not_replace_one_that_went_into_service_during_its_r
     assert f"against {trained[1].json['metrics']['areaUnderROC']:.3f} for {first}" in done.err
 
 
+@pytest.mark.slow
 def test_an_unmet_goal_exits_3_with_no_version_or_with_one_that_fails_the_gate(
     job, store, loans_csv, trained
 ):
@@ -180,6 +181,7 @@ def test_a_failure_after_saving_leaves_no_version(job, store, loans_csv, monkeyp
     assert done.status == 1 and "No space left" in done.err and sorted(store.glob("versions/*")) == before
 
 
+@pytest.mark.slow
 def test_adults_two_files_work_as_published(job, tmp_path):
     done = job(
         *("train", "--config", ROOT / "conf/adult.toml", "--store", tmp_path),
@@ -193,6 +195,7 @@ def test_adults_two_files_work_as_published(job, tmp_path):
     assert done.json["in_service"] is None
 
 
+@pytest.mark.slow
 def test_probabilities_weights_and_equal_opportunity_reach_the_fit_the_gate_and_mlflow(
     job, loans, tmp_path, monkeypatch
 ):

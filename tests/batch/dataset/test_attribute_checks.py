@@ -47,6 +47,7 @@ def decisions(path, **groups):
     return path
 
 
+@pytest.mark.slow
 def test_an_audit_asks_what_na_means_and_follows_either_answer(job, tmp_path):
     source = decisions(tmp_path / "in.csv", CA=(120, 200), AA=(110, 200), NA=(15, 80))
 
@@ -62,6 +63,7 @@ def test_an_audit_asks_what_na_means_and_follows_either_answer(job, tmp_path):
     assert any("only 18.8% of them are selected, against the reference's 60.0%" in each for each in warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["train", "tradeoff", "monitor"])
 def test_the_other_jobs_ask_too_wherever_the_attribute_is_kept(job, trained, loans, tmp_path, command):
     rows = loans.head(300)

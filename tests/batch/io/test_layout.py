@@ -94,6 +94,7 @@ def test_plain_text_is_read_as_utf8(rows):
     assert layout_of("id,income,city,sex\n" + "1,52000.5,Paris,F\n" * rows).encoding == "utf-8"
 
 
+@pytest.mark.slow
 def test_a_character_cut_by_the_end_of_the_sample_is_still_utf8():
     content = (TABLE + "4,1," + "é" * SAMPLE_BYTES).encode()
     assert {layout_of(content[:end]).encoding for end in (SAMPLE_BYTES, SAMPLE_BYTES + 1)} == {"utf-8"}

@@ -43,6 +43,7 @@ def parts(path):
     return {part.name for part in path.glob("part-*")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stays_down", [False, True], ids=["fails", "dies"])
 @pytest.mark.parametrize(("replace_all", "whole"), [(True, NEW), (False, OLD | NEW)])
 def test_a_failure_at_any_step_leaves_the_output_of_whole_runs(

@@ -27,6 +27,7 @@ def write(spark, name, mode, sql, inputs=(), **options):
     return sorted(map(tuple, spark.table(name).collect()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["parquet", "table", "jdbc"])
 def test_rows_are_computed_once_and_a_failure_in_that_changes_nothing(spark, tmp_path, table, format):
     text, options = {

@@ -36,6 +36,7 @@ def read(spark, path, trained):
     return columns, table.readings, "".join(refusal)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_another_spelling_gives_trainings_numbers_or_names_the_column(spark, tmp_path, seed):
     draw = random.Random(seed)

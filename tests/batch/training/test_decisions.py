@@ -13,6 +13,7 @@ from tests.batch.conftest import LOAN_FLAGS
 from tests.spark_jobs import counted_jobs
 
 
+@pytest.mark.slow
 def test_each_model_takes_one_job_on_the_held_out_rows_and_more_rows_give_the_same_figures(
     spark, trained, loans_csv, monkeypatch
 ):

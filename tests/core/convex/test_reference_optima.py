@@ -26,6 +26,7 @@ def test_every_reference_row_is_tested():
     assert len(reference_optima()) == ROWS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", range(ROWS))
 def test_a_cold_start_reaches_the_reference_optimum_in_few_passes(index):
     row = reference_optima()[index]
@@ -64,6 +65,7 @@ def test_the_limited_memory_solver_reaches_the_same_optimum(index):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
 def test_a_country_that_separates_the_labels_gives_a_finite_model_and_a_warning(loss):
     problem = adult_96("sex")
@@ -73,6 +75,7 @@ def test_a_country_that_separates_the_labels_gives_a_finite_model_and_a_warning(
     assert any("not attained" in warning for warning in Diagnostics(fit).warnings())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_copies_of_adult_have_its_optimum_whichever_rare_rows_the_sample_draws(seed):
     problem, rng = adult_96("sex", "race"), np.random.default_rng(seed)

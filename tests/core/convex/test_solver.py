@@ -153,6 +153,7 @@ def wide(rows, width):
     return Problem(x, (score + rng.logistic(size=rows) > 0) * 1.0, {"group": group})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(
     "goal",

@@ -23,6 +23,7 @@ def test_a_ratio_fit_on_a_million_rows_takes_few_passes(sample_rows):
     assert fit.passes <= 25
 
 
+@pytest.mark.slow
 def test_an_svm_with_a_ratio_on_a_million_sparse_rows_takes_few_passes():
     problem = adult_96("sex")
     (block,), rng = problem.data(storage=csr_matrix).blocks, np.random.default_rng(1)

@@ -142,6 +142,7 @@ def test_more_points_are_more_favorable_when_the_favorable_label_is_0():
     assert (flipped.card.cutoff_points, flipped.cautions) == (plain.card.cutoff_points, [])
 
 
+@pytest.mark.slow
 def test_a_direction_that_stands_in_the_goals_way_is_named():
     noise = np.random.default_rng(0).normal(size=len(ROWS))
     table = ROWS.assign(

@@ -146,6 +146,7 @@ def test_a_direction_that_is_found_agrees_with_the_columns_own_trend():
     assert (np.diff(card.characteristics[1].ordered_points) >= 0).all()
 
 
+@pytest.mark.slow
 def test_a_repair_is_no_worse_than_the_scorecard_alone():
     gains = []
     for seed in range(4):
