@@ -181,13 +181,14 @@ def test_a_goal_out_of_reach_gives_the_best_ratio(counts):
 
 @pytest.mark.deployment
 @pytest.mark.parametrize(("gender", "premiums"), [(" + Gender", [95.66, 130.47]), ("", [124.05, 114.03])])
-def test_the_published_premiums_of_xin_and_huang(spark, gender, premiums):
+def test_the_published_premiums_of_xin_and_huang(spark, tmp_path, gender, premiums):
     motor = pd.read_parquet(shared_file("data/motor-fr.parquet"))
     motor = motor.astype(dict.fromkeys(motor.select_dtypes("Int32"), float))
     motor = motor.assign(band=((motor.Age - 18) // 5).clip(upper=11), claimed=(motor.Indtppd != 0) * 1)
     formula = "claimed ~ Type + Category + Occupation + Group2 + C(band)"
     motor["score"] = smf.logit(formula, motor).fit(disp=0).predict()
-    df = spark.createDataFrame(motor).selectExpr(
+    motor.to_parquet(tmp_path / "motor")
+    df = spark.read.parquet(str(tmp_path / "motor")).selectExpr(
         "*",
         *(f"pow(Age, {power}) age{power}" for power in (2, 3, 4)),
         *(

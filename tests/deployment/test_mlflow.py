@@ -19,8 +19,9 @@ pytestmark = pytest.mark.deployment
 (VERSION,) = (ROOT / "tests/fixtures/1.0.0/store/versions").iterdir()
 AS_TRAIN_DOES = """
 import json, logging, pathlib, sys
-from spark_fair.batch.io import locations, tracking
+from spark_fair.batch.io import locations
 from spark_fair.batch.runtime import logs
+from spark_fair.batch.store import tracking
 
 folder = locations.LocalLocation(pathlib.Path(sys.argv[2]))
 manifest = json.loads((folder / "manifest.json").read_text())
