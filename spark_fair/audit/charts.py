@@ -22,9 +22,12 @@ def ratio_charts(judged: Mapping[str, GroupRatios]) -> list[RowChart]:
     charts = []
     for place, (attribute, ratios) in enumerate(judged.items(), 1):
         drawn, total = _gravest_groups(ratios), len(ratios.ratios)
-        is_cut, is_last = len(drawn) < total, place == len(judged)
-        notes = [f"These are the {len(drawn)} gravest of {total:,}; the tables have all."] * is_cut
-        note = " ".join(notes + prose("ratio_chart_key", ratios) * is_last)
+        notes = []
+        if len(drawn) < total:
+            notes.append(f"These are the {len(drawn)} gravest of {total:,}; the tables have all.")
+        if place == len(judged):
+            notes += prose("ratio_chart_key", ratios)
+        note = " ".join(notes)
         title, rows = f"Impact ratio by {attribute}", [_ratio_row(ratios, group) for group in drawn]
         charts.append(RowChart(title, rows, baseline=1, threshold=ratios.min_ratio, limits=limits, note=note))
     return charts

@@ -213,14 +213,14 @@ def _leaks(
     attributes: Attributes,
     labels: pd.Series,
     champion: str | None,
-    kept: list[str],
+    allowed: list[str],
 ) -> dict[str, str]:
     if not set(attributes.columns) <= set(sample.columns):  # one has a fault, which is already reported
         return {}
     leaks, numeric = {}, attributes.probabilities | {name: [name] for name in attributes.continuous}
     for name, what in find_leaks(sample, features, attributes.categorical, numeric, labels, champion):
         fix = ""
-        if not matching_names(name, kept):
+        if not matching_names(name, allowed):
             fix = f" The gate fails it. Give --exclude {name}, or --keep {name} if the model may use it."
             leaks[name] = what
         log.warning("The feature '%s' all but reveals %s.%s", name, what, fix)

@@ -28,9 +28,12 @@ class Leeway:
     @staticmethod
     def of(objective: Objective, goal: Goal, unconstrained: Array, means: Array) -> "Leeway":
         leeway = Leeway(objective, None)
-        orders = [*_of_levels(objective, unconstrained, means), *_of_bins(objective, unconstrained, means)]
-        if goal.keeps_signs and orders:
-            leeway = Leeway(*_in_order(objective, orders))
+        if goal.keeps_signs:
+            orders = [
+                *_of_levels(objective, unconstrained, means),
+                *_of_bins(objective, unconstrained, means),
+            ]
+            leeway = Leeway(*_in_order(objective, orders)) if orders else leeway
         box = _box(leeway.objective, goal, leeway.inside(unconstrained))
         return replace(leeway, objective=replace(leeway.objective, box=box))
 

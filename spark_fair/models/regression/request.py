@@ -95,8 +95,8 @@ class GlmRequest(FitRequest):
         _, names = vector_metadata(df, str(requests[0].source.features))
         problems = []
         for request in requests:
-            (learner, goal) = request.problem(names or [])
-            (lower, upper) = by_position(request.lower, request.upper, names)
+            learner, goal = request.problem(names or [])
+            lower, upper = by_position(request.lower, request.upper, names)
             problems.append((replace(learner, lower_bounds=lower, upper_bounds=upper), goal))
         return [
             FittedRegression(fit, data.skipped_rows, names) for fit in _fitted(requests, problems, df, data)
