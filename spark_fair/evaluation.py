@@ -18,8 +18,8 @@ from spark_fair.engine.persistence import Savable
 from spark_fair.errors import InvalidInputError, SparkFairWarning
 from spark_fair.models.shared import param_checks as check
 from spark_fair.models.shared.declaration import param
-from spark_fair.models.shared.model import audit_arguments
 from spark_fair.models.shared.params import GroupParams, LabelParams
+from spark_fair.models.shared.stages import audit_arguments
 
 QUALITY_METRICS = ("accuracy", "areaUnderROC", "logLoss", "precision")
 _GAPS = {"parityGap": "parity_gap", "opportunityGap": "opportunity_gap", "oddsGap": "odds_gap"}

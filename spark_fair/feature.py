@@ -7,12 +7,12 @@ Saved stages name the classes below, so they stay in this module.
 
 from dataclasses import asdict
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from pyspark.ml import Estimator, Model
 from pyspark.ml.functions import array_to_vector
-from pyspark.ml.linalg import SparseVector, VectorUDT
+from pyspark.ml.linalg import SparseVector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from scipy import sparse
@@ -21,11 +21,17 @@ from spark_fair.core.data.counts import mixed_widths
 from spark_fair.core.data.passes import Request
 from spark_fair.core.kernel import Kernel, Nystrom, Overview, default_gamma, overview_by_width, stacked
 from spark_fair.core.settings import MAX_NEWTON_FEATURES
-from spark_fair.engine.columns import column, column_type, require_spark_frame
-from spark_fair.engine.persistence import Savable
+from spark_fair.engine.columns import check_outputs_are_new, column, require_spark_frame
+from spark_fair.engine.persistence import Savable, SavedState
 from spark_fair.engine.shipping import Portable
 from spark_fair.engine.spark_data import SparkData
-from spark_fair.engine.training_rows import KERNEL_FEATURE, Source, vector_metadata
+from spark_fair.engine.training_rows import (
+    KERNEL_FEATURE,
+    Source,
+    check_vector_width,
+    vector_fields,
+    vector_metadata,
+)
 from spark_fair.errors import InvalidInputError
 from spark_fair.models.shared import param_checks as check
 from spark_fair.models.shared.declaration import NamedParams, param
@@ -72,19 +78,11 @@ class _KernelParams(NamedParams):
 
     def _check_columns(self, df: DataFrame) -> None:
         require_spark_frame(df, "KernelFeatures")
-        kind = column_type(df, self.getInputCol(), "inputCol")
-        if not isinstance(kind, VectorUDT):
-            raise InvalidInputError(
-                f"inputCol needs pyspark.ml vectors, but column '{self.getInputCol()}' is "
-                f"{kind.simpleString()}. Build it with VectorAssembler."
-            )
-        if self.getOutputCol().lower() in map(str.lower, df.columns):
-            raise InvalidInputError(
-                f"The output column '{self.getOutputCol()}' already exists. Rename it, or set outputCol."
-            )
+        vector_fields(df, self.getInputCol(), "inputCol")
+        check_outputs_are_new(df, [self.getOutputCol()])
 
 
-class KernelFeaturesModel(Model, _KernelParams, Savable):
+class KernelFeaturesModel(Model, _KernelParams, SavedState):
     """Fitted by `KernelFeatures`. The kernel's Params are a record: changing them changes nothing."""
 
     def __init__(self, state: dict[str, Any]) -> None:
@@ -101,13 +99,6 @@ class KernelFeaturesModel(Model, _KernelParams, Savable):
             raise InvalidInputError(
                 "The kernel overflows on these features. Set standardization=True, or lower gamma or degree."
             )
-
-    def _saved_state(self) -> dict[str, Any]:
-        return self._state
-
-    @classmethod
-    def _from_saved_state(cls, state: dict[str, Any], format_version: int) -> Self:
-        return cls(state)
 
     @property
     def numFeatures(self) -> int:
@@ -128,12 +119,7 @@ class KernelFeaturesModel(Model, _KernelParams, Savable):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         self._check_columns(dataset)
         name, width = self.getInputCol(), self.numFeatures
-        described, _ = vector_metadata(dataset, name)
-        if described not in (None, width):
-            raise InvalidInputError(
-                f"Column '{name}' has {described} features, and the kernel was fitted on {width}. Prepare it "
-                "with the same fitted stages as the training rows."
-            )
+        check_vector_width(dataset, name, width)
 
         def failure(found: str) -> Column:
             return F.raise_error(f"spark_fair cannot transform column '{name}': a row has {found}")
@@ -180,10 +166,6 @@ class KernelFeatures(Estimator[KernelFeaturesModel], _KernelParams, Savable):
     no part. The model holds those rows, so store it with the same care as the data.
     """
 
-    def __init__(self, **params: Any) -> None:
-        super().__init__()
-        self.setParams(**params)
-
     def _fit(self, dataset: DataFrame) -> KernelFeaturesModel:
         self._check_columns(dataset)
         overview, standardize = self._overview(dataset), self.getStandardization()
@@ -213,25 +195,12 @@ class KernelFeatures(Estimator[KernelFeaturesModel], _KernelParams, Savable):
     def _overview(self, dataset: DataFrame) -> Overview:
         """One pass, by the classifiers' reader, which has to be given some label."""
         name, count = self.getInputCol(), self.getNumLandmarks()
-        source = Source(
-            features=name,
-            label=f"{name} label",
-            weight=None,
-            sensitive=(),
-            intersectional=False,
-            probabilities=(),
-            continuous=(),
-            skip_invalid=self.getHandleInvalid() == "skip",
-            block_bytes=0,
-            aggregation_depth=2,
-            warm_start_rows=0,
-            seed=self.getSeed(),
-        )
+        source = Source(name, f"{name} label", None, skip_invalid=self.getHandleInvalid() == "skip")
         rows = dataset.select(column(name), F.lit(0.0).alias(source.label))
         floats = min(count * (vector_metadata(dataset, name)[0] or 1000), MAX_LANDMARK_VALUES)
         with SparkData(rows, source, "KernelFeatures") as data:
             by_width = data.total(
-                Request(partial(overview_by_width, count, source.seed), "choosing landmarks", floats)
+                Request(partial(overview_by_width, count, self.getSeed()), "choosing landmarks", floats)
             )
         if not by_width or 0 in by_width:
             raise InvalidInputError(

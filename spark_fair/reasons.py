@@ -21,13 +21,14 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.additive.binning import Intervals
 from spark_fair.additive.definition import LinearCard
 from spark_fair.additive.linear import LinearTerms
 from spark_fair.additive.reasons import cited_sql, rank_sql, shortfall_sql, with_reasons, worst_sql
 from spark_fair.additive.shortfalls import possible_reasons
+from spark_fair.core.binning.bins import Intervals
 from spark_fair.engine import sql
 from spark_fair.engine.columns import column, column_type, number_column
+from spark_fair.engine.training_rows import vector_fields
 from spark_fair.errors import InvalidInputError
 from spark_fair.feature import KernelFeaturesModel
 
@@ -87,11 +88,7 @@ def add_reasons(
             )
         return with_reasons(card, df, prediction == 1 - card.favorable_label, top=int(top), output=output_col)
     features = fair.getFeaturesCol()
-    if not isinstance(column_type(df, features, "The model's featuresCol"), VectorUDT):
-        raise InvalidInputError(
-            f"Column '{features}' must hold ML vectors. Pass the output of model.transform."
-        )
-
+    vector_fields(df, features, "The model's featuresCol")
     size = len(fair.featureMeans)
     names = list(_slot_inputs(fair, stages, df) if inputs is None else inputs)
     if len(names) != size:

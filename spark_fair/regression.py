@@ -9,28 +9,22 @@ Every Param is a keyword argument of the estimator; `explainParams()` describes 
 classes below, so they stay in this module.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, Self
-
 import numpy as np
 import pandas as pd
 from pyspark.ml.linalg import Vector
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.additive.binning import Binning
 from spark_fair.additive.definition import Tariff
 from spark_fair.additive.linear import PriceTerms
 from spark_fair.additive.scoring import price, total_ticks
 from spark_fair.additive.table import to_csv
 from spark_fair.engine.columns import HIDDEN, check_outputs_are_new, number_column
 from spark_fair.engine.scoring import Scoring
-from spark_fair.models.linear import Coefficients, coefficient_state
+from spark_fair.models.linear import Coefficients
 from spark_fair.models.regression.model import RegressionModel, Regressor
 from spark_fair.models.regression.params import GlmParams, RatingTableParams
-from spark_fair.models.regression.request import FittedRegression, GlmRequest, TableRequest, family_of
-from spark_fair.models.regression.table import table_state
+from spark_fair.models.regression.request import TableRequest, family_of, glm_request
 from spark_fair.models.shared.request import FitRequest
 from spark_fair.report.tables import from_record
 
@@ -71,13 +65,7 @@ class FairGeneralizedLinearRegression(Regressor[FairGeneralizedLinearRegressionM
     _model_class = FairGeneralizedLinearRegressionModel
 
     def _request(self) -> FitRequest:
-        return GlmRequest.of_glm(self)
-
-    def _learnt(self, fitted: FittedRegression) -> dict[str, Any]:
-        own, free = (
-            coefficient_state(each, fitted.fit.moments, fitted.feature_names) for each in fitted.fit.models
-        )
-        return own | {"unconstrained": {name: free[name] for name in ("coefficients", "intercept")}}
+        return glm_request(self)
 
 
 class FairRatingTableModel(RegressionModel, RatingTableParams):
@@ -121,10 +109,6 @@ class FairRatingTableModel(RegressionModel, RatingTableParams):
     def _additive(self) -> Tariff:
         return self.tariff
 
-    def _respelled(self, change: Callable[[Binning], Binning]) -> Self:
-        terms = [replace(each, binning=change(each.binning)) for each in self.tariff.terms]
-        return self._with_state(tariff=replace(self.tariff, terms=terms).to_json())
-
 
 class FairRatingTable(Regressor[FairRatingTableModel], RatingTableParams):
     """A base rate and relativities from raw columns, balanced to the labels' total, under the same goals."""
@@ -133,6 +117,3 @@ class FairRatingTable(Regressor[FairRatingTableModel], RatingTableParams):
 
     def _request(self) -> FitRequest:
         return TableRequest.of_table(self)
-
-    def _learnt(self, fitted: FittedRegression) -> dict[str, Any]:
-        return table_state(fitted)

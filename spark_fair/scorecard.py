@@ -9,7 +9,6 @@ Every Param is a keyword argument of the estimator; `explainParams()` describes 
 classes below, so they stay in this module.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -17,16 +16,15 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from scipy import special
 
-from spark_fair.additive.binning import Binning, Intervals
 from spark_fair.additive.definition import TICKS_PER_POINT, Card
 from spark_fair.additive.scoring import OutputNames, score
 from spark_fair.additive.table import points_table, to_csv
+from spark_fair.core.binning.bins import Intervals
 from spark_fair.models.binned.comparison import ChampionComparison, compare_with_champion
 from spark_fair.models.binned.params import ScorecardParams
-from spark_fair.models.binned.request import FittedCard, ScorecardRequest, grid_of
-from spark_fair.models.shared.estimator import FairEstimator
-from spark_fair.models.shared.model import FairModel
-from spark_fair.models.shared.request import FitRequest, Fitted
+from spark_fair.models.binned.request import ScorecardRequest, grid_of
+from spark_fair.models.shared.request import FitRequest
+from spark_fair.models.shared.stages import FairEstimator, FairModel
 
 __all__ = ["ChampionComparison", "FairScorecard", "FairScorecardModel"]
 
@@ -114,13 +112,6 @@ class FairScorecardModel(FairModel, ScorecardParams):
     def _additive(self) -> Card:
         return self.card
 
-    def _respelled(self, change: Callable[[Binning], Binning]) -> Self:
-        """This model with the same bins written otherwise."""
-        parts = tuple(replace(part, binning=change(part.binning)) for part in self.card.characteristics)
-        twin, card = self.copy(), replace(self.card, characteristics=parts)
-        twin._state, twin._fitted_card = {**self._state, "card": card.to_json()}, card
-        return twin
-
     def _writing_only(self, **outputs: str) -> Self:
         return super()._writing_only(pointsCol="", **outputs)
 
@@ -132,7 +123,3 @@ class FairScorecard(FairEstimator[FairScorecardModel], ScorecardParams):
 
     def _request(self) -> FitRequest:
         return ScorecardRequest.of_scorecard(self)
-
-    def _learnt(self, fitted: Fitted) -> dict[str, Any]:
-        assert isinstance(fitted, FittedCard)
-        return {"card": fitted.card.to_json()}

@@ -135,7 +135,7 @@ def test_the_routes_that_need_no_spark_agree_on_many_draws():
         sums = case.problem.data().total(Comparison.of([fit.rule], fit.moments, case.favorable).request())
         report = audited(people, parity=case.parity, reference_groups=case.references)
         figures = [
-            summary.impactRatio,
+            summary["impactRatio"],
             Measures("train", sums, fit, 0).overall.impact_ratio[0],
             report.impact_ratio,
         ]

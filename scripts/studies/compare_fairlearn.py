@@ -70,7 +70,7 @@ def models(case: Case, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.n
             Diagnostics(fit),
         )
         name = f"{fit.goal.ratio_scope} scope" + " (unmet)" * (not diagnostics.goal_met)
-        yield name, 1.0 * (scores > fit.rule.cut), scores, diagnostics.outlook.ratio
+        yield name, 1.0 * (scores > fit.rule.cut), scores, diagnostics.out_of_sample.ratio
     if case.ratio_bound is not None:
         x = peers.standardized(case.x, case.x[rows])
         model = peers.fairlearn(x[rows], case.y[rows], case.groups[rows], case.ratio_bound)

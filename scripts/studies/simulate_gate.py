@@ -41,7 +41,7 @@ def examine(fit: Fit, population: Population, sizes: np.ndarray, rng: np.random.
     names, held_out = [str(group) for group in range(len(sizes))], sizes // TRAINING_ROWS_PER_HELD_OUT
     x, _, groups = population.sample(rng, held_out)
     is_selected = x @ fit.rule.model.coefficients + fit.rule.model.intercept > fit.rule.cut
-    rates = Diagnostics(fit).outlook.compared_rates
+    rates = Diagnostics(fit).out_of_sample.compared_rates
     return Trial(
         population.ratio(fit),
         GroupCounts.unweighted(names, held_out, np.bincount(groups, is_selected)),

@@ -22,7 +22,7 @@ def trial(seed: int, rows: int, features: int, is_linear: bool) -> list[tuple[fl
     population = Population.drawn(rng, features, 2, is_linear)
     goals = [Goal(min_impact_ratio=GOAL, ratio_scope=scope) for scope in SCOPES]
     fits = fit_locally(*population.sample(rng, [LARGE_GROUP, rows]), goals)
-    return [(Diagnostics(fit).outlook.ratio, population.ratio(fit)) for fit in fits]
+    return [(Diagnostics(fit).out_of_sample.ratio, population.ratio(fit)) for fit in fits]
 
 
 def row(rows: int, features: int, trials: int) -> dict[str, Any]:

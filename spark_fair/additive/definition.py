@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from spark_fair.additive.binning import Binning, Intervals, Levels
+from spark_fair.core.binning.bins import Binning, Intervals, Levels
 from spark_fair.errors import InvalidInputError
 
 TICKS_PER_POINT = 100

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from spark_fair.additive.binning import Binning
 from spark_fair.additive.definition import (
     MAX_POINTS,
     TICKS_PER_POINT,
@@ -16,6 +15,7 @@ from spark_fair.additive.definition import (
     Scale,
     Tariff,
 )
+from spark_fair.core.binning.bins import Binning
 from spark_fair.core.data.blocks import Array
 
 _SCALE = Scale()

@@ -8,7 +8,6 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_fair.additive import shortfalls
-from spark_fair.additive.binning import Levels
 from spark_fair.additive.definition import (
     MAX_POINTS,
     TICKS_PER_POINT,
@@ -17,9 +16,9 @@ from spark_fair.additive.definition import (
     Deciding,
     Term,
 )
-from spark_fair.additive.lookup import bin_sql, level_sql, number_sql
-from spark_fair.additive.scoring import term_ticks
+from spark_fair.additive.scoring import bin_sql, level_sql, number_sql, term_ticks
 from spark_fair.additive.shortfalls import PRINCIPAL_WITHIN, PRIORITY, Reason, possible_reasons
+from spark_fair.core.binning.bins import Levels
 from spark_fair.engine import sql
 from spark_fair.engine.columns import column_type
 

@@ -1,13 +1,20 @@
-"""An additive model's outputs, as plain Spark expressions: they need no Python worker, and run on Connect."""
+"""An additive model's outputs, as plain Spark expressions: they need no Python worker, and run on Connect.
 
+Fitting and scoring share the expression for a row's bin, so they cannot disagree.
+"""
+
+import re
 from dataclasses import astuple, dataclass
+from typing import Literal
 
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from spark_fair.additive.definition import (
     MAX_POINTS,
+    SUREST_PROBABILITY,
     TICKS_PER_POINT,
     Additive,
     Card,
@@ -16,12 +23,123 @@ from spark_fair.additive.definition import (
     Effect,
     Term,
 )
-from spark_fair.additive.lookup import bin_sql, champion_sql, number_sql
+from spark_fair.core.binning.bins import (
+    IDLE_ENDING,
+    SIGMAS,
+    Binning,
+    Intervals,
+    Levels,
+    folded_text,
+    stored_forms,
+)
 from spark_fair.engine import sql
-from spark_fair.engine.columns import check_outputs_are_new
+from spark_fair.engine.columns import check_outputs_are_new, column_type, group_sql, number_column, quoted
 from spark_fair.engine.scoring import with_outputs
+from spark_fair.errors import InvalidInputError
 
 _TOTAL = "_spark_fair_ticks"
+_SETTING = "The scorecard"
+_PADDING = r"([.][0-9]*[1-9])0+$"
+
+
+def bin_sql(df: DataFrame, binning: Binning) -> str:
+    """The position of each row's bin in `binning.labels`. Never null."""
+    if isinstance(binning, Intervals):
+        number_sql(df, binning.column)  # refuses text
+        return sql.apart(_interval_index(binning))
+    _check_stored_alike(df, binning)
+    return level_code(df, binning, str(binning.missing), str(binning.other))
+
+
+def number_value(df: DataFrame, name: str) -> Column:
+    """Doubles, and null where missing."""
+    return F.expr(number_sql(df, name))
+
+
+def number_sql(df: DataFrame, name: str) -> str:
+    if not isinstance(column_type(df, name, _SETTING), T.NumericType | T.NullType):
+        number_column(df, name, _SETTING)  # refuses all but booleans
+    return f"nanvl(double({quoted(name)}), NULL)"
+
+
+def level_value(df: DataFrame, name: str) -> Column:
+    """Text, and null where missing."""
+    return F.expr(level_sql(df, name))
+
+
+def level_sql(df: DataFrame, name: str) -> str:
+    kind = column_type(df, name, _SETTING)
+    return "string(NULL)" if isinstance(kind, T.NullType) else group_sql(name, kind, _SETTING)
+
+
+def stored_as(df: DataFrame, name: str) -> Literal["text", "number", "boolean"]:
+    kind = column_type(df, name, "inputCols")
+    if isinstance(kind, T.NumericType | T.NullType):
+        return "number"
+    if isinstance(kind, T.StringType | T.VarcharType | T.CharType | T.BooleanType):
+        return "boolean" if isinstance(kind, T.BooleanType) else "text"
+    raise InvalidInputError(
+        f"inputCols needs numbers, text or booleans, but '{name}' is {kind.simpleString()}. Derive a number "
+        "or a category from it."
+    )
+
+
+def folded_sql(text: str, is_exact: bool) -> str:
+    """As `folded_text`."""
+    lower = f"replace(lower(trim({text})), {sql.texts(SIGMAS)})"
+    return f"trim({text})" if is_exact else f"regexp_replace({lower}, '{IDLE_ENDING}', '$1$2')"
+
+
+def champion_sql(df: DataFrame, name: str, kind: str) -> str:
+    """The x of `Champion`, and null where the score cannot be used."""
+    score = number_sql(df, name)
+    if kind != "probability":
+        return f"if(abs({score}) < double('inf'), {score}, NULL)"
+    held = sql.held_between(score, SUREST_PROBABILITY, 1 - SUREST_PROBABILITY)
+    return f"if({score} BETWEEN 0 AND 1, ln({held} / (1 - {held})), NULL)"
+
+
+def _interval_index(binning: Intervals) -> str:
+    x = f"double({quoted(binning.column)})"
+    specials = (
+        f"WHEN {x} IN ({sql.doubles(stored_forms(code))}) THEN {position}"
+        for position, code in enumerate(binning.specials, binning.intervals)
+    )
+    return (
+        f"CASE WHEN {x} IS NULL OR isnan({x}) THEN {binning.missing} {' '.join(specials)} "
+        f"ELSE {sql.rank(x, binning.edges, binning.narrow_edges)} END"
+    )
+
+
+def _check_stored_alike(df: DataFrame, binning: Levels) -> None:
+    """Or true given as 1, and "007" as 7, would pass for unseen levels."""
+    name = binning.column
+    kind = column_type(df, name, _SETTING)
+    is_literal = binning.levels and not binning.spellings
+    if is_literal and not isinstance(kind, T.NullType) and stored_as(df, name) != binning.stored_as:
+        raise InvalidInputError(
+            f"The scorecard was fitted on '{name}' as a {binning.stored_as} column, but here it is "
+            f"{kind.simpleString()}, so its levels may not match. Cast it to the type that it had."
+        )
+
+
+def level_code(df: DataFrame, binning: Levels, missing: str, otherwise: str) -> str:
+    """The position of each row's level, or else one of these two."""
+    name, bin_of_text = binning.column, binning.bin_of_text
+    text = level_sql(df, name)
+    if binning.stored_as == "number":
+        # A decimal's 1.50 is a double's 1.5.
+        bin_of_text = {re.sub(_PADDING, r"\1", level): index for level, index in bin_of_text.items()}
+        text = f"regexp_replace({text}, '{_PADDING}', '$1')"
+    key = folded_sql(text, binning.is_exact) if binning.spellings else text
+    code = f"if({text} IS NULL, {missing}, coalesce({sql.lookup(bin_of_text, key)}, {otherwise}))"
+    if binning.spellings:
+        # Nearly every row spells its level as most did in training, and needs no regular expression.
+        folded = {level: folded_text(level, binning.is_exact) for level in binning.levels}
+        usual = {level: bin_of_text[own] for level, own in folded.items() if own in bin_of_text}
+        as_it_is = quoted(name) if isinstance(column_type(df, name, _SETTING), T.StringType) else text
+        code = f"coalesce({sql.lookup(usual, as_it_is)}, {code})"
+    return sql.apart(code)
 
 
 @dataclass(frozen=True)

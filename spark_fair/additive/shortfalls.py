@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from spark_fair.additive.binning import Intervals
 from spark_fair.additive.definition import TICKS_PER_POINT, Champion, Deciding, Effect, Term, ticks
+from spark_fair.core.binning.bins import Intervals
 from spark_fair.errors import InvalidInputError
 
 PRINCIPAL_WITHIN = 10

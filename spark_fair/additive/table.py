@@ -1,16 +1,15 @@
 """The points table, for pandas and for a spreadsheet."""
 
-import csv
 from typing import Any
 
 import pandas as pd
 
-from spark_fair.additive.binning import number_text
 from spark_fair.additive.definition import TICKS_PER_POINT, Additive, Card, Deciding, LinearCard, Tariff
 from spark_fair.additive.shortfalls import possible_reasons
+from spark_fair.core.binning.bins import number_text
+from spark_fair.report.formats import spreadsheet_csv
 
 _COLUMNS = ["column", "bin", "count", "favorable_rate", "points", "unconstrained_points"]
-_FORMULA_START = r"^(?=\s*[-=+@]|[\t\r])"
 
 
 def points_table(card: Card) -> pd.DataFrame:
@@ -34,10 +33,7 @@ def to_csv(card: Additive, derivations: dict[str, str] | None = None) -> str:
     rows = tariff_table(card) if isinstance(card, Tariff) else _points_and_reasons(card)
     derived = [{"column": "(derived)", "bin": f"{name} = {sql}"} for name, sql in (derivations or {}).items()]
     table = pd.DataFrame([*rows.to_dict("records"), *derived], columns=rows.columns)
-    table = table.astype(dict.fromkeys({"count"} & {*table}, "Int64"))
-    for name in {"column", "bin", "reason"} & {*table}:
-        table[name] = table[name].str.replace(_FORMULA_START, "'", regex=True)
-    return table.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    return spreadsheet_csv(table.astype(dict.fromkeys({"count"} & {*table}, "Int64")))
 
 
 def tariff_table(tariff: Tariff) -> pd.DataFrame:

@@ -8,10 +8,9 @@ import pandas as pd
 from scipy import special
 
 from spark_fair.audit.settings import AuditRequest
-from spark_fair.core.amounts.adjusted import Regression
-from spark_fair.core.amounts.sums import EVERYONE, MOMENTS
-from spark_fair.core.binning.levels import reading_order
-from spark_fair.core.explain.drivers import drivers_of
+from spark_fair.core.amounts import EVERYONE, MOMENTS
+from spark_fair.core.binning.bins import reading_order
+from spark_fair.core.explain.least_squares import Regression, drivers_of
 from spark_fair.core.fairness.ratios import gravest
 from spark_fair.errors import InvalidInputError
 

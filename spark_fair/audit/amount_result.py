@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import pandas as pd
 
-from spark_fair.audit.charts import MOST_GROUPS_DRAWN
+from spark_fair.audit.page import MOST_GROUPS_DRAWN, finding_label
 from spark_fair.audit.report import Report, stamp
-from spark_fair.audit.tables import finding_label
 from spark_fair.report import formats
 from spark_fair.report.charts import COLORS, ChartRow, LineChart, RowChart, Series
 from spark_fair.report.page import PageTop, Part, ReportSection, paragraph, prose, render_page

@@ -11,13 +11,13 @@ from pyspark.sql import functions as F
 from spark_fair.audit import counting
 from spark_fair.audit.amount_figures import amount_tables
 from spark_fair.audit.amount_result import AmountAudit
-from spark_fair.audit.controls import ControlData, cached_controls, expanded, own_controls
+from spark_fair.audit.counting import ControlData, cached_controls, expanded, own_controls
 from spark_fair.audit.ranking import is_finite
 from spark_fair.audit.settings import CONFIDENCE, AuditRequest, as_list, check_number
-from spark_fair.core.amounts import sums
-from spark_fair.core.amounts.adjusted import regress
+from spark_fair.core import amounts
 from spark_fair.core.data.passes import Request, Sums, run, together
-from spark_fair.core.explain.design import Control
+from spark_fair.core.explain.least_squares import regress
+from spark_fair.core.settings import Control
 from spark_fair.engine.columns import (
     crossed_column,
     crossed_name,
@@ -96,11 +96,13 @@ def audit_amounts(
     weights = F.when(is_finite(value), F.col("weight") * F.col("exposure")).otherwise(0.0)
     with cached_controls(rows, columns, F.col("score").isNull(), weights, "audit_amounts") as cached:
         data = ControlData(cached)
-        first = data.total(Request(partial(sums.first_pass, layout, len(faults)), "adding up the amounts"))
+        first = data.total(Request(partial(amounts.first_pass, layout, len(faults)), "adding up the amounts"))
         _check(first, list(faults), amount)
         adjusted = places if found else {}
         solvers = [regress(place, own_controls(found, request, name)) for name, place in adjusted.items()]
-        spreads, *regressions = run(data, together([sums.distributions(layout, first, confidence), *solvers]))
+        spreads, *regressions = run(
+            data, together([amounts.distributions(layout, first, confidence), *solvers])
+        )
     own = {
         "amount": amount,
         "favorable_amount": favorable_amount,
@@ -139,7 +141,7 @@ def _faults(
 
 def _layout(
     rows: DataFrame, request: AuditRequest, controls: list[str], faults: list[Column]
-) -> tuple[sums.Layout, dict[str, Control], dict[str, Column]]:
+) -> tuple[amounts.Layout, dict[str, Control], dict[str, Column]]:
     """The columns as `cached_controls` takes them, after the controls' own. The last number is the fault."""
     kinds = {
         kind: [F.col(name) for name in controls if name.startswith(kind)] for kind in ("category", "number")
@@ -154,7 +156,7 @@ def _layout(
 
     groups = [(name, group) for name, own in request.group_probabilities.items() for group in own]
     splits = {"within": counting.strata_of(request), "period": ["period"] * bool(request.period)}
-    layout = sums.Layout(
+    layout = amounts.Layout(
         attributes={name: crossed(parts) for name, parts in request.categories.items()},
         probabilities={
             name: placed("number", share)

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spark_fair.audit.figures import whole
-from spark_fair.audit.findings import group_table
+from spark_fair.audit.figures import group_table, whole
+from spark_fair.audit.page import finding_label
 from spark_fair.audit.result import Audit
 from spark_fair.audit.settings import AuditRequest
 from spark_fair.audit.sums import sum_attributes
-from spark_fair.audit.tables import finding_label
 from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio, verdict
 from spark_fair.report import formats
 from spark_fair.report.charts import COLORS, LineChart, Series

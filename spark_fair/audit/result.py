@@ -7,11 +7,10 @@ from typing import Any
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_fair.audit import wording
-from spark_fair.audit.charts import ratio_charts
+from spark_fair.audit import page
+from spark_fair.audit.page import attribute_tables, ratio_charts
 from spark_fair.audit.report import Report
-from spark_fair.audit.settings import as_list, compared_labels
-from spark_fair.audit.tables import attribute_tables
+from spark_fair.audit.settings import Comparison, as_list, compared_labels
 from spark_fair.core.fairness.ratios import GroupRatios, gravest, lowest_ratio, verdict
 from spark_fair.errors import InvalidInputError
 from spark_fair.report import formats
@@ -32,7 +31,7 @@ class Audit(Report):
     """
 
     rule: str
-    ratios: dict[tuple[str, int | None], GroupRatios]
+    ratios: dict[Comparison, GroupRatios]
     favorable_values: Sequence[str] = ()
     strata: DataFrame | None = None
 
@@ -44,9 +43,7 @@ class Audit(Report):
 
     @property
     def headline(self) -> str:
-        return wording.headline(
-            self.groups, self.attributes, self.settings["min_impact_ratio"], self.crossing
-        )
+        return page.headline(self.groups, self.attributes, self.settings["min_impact_ratio"], self.crossing)
 
     @property
     def impact_ratio(self) -> float | None:
@@ -70,7 +67,7 @@ class Audit(Report):
 
     def compared(
         self, parity: str | None = None, attributes: Sequence[str] = ()
-    ) -> dict[tuple[str, int | None], GroupRatios]:
+    ) -> dict[Comparison, GroupRatios]:
         """The part of `ratios` that a verdict rests on; by default, `verdict`."""
         labels = compared_labels(parity or self.settings["parity"], self.settings["label"])
         names = attributes or self.settings["judged"] or self.attributes.attribute

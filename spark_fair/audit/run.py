@@ -10,17 +10,21 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.audit import counting, figures, wording
-from spark_fair.audit.aucs import EVERYONE
-from spark_fair.audit.outcomes import code_outcomes
+from spark_fair.audit import counting, figures, page
+from spark_fair.audit.aucs import EVERYONE, ScoredRows, scored_rows
 from spark_fair.audit.periods import period_section, period_tables
 from spark_fair.audit.report import stamp
 from spark_fair.audit.result import Audit
-from spark_fair.audit.scored_rows import ScoredRows, scored_rows
-from spark_fair.audit.settings import CONFIDENCE, AuditRequest
-from spark_fair.audit.strata import Strata, largest_shortfalls
-from spark_fair.audit.strata_section import strata_section
-from spark_fair.audit.sums import LABELS, MAX_AUDIT_GROUPS, cell_sums, sum_attributes, too_many_groups
+from spark_fair.audit.settings import CONFIDENCE, AuditRequest, Comparison
+from spark_fair.audit.strata import Strata, largest_shortfalls, strata_section
+from spark_fair.audit.sums import (
+    LABELS,
+    MAX_AUDIT_GROUPS,
+    cell_sums,
+    code_outcomes,
+    sum_attributes,
+    too_many_groups,
+)
 from spark_fair.core.fairness.ratios import GroupRatios
 from spark_fair.engine import collecting
 from spark_fair.engine.collecting import distinct_in_first_rows
@@ -212,7 +216,7 @@ def audit_cells(
     if "fractions" in cells and not (settings.count or cells.fractions.any()):
         overall["weights_may_be_counts"] = bool(total.all_weight > total.all_count)
     tables, records, doubts = [], [], []
-    ratios: dict[tuple[str, int | None], GroupRatios] = {}
+    ratios: dict[Comparison, GroupRatios] = {}
     for sums in sum_attributes(decided, settings, pairs):
         ratios |= {(sums.name, label): sums.judge(settings, among) for among, label in LABELS.items()}
         tables.append(figures.group_figures(sums, settings, median, aucs))
@@ -226,7 +230,7 @@ def audit_cells(
         attributes=attributes,
         overall=overall,
         rule=rule,
-        warnings=[*doubts, *wording.cautions(groups, attributes, overall, settings)],
+        warnings=[*doubts, *page.cautions(groups, attributes, overall, settings)],
         settings=asdict(settings),
         provenance=stamp(),
         ratios=ratios,

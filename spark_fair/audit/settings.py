@@ -3,12 +3,16 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
 from spark_fair.core.fairness.ratios import FOUR_FIFTHS, GroupRatios
-from spark_fair.engine.columns import crossed_name, crossings, group_name
-from spark_fair.errors import InvalidInputError
+from spark_fair.engine.columns import crossed_name, crossings, group_name, in_precision_of, number_column
+from spark_fair.errors import InvalidInputError, check_among
 
 CONFIDENCE = 0.95
 
@@ -17,6 +21,36 @@ _COMPARED_LABELS: dict[str, tuple[int | None, ...]] = {
     "opportunity": (1,),
     "odds": (1, 0),
 }
+Comparison = tuple[str, int | None]
+"""An attribute, and the label within which its groups are compared. None stands for all rows."""
+
+
+def band_column(df: DataFrame, name: str, edges: Sequence[float]) -> Column:
+    """The band of each row, as a string column. Null and NaN are unknown, which is null.
+
+    An edge opens a band: [25, 60] gives "under 25", "25 to under 60" and "60 and over".
+    """
+    cuts = _checked_edges(name, edges)
+    value = number_column(df, name, "bands")
+    texts = [group_name(cut) for cut in cuts]
+    names = [f"under {texts[0]}", *(f"{low} to under {high}" for low, high in pairwise(texts))]
+    band = F.when(value.isNull() | F.isnan(value), F.lit(None).cast("string"))
+    for cut, band_name in zip(cuts, names, strict=True):
+        band = band.when(value < in_precision_of(df, name, cut), band_name)
+    return band.otherwise(f"{texts[-1]} and over")
+
+
+def _checked_edges(name: str, edges: Sequence[float]) -> list[float]:
+    try:
+        cuts = [] if isinstance(edges, str) else [float(edge) for edge in edges]
+    except (TypeError, ValueError):
+        cuts = []
+    if not cuts or not all(map(math.isfinite, cuts)) or any(low >= high for low, high in pairwise(cuts)):
+        raise InvalidInputError(
+            f"The bands of '{name}' have the edges {edges!r}. "
+            "Give a list of finite numbers in rising order, such as [25, 60]."
+        )
+    return cuts
 
 
 @dataclass
@@ -107,12 +141,7 @@ class AuditRequest:
                 raise InvalidInputError(f"The attribute '{name}' is named twice. Name it once.")
         for setting in ("reference_groups", "expected_groups", "judged", "bands"):
             known = self.sensitive if setting == "bands" else names
-            for key in getattr(self, setting):
-                if key not in known:
-                    raise InvalidInputError(
-                        f"{setting} names '{key}', which is not audited. "
-                        f"Add it to sensitive, or use one of: {', '.join(known)}."
-                    )
+            check_among(setting, getattr(self, setting), known, "audited, as those in sensitive are")
         for name, columns in self.group_probabilities.items():
             if len(set(columns)) < max(2, len(columns)):
                 raise InvalidInputError(
@@ -182,3 +211,7 @@ _BY_ATTRIBUTE: dict[str, Callable[[Any], Any]] = {
 def check_number(setting: str, value: Any, above: float, at_most: float, rule: str) -> None:
     if not (isinstance(value, Real) and math.isfinite(value) and above < float(value) <= at_most):
         raise InvalidInputError(f"{setting} is {value!r}. Give a number {rule}.")
+
+
+def comparison_name(attribute: str, label: int | None) -> str:
+    return attribute + {None: "", 1: ", among favorable labels", 0: ", among unfavorable labels"}[label]

@@ -3,16 +3,15 @@
 This module's name and its class's name are file format.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any, Self
 
 from pyspark.sql import DataFrame
 
-from spark_fair.additive.binning import OTHER, Binning, Levels
 from spark_fair.additive.definition import Additive
-from spark_fair.batch.columns.encodings import Category, Feature, Number
-from spark_fair.batch.columns.reader import FeatureReader, is_unreadable
+from spark_fair.batch.columns.encodings import Category, Feature, FeatureReader, Number, is_unreadable
 from spark_fair.batch.features import FeaturePreparationModel
+from spark_fair.core.binning.bins import OTHER
 from spark_fair.engine import sql
 from spark_fair.engine.columns import quoted
 
@@ -20,34 +19,29 @@ from spark_fair.engine.columns import quoted
 class ColumnPreparationModel(FeaturePreparationModel):
     """Rewrites each feature in place: numbers as doubles, and levels in one spelling or as "(other)"."""
 
-    def completed(self, model: Any) -> tuple[Self, Any]:
-        """The card is made to match every spelling of its levels, so that it can do without this stage."""
-        categories = {feature.name: feature for feature in self.features if isinstance(feature, Category)}
-
-        def respelled(binning: Binning) -> Binning:
-            if not isinstance(binning, Levels):
-                return binning
-            own, bins = categories[binning.column].binning, binning.bin_of_text
-            spellings = {
-                text: bins.get(own.levels[slot], binning.other) for text, slot in own.spellings.items()
-            }
-            return replace(binning, spellings=spellings, is_exact=own.is_exact)
-
-        return self, model._respelled(respelled)
+    def completed(self, model: Any) -> Self:
+        return self
 
     def additive(self, model: Any) -> Additive:
         return model._additive
 
     def for_fit(self, df: DataFrame) -> DataFrame:
-        return self.transform(df)
+        """Levels stay as they are written, since the bins know every spelling."""
+        return self._replaced(df, _as_written)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        reader = FeatureReader(dataset)
-        columns = {name.lower(): quoted(name) for name in dataset.columns}
+        return self._replaced(dataset, _rewritten)
+
+    def _replaced(self, df: DataFrame, value: Callable[[FeatureReader, Feature], str]) -> DataFrame:
+        reader, columns = FeatureReader(df), {name.lower(): quoted(name) for name in df.columns}
         columns |= {
-            each.name.lower(): f"{_rewritten(reader, each)} AS {quoted(each.name)}" for each in self.features
+            each.name.lower(): f"{value(reader, each)} AS {quoted(each.name)}" for each in self.features
         }
-        return dataset.selectExpr(*columns.values())
+        return df.selectExpr(*columns.values())
+
+
+def _as_written(reader: FeatureReader, feature: Feature) -> str:
+    return reader.text(feature.name) if isinstance(feature, Category) else card_input(reader, feature)
 
 
 def card_input(reader: FeatureReader, feature: Feature) -> str:

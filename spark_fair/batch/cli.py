@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from spark_fair.batch.runtime import logs, secrets
-from spark_fair.batch.runtime.interrupts import interruptible
 from spark_fair.batch.runtime.result import ExitStatus, Result
+from spark_fair.batch.runtime.session import interruptible
 from spark_fair.errors import InvalidInputError, SparkFairError, UnmetGoalError
 
 

@@ -15,17 +15,22 @@ from pyspark.ml.param.shared import HasOutputCol
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_fair.additive.binning import Intervals
 from spark_fair.additive.definition import Additive, Effect
 from spark_fair.additive.linear import LinearTerms
 from spark_fair.batch.columns.checks import not_a_feature
-from spark_fair.batch.columns.encodings import Category, Feature, Number
+from spark_fair.batch.columns.encodings import (
+    Category,
+    Feature,
+    FeatureReader,
+    Number,
+    is_unreadable,
+    value_names,
+)
 from spark_fair.batch.columns.learning import FeatureRules, learn_features
-from spark_fair.batch.columns.reader import FeatureReader, is_unreadable, value_names
-from spark_fair.batch.columns.survey import survey_rows
-from spark_fair.batch.runtime import faults
+from spark_fair.batch.columns.profile import profile_rows
+from spark_fair.batch.runtime import failures
 from spark_fair.batch.settings.groups import MAX_LEVELS, MIN_LEVEL_COUNT
-from spark_fair.core.binning.spelling import SIGMAS
+from spark_fair.core.binning.bins import SIGMAS, Intervals
 from spark_fair.engine import sql
 from spark_fair.engine.persistence import Savable
 from spark_fair.errors import InvalidInputError
@@ -51,10 +56,6 @@ class FeaturePreparation(Estimator, NamedParams, Savable):
         check.whole(0), "levels beyond the most frequent so many are pooled", default=MAX_LEVELS
     )
 
-    def __init__(self, **params: Any) -> None:
-        super().__init__()
-        self.setParams(**params)
-
     def _fit(self, dataset: DataFrame) -> "FeaturePreparationModel":
         reader = FeatureReader(dataset)
         rules = FeatureRules(
@@ -64,12 +65,12 @@ class FeaturePreparation(Estimator, NamedParams, Savable):
             min_level_count=self.getMinLevelCount(),
             max_levels=self.getMaxLevels(),
         )
-        if (survey := survey_rows(dataset, rules.plan(reader))) is None:
+        if (profile := profile_rows(dataset, rules.plan(reader))) is None:
             raise InvalidInputError("There are no rows to learn the features from.")
-        with faults.gathered():
-            learnt = learn_features(reader, survey, rules)
+        with failures.gathered():
+            learnt = learn_features(reader, profile, rules)
             for name in learnt.dates:
-                faults.report(not_a_feature(name, "it holds dates"))
+                failures.report(not_a_feature(name, "it holds dates"))
         return FeaturePreparationModel(learnt.features)._set(outputCol=self.getOutputCol())
 
 
@@ -98,14 +99,14 @@ class FeaturePreparationModel(Model, HasOutputCol, Savable):
         """The input column behind each slot."""
         return [feature.name for feature in self.features for _ in feature.slots]
 
-    def completed(self, model: Any) -> tuple[Self, Any]:
-        """This stage and the model that was fitted on it, as they are stored.
+    def completed(self, model: Any) -> Self:
+        """This stage as it is stored with the model that was fitted on it.
 
         Where training met no blank, a blank counts as the column's worst value, so it can never help.
         """
         twin, weights = self.copy(), model._terms().benefits
         twin.features = [_with_worst_blank(feature, weights[slots]) for feature, slots in self._slots()]
-        return twin, model
+        return twin
 
     def additive(self, model: Any) -> Additive:
         """The two stages as one form, on the table's own columns."""

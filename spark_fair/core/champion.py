@@ -1,6 +1,7 @@
-"""A model beside its champion alone, at the same share of favorable decisions.
+"""A model beside its champion, which is known only by its score, at the same share of favorable decisions.
 
-Each row has two features: the model's score and the champion's, both higher where more favorable.
+For a repair, each row has two features: the model's score and the champion's, both higher where more
+favorable. For a search, blocks carry the champion's score as their last attribute.
 """
 
 from collections.abc import Sequence
@@ -9,21 +10,22 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from spark_fair.core.binning.labelled import LabelledSketch
+from spark_fair.core.binning.sketch import LabelledSketch
 from spark_fair.core.data.blocks import Array, Block
 from spark_fair.core.data.counts import count_rows
 from spark_fair.core.data.moments import measure_moments
-from spark_fair.core.data.passes import Data, Request, Sums, run
+from spark_fair.core.data.passes import Data, Request, Steps, Sums, run
 from spark_fair.core.data.sample import SampleLimits
 from spark_fair.core.data.subgroups import Subgroups
-from spark_fair.core.decisions import DecisionCounts, DecisionTask, Rule
+from spark_fair.core.decisions import DecisionCounts, DecisionTask, Rule, ScoreBins
+from spark_fair.core.fairness.quality import LEAST_PROBABILITY
 from spark_fair.core.feasibility import check_attributes
 from spark_fair.core.fit import Fit
 from spark_fair.core.problem.coordinates import Linear
-from spark_fair.core.problem.losses import Logistic
-from spark_fair.core.problem.objective import RowWeights
-from spark_fair.core.ratio.cutoff import find_cut
+from spark_fair.core.problem.objective import Logistic, RowWeights
+from spark_fair.core.ratio.rates import find_cut
 from spark_fair.core.settings import Attribute, Goal, Learner
+from spark_fair.errors import InvalidInputError
 
 _FLAWLESS_AUC = 0.995
 # On Adult, mortgage, marketing and recidivism data, LightGBM's least calibration slope was 1.1 or more on its
@@ -134,3 +136,55 @@ def _least_calibration_slope(scores: LabelledSketch) -> float:
         inverse = np.linalg.pinv(design.T * (weights * chances * (1 - chances)) @ design)
         line = line + inverse @ design.T @ (weights * (labels - chances))
     return float(abs(line[0]) - _STANDARD_ERRORS * np.sqrt(inverse[0, 0]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChampionModel(Linear):
+    """Its one feature is the score, or a probability's log-odds, which its coefficient turns to label 1."""
+
+    is_probability: bool
+
+    def margins(self, block: Block) -> Array:
+        scores = _scores(block)
+        return self.coefficients[0] * (_log_odds(scores) if self.is_probability else scores)
+
+    def score_at(self, margin: float) -> float:
+        score = margin * self.coefficients[0]
+        return float(special.expit(score) if self.is_probability else score)
+
+
+def read_champion(name: str, favorable_label: int) -> Steps[tuple[ChampionModel, ScoreBins]]:
+    sums = yield Request(_describe, "reading the champion's scores")
+    if sums["missing"]:
+        raise InvalidInputError(
+            f"The champion's score, '{name}', is missing in {sums['missing']:,} of {sums['rows']:,} rows, "
+            "and every model must be measured on the same rows. Score those rows, or leave them out."
+        )
+    low, high = min(sums["ends"]), max(sums["ends"])
+    if low == high:
+        raise InvalidInputError(
+            f"The champion's score, '{name}', is {low:g} in every row, so it ranks no one. Check the column."
+        )
+    is_probability, sign = bool(low >= 0 and high <= 1), 1.0 if favorable_label else -1.0
+    mean, square = sums["log_odds" if is_probability else "scores"] / sums["rows"]
+    bins = ScoreBins(sign * mean, float(np.sqrt(max(square - mean**2, 0.0))) or high - low)
+    return ChampionModel(np.array([sign]), 0.0, is_probability=is_probability), bins
+
+
+def _scores(block: Block) -> Array:
+    return np.asarray(block.attributes[-1]).ravel()
+
+
+def _log_odds(probabilities: Array) -> Array:
+    return special.logit(np.clip(probabilities, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
+
+
+def _describe(block: Block) -> Sums:
+    scores = _scores(block)
+    powers = {"scores": scores, "log_odds": _log_odds(scores)}
+    return {
+        "rows": len(block),
+        "missing": int(np.isnan(scores).sum()),
+        "ends": [scores.min(), scores.max()],
+        **{name: np.array([values.sum(), values @ values]) for name, values in powers.items()},
+    }

@@ -14,8 +14,7 @@ from scipy import sparse
 from spark_fair.core.data.blocks import Array, Block, Groups, Matrix, concatenate, csr
 from spark_fair.core.data.passes import Sums, add
 from spark_fair.core.settings import MAX_GROUPS, MAX_PROBABILITY_SUM, Attribute
-from spark_fair.engine.arrow_bins import CHAMPION, Coding
-from spark_fair.engine.arrow_controls import control_columns
+from spark_fair.engine.arrow_columns import CHAMPION, Coding, groups_of, numbers_of
 
 DENSE, NULL_VECTOR = -1, -2
 """Stand-ins for a sparse vector's size."""
@@ -28,6 +27,34 @@ DENSE_BLOCK_BYTES = 5 << 19
 _SMALLEST_PIECE_ROWS = 2500
 
 
+def control_sums(task: Callable[[Block], Sums], batches: Iterable[pa.RecordBatch]) -> Sums:
+    """The task's sums over one partition, and totals by which a change of rows between passes shows."""
+    sums, totals = None, np.zeros(2)
+    for batch in batches:
+        if batch.num_rows:
+            block = _block(batch)
+            sums = add(sums, task(block))
+            totals += block.weights.sum(), block.weights @ block.positive
+    return {"sums": sums, "totals": totals}
+
+
+def _block(batch: pa.RecordBatch) -> Block:
+    """From the columns `number…`, `category…`, `outcome`, `label` and, if rows are weighted, `weight`."""
+    names = batch.schema.names
+    numbers, categories = control_columns(batch)
+    return Block(
+        np.reshape(numbers, (len(numbers), batch.num_rows)).T,
+        numbers_of(batch["label"]) == 1,
+        numbers_of(batch["weight"]) if "weight" in names else np.ones(batch.num_rows),
+        (*categories, numbers_of(batch["outcome"])),
+    )
+
+
+def control_columns(batch: pa.RecordBatch) -> tuple[list[Array], list[Groups]]:
+    numbers = [numbers_of(batch[name]) for name in batch.schema.names if name.startswith("number")]
+    return numbers, [groups_of(batch[name]) for name in batch.schema.names if name.startswith("category")]
+
+
 @dataclass(frozen=True)
 class Fault:
     """A rule that rows of one column break."""
@@ -35,6 +62,10 @@ class Fault:
     column: str
     rule: str
     is_skippable: bool = False
+
+
+_Check = tuple[Fault, Array, Array]
+"""With the rows that break it, and a value to show for each."""
 
 
 @dataclass(frozen=True)
@@ -144,8 +175,8 @@ class _Reader:
         """The batch's valid rows that have a weight."""
         if not batch.num_rows:
             return None
-        layout, labels = self._layout, _numbers(batch["label"])
-        weights = _numbers(batch["weight"]) if layout.weight else np.ones(len(labels))
+        layout, labels = self._layout, numbers_of(batch["label"])
+        weights = numbers_of(batch["weight"]) if layout.weight else np.ones(len(labels))
         features = layout.features.features(batch) if isinstance(layout.features, Coding) else _vectors(batch)
         attributes = tuple(_attribute(batch, index, a) for index, a in enumerate(layout.attributes))
         block = Block(features, labels == 1, weights, attributes)
@@ -161,17 +192,7 @@ class _Reader:
 
     def _invalid_rows(self, block: Block, batch: pa.RecordBatch, labels: Array) -> Array:
         layout = self._layout
-        weights = _numbers(batch["weight"]) if layout.weight else np.ones(len(block))
-        checks = [
-            *_feature_checks(layout.features, block, batch),
-            *_label_checks(layout, batch, labels),
-            (Fault(layout.weight or "", "weights must be finite", True), ~np.isfinite(weights), weights),
-            (
-                Fault(layout.weight or "", "weights must be 0 or more"),
-                np.isfinite(weights) & (weights < 0),
-                weights,
-            ),
-        ]
+        checks = [*_feature_checks(layout.features, block, batch), *_label_checks(layout, batch, labels)]
         for attribute, values in zip(layout.attributes, block.attributes, strict=True):
             if not isinstance(values, Groups):
                 checks += _attribute_checks(attribute, values)
@@ -179,7 +200,7 @@ class _Reader:
         for fault, rows, shown in checks:
             if rows.any():
                 self._faults[fault] = self._faults.get(fault, 0) + int(rows.sum())
-                value = np.nan if shown is None else shown[rows][0]
+                value = shown[rows][0]
                 self._examples[fault] = ["null or NaN" if np.isnan(value) else f"{value:g}"]
                 invalid |= rows
         return invalid
@@ -188,106 +209,76 @@ class _Reader:
 def _with_amounts(block: Block, batch: pa.RecordBatch, totals: Array) -> Block:
     """The amount is for one unit of exposure, which weighs the row. `side` is as `core.explain` reads it."""
     names = batch.schema.names
-    exposures = _numbers(batch["exposure"]) if "exposure" in names else 1.0
+    exposures = numbers_of(batch["exposure"]) if "exposure" in names else 1.0
     with np.errstate(divide="ignore", invalid="ignore"):  # such rows are refused
         amounts, weights = totals / exposures, block.weights * exposures
-    offsets = _numbers(batch["offset"]) if "offset" in names else np.zeros(len(block))
+    offsets = numbers_of(batch["offset"]) if "offset" in names else np.zeros(len(block))
     numbers, categories = control_columns(batch)
     attributes = (*categories, *block.attributes, amounts) if numbers or categories else ()
     side = Block(np.array([*numbers, amounts, offsets]).T, totals > 0, weights, attributes)
     return Block(block.features, totals > 0, weights, block.attributes, side)
 
 
-def _label_checks(
-    layout: RowLayout, batch: pa.RecordBatch, labels: Array
-) -> list[tuple[Fault, Array, Array]]:
+def _label_checks(layout: RowLayout, batch: pa.RecordBatch, labels: Array) -> Iterator[_Check]:
     is_known, amounts = np.isfinite(labels), layout.amounts
     if amounts is None:
-        rule = "labels must be 0 or 1. For a count or an amount, see spark_fair.regression"
+        rule, fix = "labels must be 0 or 1", ". For a count or an amount, see spark_fair.regression"
         is_wrong = (labels != 0) & (labels != 1)
+    elif amounts.power >= 2:
+        rule, fix = "this family's labels must be above 0", ". For zeros, use the tweedie family"
+        is_wrong = labels <= 0
     else:
-        sign = "above 0" if amounts.power >= 2 else "0 or more" if amounts.power else "numbers"
-        rule = f"this family's labels must be {sign}" + ". For zeros, use the tweedie family" * (
-            amounts.power >= 2
-        )
-        is_wrong = labels <= 0 if amounts.power >= 2 else (labels < 0) & bool(amounts.power)
-    checks = [
-        (Fault(layout.label, rule.partition(".")[0], True), ~is_known, labels),
-        (Fault(layout.label, rule), is_known & is_wrong, labels),
-    ]
+        rule, fix = f"this family's labels must be {'0 or more' if amounts.power else 'numbers'}", ""
+        is_wrong = (labels < 0) & bool(amounts.power)
+    yield Fault(layout.label, rule, True), ~is_known, labels
+    yield Fault(layout.label, rule + fix), is_known & is_wrong, labels
     if amounts and amounts.exposure:
-        values = _numbers(batch["exposure"])
-        checks += [
-            (
-                Fault(amounts.exposure, "exposures must be above 0", True),
-                ~(np.isfinite(values) & (values > 0)),
-                values,
-            )
-        ]
+        values = numbers_of(batch["exposure"])
+        is_positive = np.isfinite(values) & (values > 0)
+        yield Fault(amounts.exposure, "exposures must be above 0", True), ~is_positive, values
     if amounts and amounts.offset:
-        values = _numbers(batch["offset"])
-        checks += [(Fault(amounts.offset, "offsets must be finite", True), ~np.isfinite(values), values)]
-    return checks
+        values = numbers_of(batch["offset"])
+        yield Fault(amounts.offset, "offsets must be finite", True), ~np.isfinite(values), values
+    if layout.weight:
+        values = numbers_of(batch["weight"])
+        yield Fault(layout.weight, "weights must be finite", True), ~np.isfinite(values), values
+        yield Fault(layout.weight, "weights must be 0 or more"), np.isfinite(values) & (values < 0), values
 
 
-def _feature_checks(
-    features: str | Coding | None, block: Block, batch: pa.RecordBatch
-) -> list[tuple[Fault, Array, Array | None]]:
+def _feature_checks(features: str | Coding | None, block: Block, batch: pa.RecordBatch) -> Iterator[_Check]:
     if isinstance(features, str):
-        is_null = _numbers(batch["size"]) == NULL_VECTOR
-        return [
-            (Fault(features, "feature vectors must not be null", True), is_null, None),
-            (Fault(features, "features must be finite", True), *_non_finite(block.features)),
-        ]
-    if features is None or not features.champion:
-        return []
-    scores = _numbers(batch[CHAMPION])
-    wanted = "a finite number" if features.surest_probability is None else "a probability"
-    fault = Fault(features.champion, f"the champion's score must be {wanted}", True)
-    return [(fault, ~np.isfinite(features.champion_feature(scores)), scores)]
+        is_null = numbers_of(batch["size"]) == NULL_VECTOR
+        yield Fault(features, "feature vectors must not be null", True), is_null, np.full(len(block), np.nan)
+        with np.errstate(invalid="ignore"):
+            # Scaled down so that no sum of finite values overflows.
+            sums = block.features @ np.full(block.features.shape[1], 2.0**-40)
+        yield Fault(features, "features must be finite", True), ~np.isfinite(sums), sums
+    elif features and features.champion:
+        scores = numbers_of(batch[CHAMPION])
+        wanted = "a finite number" if features.surest_probability is None else "a probability"
+        fault = Fault(features.champion, f"the champion's score must be {wanted}", True)
+        yield fault, ~np.isfinite(features.champion_feature(scores)), scores
 
 
-def _attribute_checks(attribute: Attribute, values: Array) -> list[tuple[Fault, Array, Array]]:
+def _attribute_checks(attribute: Attribute, values: Array) -> Iterator[_Check]:
     if attribute.kind == "continuous":
-        return [
-            (Fault(attribute.name, "values must be finite, or null for unknown"), np.isinf(values), values)
-        ]
-    checks = [
-        (Fault(name, "probabilities must be from 0 to 1"), (shares < -1e-9) | (shares > 1 + 1e-9), shares)
-        for name, shares in zip(attribute.groups, values.T, strict=True)
-    ]
-    total = values.sum(axis=1)
-    rule = "a row's probabilities must add up to at most 1"
-    return [*checks, (Fault("' + '".join(attribute.groups), rule), total > MAX_PROBABILITY_SUM, total)]
-
-
-def _non_finite(features: Matrix) -> tuple[Array, Array]:
-    """Which rows hold a NaN or an infinity, and a value to show for each."""
-    with np.errstate(invalid="ignore"):
-        # Scaled down so that no sum of finite values overflows.
-        sums = features @ np.full(features.shape[1], 2.0**-40)
-    return ~np.isfinite(sums), sums
-
-
-def _numbers(column: pa.Array) -> Array:
-    """Null becomes NaN."""
-    if column.null_count or not len(column):
-        return column.to_numpy(zero_copy_only=False)
-    # The same view as `to_numpy` gives, without the import of pandas that it costs each new worker.
-    kind = np.dtype(column.type.to_pandas_dtype())
-    return np.frombuffer(column.buffers()[1], kind, len(column), column.offset * kind.itemsize)
+        yield Fault(attribute.name, "values must be finite, or null for unknown"), np.isinf(values), values
+        return
+    for name, shares in zip(attribute.groups, values.T, strict=True):
+        yield Fault(name, "probabilities must be from 0 to 1"), (shares < -1e-9) | (shares > 1 + 1e-9), shares
+    total, rule = values.sum(axis=1), "a row's probabilities must add up to at most 1"
+    yield Fault("' + '".join(attribute.groups), rule), total > MAX_PROBABILITY_SUM, total
 
 
 def _attribute(batch: pa.RecordBatch, index: int, attribute: Attribute) -> Groups | Array:
     if attribute.kind == "continuous":
-        return _numbers(batch[f"z{index}"])
+        return numbers_of(batch[f"z{index}"])
     if attribute.kind == "probabilities":
-        return np.column_stack([_numbers(batch[f"z{index}_{j}"]) for j in range(len(attribute.groups))])
-    coded = batch[f"z{index}"].dictionary_encode()
-    if len(coded.dictionary) > MAX_GROUPS:
-        raise _RefusedError("groups", attribute.name, len(coded.dictionary))
-    codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
-    return Groups(_numbers(codes), tuple(coded.dictionary.to_pylist()))
+        return np.column_stack([numbers_of(batch[f"z{index}_{j}"]) for j in range(len(attribute.groups))])
+    groups = groups_of(batch[f"z{index}"])
+    if len(groups.names) > MAX_GROUPS:
+        raise _RefusedError("groups", attribute.name, len(groups.names))
+    return groups
 
 
 def is_dense(batch: pa.RecordBatch) -> bool:
@@ -296,8 +287,8 @@ def is_dense(batch: pa.RecordBatch) -> bool:
 
 def _vectors(batch: pa.RecordBatch) -> Matrix:
     """Dense if every row is, else CSR. A null vector becomes a row of zeros."""
-    sizes, index_lists, value_lists = _numbers(batch["size"]), batch["indices"], batch["values"]
-    values, starts = _numbers(value_lists.flatten()), _numbers(value_lists.offsets)
+    sizes, index_lists, value_lists = numbers_of(batch["size"]), batch["indices"], batch["values"]
+    values, starts = numbers_of(value_lists.flatten()), numbers_of(value_lists.offsets)
     starts = starts - starts[0]
     lengths, dense_rows = np.diff(starts), sizes == DENSE
     widths = np.where(dense_rows, lengths, sizes)[sizes != NULL_VECTOR]
@@ -306,7 +297,7 @@ def _vectors(batch: pa.RecordBatch) -> Matrix:
         raise _RefusedError("widths", np.unique(widths).tolist())
     if dense_rows.all():
         return values.reshape(len(sizes), width)
-    indices = _numbers(index_lists.flatten())
+    indices = numbers_of(index_lists.flatten())
     if dense_rows.any():
         in_sparse_row = np.repeat(~dense_rows, lengths)
         positions = (np.arange(len(values)) - np.repeat(starts[:-1], lengths)).astype(np.int32)

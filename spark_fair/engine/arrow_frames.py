@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from spark_fair.core.data.passes import Sums
 from spark_fair.engine.arrow import DENSE_BLOCK_BYTES, SMALLEST_BLOCK_ROWS, PartitionTask, is_dense
-from spark_fair.engine.arrow_joining import Waiting, joined
+from spark_fair.engine.arrow_columns import Waiting, joined
 
 # A file is one batch. At either size, what each batch costs in Python no longer shows in a pass.
 _FILE_ROWS, _FILE_BYTES = 40_000, 24 << 20

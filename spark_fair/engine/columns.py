@@ -1,6 +1,5 @@
 """Finding users' columns, and the one policy on what counts as a group."""
 
-import difflib
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
@@ -10,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_fair.engine import sql
-from spark_fair.errors import InvalidInputError
+from spark_fair.errors import InvalidInputError, did_you_mean
 
 # What a missing value turns into on its way from pandas or a text file into a string column.
 UNKNOWN_TEXT = ("", "nan", "NaN")
@@ -48,8 +47,7 @@ def column_type(df: DataFrame, name: str, setting: str) -> T.DataType:
             f"{setting} names '{name}', but {len(matches)} columns do. Rename or drop one."
         )
     own = [field.name for field in fields if not field.name.startswith(HIDDEN)]
-    nearest = difflib.get_close_matches(name, own, n=1)
-    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"The columns are: {', '.join(own[:30])}."
+    hint = did_you_mean(name, own, f"The columns are: {', '.join(own[:30])}.")
     raise InvalidInputError(f"{setting} names the column '{name}', which the data does not have. {hint}")
 
 

@@ -8,9 +8,8 @@ from pyspark.errors import AnalysisException
 from pyspark.ml.linalg import DenseMatrix, DenseVector
 from pyspark.sql import SparkSession
 
-from spark_fair.engine.persistence import already_exists
+from spark_fair.engine.persistence import already_exists, write_line
 from spark_fair.engine.scoring import Scoring
-from spark_fair.engine.text_folders import write_line
 
 # The layout written here. Later versions of Spark read it too.
 _SPARK_FORMAT = "3.5.0"

@@ -14,8 +14,7 @@ from pyspark.sql import functions as F
 from spark_fair.core.decisions import EXACT_PROBABILITY_BELOW
 from spark_fair.engine import jvm
 from spark_fair.engine.columns import check_outputs_are_new, column
-from spark_fair.engine.training_rows import vector_fields, vector_metadata
-from spark_fair.errors import InvalidInputError
+from spark_fair.engine.training_rows import check_vector_width, vector_fields
 
 
 class _Scratch(NamedTuple):
@@ -78,12 +77,7 @@ class Scoring:
 
     def _check(self, df: DataFrame) -> None:
         vector_fields(df, self.features)
-        width, _ = vector_metadata(df, self.features)
-        if width is not None and width != len(self.coefficients):
-            raise InvalidInputError(
-                f"Column '{self.features}' has {width} features, and the model was fitted on "
-                f"{len(self.coefficients)}. Prepare it with the same fitted stages as the training rows."
-            )
+        check_vector_width(df, self.features, len(self.coefficients))
         check_outputs_are_new(df, (self.raw_prediction, self.probability, self.prediction))
 
     def _score_with_mllib(self, df: DataFrame, scratch: _Scratch) -> DataFrame:

@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 from spark_fair.core.data.sample import SampleLimits
 from spark_fair.core.settings import Attribute, Control
 from spark_fair.engine.arrow import DENSE, NULL_VECTOR, Amounts, RowLayout
-from spark_fair.engine.arrow_bins import Coding
+from spark_fair.engine.arrow_columns import Coding
 from spark_fair.engine.columns import (
     column,
     column_type,
@@ -84,12 +84,12 @@ class Source:
         )
 
 
-def vector_fields(df: DataFrame, name: str) -> Column:
+def vector_fields(df: DataFrame, name: str, setting: str = "featuresCol") -> Column:
     """A vector column as its struct of type, size, indices and values."""
-    kind = column_type(df, name, "featuresCol")
+    kind = column_type(df, name, setting)
     if not isinstance(kind, VectorUDT):
         raise InvalidInputError(
-            f"featuresCol needs pyspark.ml vectors, but column '{name}' is {kind.simpleString()}. "
+            f"{setting} needs pyspark.ml vectors, but column '{name}' is {kind.simpleString()}. "
             "Build it with VectorAssembler or pyspark.ml.functions.array_to_vector."
         )
     return F.unwrap_udt(column(name))
@@ -160,3 +160,11 @@ def find_controls(
         kind, read = ("category", group_column) if is_category else ("number", number_column)
         columns[f"{kind}{position}"] = read(df, name, "controls")
     return controls, columns
+
+
+def check_vector_width(df: DataFrame, name: str, width: int) -> None:
+    if (described := vector_metadata(df, name)[0]) not in (None, width):
+        raise InvalidInputError(
+            f"Column '{name}' has {described} features, and the model was fitted on {width}. Prepare it with "
+            "the same fitted stages as the training rows."
+        )

@@ -10,12 +10,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.audit import Audit, audit, counting
-from spark_fair.audit.controls import ControlData, cached_controls, expanded, own_controls
+from spark_fair.audit.counting import ControlData, cached_controls, expanded, own_controls
 from spark_fair.audit.settings import AuditRequest, as_list
 from spark_fair.core.data.passes import run, together
-from spark_fair.core.explain.design import Control
 from spark_fair.core.explain.solver import Decomposition, decompose
-from spark_fair.core.settings import MAX_GROUPS
+from spark_fair.core.settings import MAX_GROUPS, Control
 from spark_fair.engine.columns import crossed_column, group_column, require_spark_frame
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import find_controls

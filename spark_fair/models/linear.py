@@ -1,9 +1,8 @@
 """What the three linear classifiers share: coefficients on a feature vector, and scoring by them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 from pyspark.ml.linalg import DenseVector, Vector
@@ -11,27 +10,12 @@ from pyspark.sql import DataFrame, SparkSession
 from scipy import special
 
 from spark_fair.additive.linear import LinearTerms
-from spark_fair.core.data.moments import Moments
-from spark_fair.core.problem.coordinates import Linear
 from spark_fair.engine.mllib_export import export_to_mllib
 from spark_fair.engine.scoring import Scoring
-from spark_fair.engine.spark_data import SparkData
-from spark_fair.engine.training_rows import vector_metadata
 from spark_fair.errors import InvalidInputError
-from spark_fair.models.shared.coefficient_bounds import GivenBounds, by_position
-from spark_fair.models.shared.estimator import FairEstimator
-from spark_fair.models.shared.model import FairModel
 from spark_fair.models.shared.params import FitParams, ProbabilityParams
-from spark_fair.models.shared.request import FitRequest, Fitted
-
-
-def coefficient_state(model: Linear, moments: Moments, names: list[str] | None) -> dict[str, Any]:
-    return {
-        "coefficients": model.coefficients.tolist(),
-        "intercept": float(model.intercept),
-        "featureMeans": moments.means.tolist(),
-        "featureNames": names,
-    }
+from spark_fair.models.shared.request import FitRequest, classifier_request
+from spark_fair.models.shared.stages import FairEstimator, FairModel
 
 
 class Coefficients:
@@ -125,28 +109,4 @@ class LinearEstimator(FairEstimator[M], FitParams):
     _loss: ClassVar[Literal["logistic", "hinge"]]
 
     def _request(self) -> FitRequest:
-        return LinearRequest(
-            **vars(FitRequest.of(self, self._loss, self.getFeaturesCol())),
-            lower=self.getLowerBoundsOnCoefficients(),
-            upper=self.getUpperBoundsOnCoefficients(),
-        )
-
-    def _learnt(self, fitted: Fitted) -> dict[str, Any]:
-        return coefficient_state(fitted.fit.rule.model, fitted.fit.moments, fitted.feature_names)
-
-
-@dataclass(frozen=True)
-class LinearRequest(FitRequest):
-    """Its learner gets its bounds once the features' names are known."""
-
-    lower: GivenBounds | None
-    upper: GivenBounds | None
-
-    @classmethod
-    def fit_together(cls, requests: Sequence[Self], df: DataFrame, data: SparkData) -> list[Fitted]:
-        _, names = vector_metadata(df, str(requests[0].source.features))
-        return super().fit_together([request._bounded(names) for request in requests], df, data)
-
-    def _bounded(self, names: list[str] | None) -> Self:
-        lower, upper = by_position(self.lower, self.upper, names)
-        return replace(self, learner=replace(self.learner, lower_bounds=lower, upper_bounds=upper))
+        return replace(classifier_request(self, self._loss, self.getFeaturesCol()), bounds=self._bounds)

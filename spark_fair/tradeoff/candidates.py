@@ -12,10 +12,10 @@ from spark_fair.engine.columns import column
 from spark_fair.engine.training_rows import vector_metadata
 from spark_fair.errors import InvalidInputError
 from spark_fair.models.binned.request import ScorecardRequest
-from spark_fair.models.shared.coefficient_bounds import by_position
-from spark_fair.models.shared.estimator import FairEstimator, request_of
+from spark_fair.models.shared.param_checks import by_position
 from spark_fair.models.shared.params import GoalParams
 from spark_fair.models.shared.request import FitRequest
+from spark_fair.models.shared.stages import FairEstimator
 
 DEFAULT_FACTORS = tuple(tenths / 10 for tenths in range(10, -1, -1))
 MAX_POINTS = 200
@@ -74,14 +74,14 @@ def points_of(
     for value in values:
         point = estimator.copy().setParams(maxLossIncrease=None, **replaced, **{param: value})
         name = f"{SETTING_TITLES[setting].lower()} {point.getOrDefault(param):g}"
-        points.append(SearchEntry(name, "goal", point, request_of(point), point.getOrDefault(param)))
+        points.append(SearchEntry(name, "goal", point, point._request(), point.getOrDefault(param)))
     return setting, points
 
 
 def unconstrained_of(estimator: FairEstimator[Any]) -> SearchEntry:
     unset = dict.fromkeys([*GoalParams.declarations(), "ratioConfidence"])
     free = estimator.copy().setParams(**unset | {"covarianceBound": math.inf})
-    return SearchEntry(UNCONSTRAINED, "unconstrained", free, request_of(free))
+    return SearchEntry(UNCONSTRAINED, "unconstrained", free, free._request())
 
 
 def without_each(unconstrained: SearchEntry, columns: bool | Columns, train: DataFrame) -> list[SearchEntry]:
@@ -90,7 +90,7 @@ def without_each(unconstrained: SearchEntry, columns: bool | Columns, train: Dat
         _check_count(len(request.inputs.names))
         return [_without_input(unconstrained, name) for name in request.inputs.names]
     return [
-        SearchEntry(f"without {name}", "without_column", each, request_of(each), left_out=name)
+        SearchEntry(f"without {name}", "without_column", each, each._request(), left_out=name)
         for name, each in _without_features(estimator, columns, train).items()
     ]
 
@@ -141,9 +141,7 @@ def _without_features(
     _check_count(len(columns) if isinstance(columns, Mapping) else width)
     if not isinstance(columns, Mapping):
         columns = {names[index] if names else f"feature {index}": [index] for index in range(width)}
-    lower, upper = by_position(
-        linear.getLowerBoundsOnCoefficients(), linear.getUpperBoundsOnCoefficients(), names
-    )
+    lower, upper = by_position(linear._bounds, names)
 
     def zeroed(bounds: tuple[float, ...], none: float, features: Sequence[int]) -> Any:
         listed = [0.0 if index in features else bound for index, bound in enumerate(bounds or [none] * width)]

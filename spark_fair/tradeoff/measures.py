@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spark_fair.audit.findings import group_table
+from spark_fair.audit.figures import group_table
 from spark_fair.core.comparison import Totals, covariances
 from spark_fair.core.data.passes import Sums
 from spark_fair.core.data.subgroups import Subgroups

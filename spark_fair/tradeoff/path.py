@@ -14,8 +14,7 @@ from spark_fair.engine.columns import number_column, require_spark_frame
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import Source, flatten
 from spark_fair.errors import InvalidInputError, SparkFairWarning
-from spark_fair.models.shared.estimator import FairEstimator, fitting, model_of
-from spark_fair.tradeoff.baseline import JudgedRows
+from spark_fair.models.shared.stages import FairEstimator, fitting
 from spark_fair.tradeoff.candidates import (
     Columns,
     points_of,
@@ -25,7 +24,7 @@ from spark_fair.tradeoff.candidates import (
 )
 from spark_fair.tradeoff.measures import Measures
 from spark_fair.tradeoff.result import Tradeoff
-from spark_fair.tradeoff.search import Search
+from spark_fair.tradeoff.search import JudgedRows, Search
 
 
 def tradeoff(
@@ -85,7 +84,7 @@ def tradeoff(
                 differences = judged.beside_unconstrained()
 
     models = [
-        model_of(candidate.estimator, each)[0] for candidate, each in zip(candidates, fitted, strict=True)
+        candidate.estimator._model_of(each)[0] for candidate, each in zip(candidates, fitted, strict=True)
     ]
     result = Tradeoff(Search(setting, candidates, models, list(measures.values()), differences, champion_row))
     for message in result.warnings:

@@ -1,6 +1,5 @@
 """The record of a search, judged by one metric and tolerance: the same facts as a page and as JSON."""
 
-import datetime
 import json
 import math
 from collections import defaultdict
@@ -12,8 +11,7 @@ from typing import Any
 import pandas as pd
 from pyspark.ml.linalg import DenseMatrix
 
-from spark_fair import __version__
-from spark_fair.core.tradeoff.differences import CONFIDENCE
+from spark_fair.core.comparison import CONFIDENCE
 from spark_fair.report import formats
 from spark_fair.report.charts import LineChart
 from spark_fair.tradeoff.candidates import SearchEntry
@@ -44,11 +42,6 @@ class SearchRecord:
     @property
     def alternatives(self) -> pd.DataFrame:
         return self.rows[self.rows.result == ALTERNATIVE].sort_values("impact_ratio", ascending=False)
-
-    @cached_property
-    def stamped_provenance(self) -> dict[str, Any]:
-        created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        return {"created": created, "spark_fair_version": __version__, **self.provenance}
 
     @property
     def fit_warnings(self) -> dict[str, list[str]]:
@@ -83,7 +76,7 @@ class SearchRecord:
         search = self.search
         return formats.json_safe(
             {
-                "provenance": self.stamped_provenance,
+                "provenance": self.provenance,
                 "settings": self.settings,
                 "rows": {measured.name: measured.rows for measured in search.measures},
                 "judged_on": search.measures[-1].name,

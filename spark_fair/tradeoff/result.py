@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from spark_fair.core.tradeoff.differences import DEFAULT_TOLERANCE
+from spark_fair.audit.report import stamp
+from spark_fair.core.comparison import DEFAULT_TOLERANCE
 from spark_fair.errors import InvalidInputError, UnmetGoalError
 from spark_fair.evaluation import QUALITY_METRICS, is_larger_better
 from spark_fair.models.shared import param_checks as check
-from spark_fair.models.shared.model import FairModel
+from spark_fair.models.shared.stages import FairModel
 from spark_fair.report import formats
 from spark_fair.report.page import notebook_frame
 from spark_fair.report.tables import printable
 from spark_fair.tradeoff.candidates import SearchEntry
 from spark_fair.tradeoff.measures import METRIC_COLUMNS, ROWS_TITLES
-from spark_fair.tradeoff.page import render
+from spark_fair.tradeoff.page import overview, render
 from spark_fair.tradeoff.panels import draw, panels_of
 from spark_fair.tradeoff.record import SearchRecord
 from spark_fair.tradeoff.search import Search
-from spark_fair.tradeoff.tables import overview
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -141,7 +141,7 @@ class Tradeoff:
         return SearchRecord(
             search=self._search,
             panels=panels_of(self._table, self.groups, self._search.rows, min_impact_ratio, metric, chosen),
-            provenance=provenance or {},
+            provenance={**stamp(), **(provenance or {})},
             required=min_impact_ratio,
             metric=metric,
             tolerance=tolerance,

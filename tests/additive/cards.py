@@ -8,9 +8,9 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 
-from spark_fair.additive.binning import Intervals, Levels
 from spark_fair.additive.definition import Card, Champion, Characteristic, Scale
 from spark_fair.additive.shortfalls import possible_reasons
+from spark_fair.core.binning.bins import Intervals, Levels
 
 ODD_NAME = """it's "a" <b>.`c` \\ --"""
 ODD_LEVELS = (

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spark_fair.additive.binning import Intervals, Levels
 from spark_fair.additive.definition import Card, Champion, Scale, on_grid
 from spark_fair.additive.table import points_table, to_csv
+from spark_fair.core.binning.bins import Intervals, Levels
 from spark_fair.errors import InvalidInputError
 from tests.additive.cards import CARDS, by_hand, card_of, characteristic
 

@@ -6,10 +6,9 @@ import pytest
 import sqlglot
 from sqlglot import exp
 
-from spark_fair.additive.binning import Intervals, Levels
 from spark_fair.additive.pmml import to_pmml
-from spark_fair.additive.sql import to_sql
-from spark_fair.additive.sql_dialects import DIALECTS
+from spark_fair.additive.sql import DIALECTS, to_sql
+from spark_fair.core.binning.bins import Intervals, Levels
 from spark_fair.errors import InvalidInputError
 from tests.additive.cards import AWKWARD, CARDS, ODD_LEVELS, ODD_NAME, ROWS, card_of, characteristic
 from tests.additive.engines import in_duckdb, in_jpmml, in_postgres, in_spark, required

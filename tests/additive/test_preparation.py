@@ -6,10 +6,10 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
-from spark_fair.additive.binning import Intervals, Levels
 from spark_fair.additive.pmml import to_pmml
 from spark_fair.additive.portable.inputs import Preparation
 from spark_fair.additive.sql import to_sql
+from spark_fair.core.binning.bins import Intervals, Levels
 from spark_fair.errors import InvalidInputError
 from tests.additive.cards import card_of, characteristic, drawn_rows
 from tests.additive.engines import frame, in_duckdb, in_jpmml, in_postgres, in_spark, transformed

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 from pyspark.sql import functions as F
 
-from spark_fair.additive.binning import Intervals, Levels
 from spark_fair.additive.scoring import OutputNames, score
+from spark_fair.core.binning.bins import Intervals, Levels
 from spark_fair.errors import InvalidInputError
 from spark_fair.reasons import add_reasons
 from tests.additive.cards import AWKWARD, CARDS, ROWS, by_hand, card_of, characteristic, words_only

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 from spark_fair.audit import audit_amounts
-from spark_fair.core.amounts.quantiles import Histogram, find_quantiles
+from spark_fair.core.amounts import Histogram, find_quantiles
 from spark_fair.core.data.passes import LocalData, run
 from spark_fair.errors import InvalidInputError
 from tests.browser import check_page

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats import proportion
 
-from spark_fair.audit.findings import group_table
+from spark_fair.audit.figures import group_table
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
 
 # The worked example of New York City's rule under Local Law 144: selected, applicants, published ratio.

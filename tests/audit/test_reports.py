@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 from spark_fair.audit import audit
-from spark_fair.audit.charts import calibration, ratio_charts
+from spark_fair.audit.page import calibration, ratio_charts
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
 from spark_fair.report import formats
 from tests.audit.tables import from_counts

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spark_fair.audit import audit, scored_rows
+from spark_fair.audit import aucs, audit
 from spark_fair.engine import collecting
 from spark_fair.errors import InvalidInputError
 from tests.audit.tables import frame, random_people
@@ -55,7 +55,7 @@ def test_rows_on_the_driver_give_the_figures_of_rows_in_spark(spark, ragged, mon
 
 def test_long_text_counts_towards_what_the_driver_may_hold(spark, monkeypatch):
     monkeypatch.setattr(collecting, "_MOST_BYTES", 50_000)
-    monkeypatch.setattr(scored_rows, "RowsOnDriver", None)
+    monkeypatch.setattr(aucs, "RowsOnDriver", None)
     df = spark.range(100, numPartitions=1).selectExpr("repeat(id % 2, 1000) AS notes", "id AS score")
     assert audit(df, sensitive="notes", score="score", favorable_score="high").overall["median_score"] == 49.5
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from pyspark.ml.linalg import SparseVector, VectorUDT
 
-from spark_fair.batch.columns import survey
-from spark_fair.batch.columns.encodings import MISSING, UNREADABLE, UNSEEN
-from spark_fair.batch.columns.reader import count_codes
+from spark_fair.batch.columns import profile
+from spark_fair.batch.columns.encodings import MISSING, UNREADABLE, UNSEEN, count_codes
 from spark_fair.batch.features import FeaturePreparation, FeaturePreparationModel
 from spark_fair.errors import InvalidInputError
 
@@ -127,7 +126,7 @@ def test_a_rare_level_of_training_is_never_counted_as_unseen(spark):
 
 
 def test_past_the_levels_that_can_be_remembered_none_is_called_unseen(spark, monkeypatch):
-    monkeypatch.setattr(survey, "MAX_LEVELS", 50)
+    monkeypatch.setattr(profile, "MAX_DISTINCT_VALUES", 50)
     towns = spark.range(6_000).selectExpr("concat('town ', if(id < 3000, id % 2, id % 200)) AS town")
     model = FeaturePreparation(inputCols=["town"], maxLevels=2).fit(towns)
     assert model.slotNames == ["town=town 0", "town=town 1", "town=(other)"]

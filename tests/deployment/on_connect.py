@@ -22,7 +22,7 @@ from spark_fair.classification import (
     FairLogisticRegression,
     FairLogisticRegressionModel,
 )
-from spark_fair.engine.connect_route import ConnectRoute
+from spark_fair.engine.spark_data import ConnectRoute
 from spark_fair.errors import InvalidInputError, SparkFairError
 from spark_fair.evaluation import FairnessEvaluator
 from spark_fair.explain import explain

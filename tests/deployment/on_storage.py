@@ -12,7 +12,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 from spark_fair.batch.examples.loans import loan_applications
-from spark_fair.batch.io import files, swap
+from spark_fair.batch.io import locations, swap
 from spark_fair.batch.io.locations import HadoopLocation
 from spark_fair.batch.store.versions import ModelStore
 from tests.batch.conftest import run
@@ -34,7 +34,7 @@ def spark():
 
 @pytest.fixture
 def root(spark, request):
-    return files.locate(spark, os.environ["STORAGE"]) / request.node.name[:30]
+    return locations.locate(spark, os.environ["STORAGE"]) / request.node.name[:30]
 
 
 @contextmanager

@@ -8,9 +8,8 @@ import pandas as pd
 import pytest
 from pyspark.sql import SparkSession
 
-from spark_fair.batch.io.addresses import resolve
 from spark_fair.batch.io.sinks import open_sink
-from spark_fair.batch.io.sources import read_typed
+from spark_fair.batch.io.sources import read_typed, resolve
 from spark_fair.errors import InvalidInputError
 from tests.batch.conftest import run as job
 from tests.deployment.servers import DRIVER_CONF

@@ -5,7 +5,7 @@ import pytest
 
 from spark_fair.classification import FairHingeClassifier, FairLinearSVC, FairLogisticRegression
 from spark_fair.errors import InvalidInputError
-from spark_fair.models.shared.request import FitRequest
+from spark_fair.models.shared.request import classifier_request
 
 EXAMPLES = {
     **dict.fromkeys(["sensitiveCols", "continuousSensitiveCols"], ("a", "b")),
@@ -27,7 +27,7 @@ EXAMPLES = {
 
 
 def goal(**params):
-    return FitRequest.of(FairLogisticRegression(**params), "logistic", "features").goal
+    return classifier_request(FairLogisticRegression(**params), "logistic", "features").goal
 
 
 @pytest.mark.parametrize("estimator_class", [FairLogisticRegression, FairHingeClassifier, FairLinearSVC])
@@ -60,7 +60,7 @@ def test_a_crossing_takes_the_tightest_bound_of_its_columns():
     ("params", "message"),
     [
         ({"minImpactRatio": 80}, "minImpactRatio is 80. Set it to a finite number, above 0 and at most 1"),
-        ({"minImpactRation": 0.8}, "Did you mean minImpactRatio"),
+        ({"minImpactRation": 0.8}, "Did you mean 'minImpactRatio'"),
         ({"covarianceBound": -1}, "covarianceBound is -1"),
         ({"covarianceBound": float("nan")}, "covarianceBound is nan"),
         ({"covarianceBound": {"race": 0}}, "covarianceBound names 'race'.*Choose from: sex"),

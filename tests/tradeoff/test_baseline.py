@@ -11,8 +11,8 @@ from spark_fair.core.comparison import Comparison
 from spark_fair.core.data.passes import LocalData
 from spark_fair.core.settings import Learner
 from spark_fair.errors import InvalidInputError
-from spark_fair.tradeoff.baseline import JudgedRows
 from spark_fair.tradeoff.measures import Measures
+from spark_fair.tradeoff.search import JudgedRows
 from tests.problems import biased
 
 

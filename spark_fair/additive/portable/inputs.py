@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from sqlglot import exp
 
-from spark_fair.additive.binning import Intervals, Levels, stored_forms
 from spark_fair.additive.definition import Additive, Champion, Term
 from spark_fair.additive.portable import nodes
 from spark_fair.additive.portable.derived import NUMBERS, Kind, NotPortable, Typed, translate
 from spark_fair.additive.portable.nodes import Node, Special
-from spark_fair.core.binning.spelling import lower_text
+from spark_fair.core.binning.bins import Intervals, Levels, lower_text, stored_forms
 from spark_fair.engine.columns import UNKNOWN_TEXT
 from spark_fair.errors import InvalidInputError
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from sqlglot import exp
 
-from spark_fair.additive.binning import number_text
+from spark_fair.core.binning.bins import number_text
 
 Node = exp.Expr
 

@@ -3,7 +3,6 @@
 from sqlglot import exp
 
 from spark_fair.additive import shortfalls
-from spark_fair.additive.binning import Intervals, stored_forms
 from spark_fair.additive.definition import (
     MAX_POINTS,
     SUREST_PROBABILITY,
@@ -19,6 +18,7 @@ from spark_fair.additive.portable import nodes
 from spark_fair.additive.portable.inputs import Preparation, PreparedInputs
 from spark_fair.additive.portable.nodes import Node, Special
 from spark_fair.additive.shortfalls import PRINCIPAL_WITHIN, PRIORITY, Reason, possible_reasons
+from spark_fair.core.binning.bins import Intervals, stored_forms
 from spark_fair.errors import InvalidInputError
 
 _LARGEST_DOUBLE = 1.7976931348623157e308

@@ -1,16 +1,18 @@
-"""Whether a column is fit to be a feature, judged by its type, its name and its surveyed values."""
+"""Whether a column is fit to be a feature: by its type, name and values, and by what it gives away."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from pyspark.sql import types as T
 
-from spark_fair.additive.binning import number_text
-from spark_fair.batch.io.numbers import spelling_of
-from spark_fair.batch.io.spelling import words_of
-from spark_fair.batch.runtime import faults
-from spark_fair.engine.arrow_survey import NumberSummary, TextSummary
+from spark_fair.batch.columns.encodings import Feature, Number
+from spark_fair.batch.io.notation import spelling_of
+from spark_fair.batch.names import words_of
+from spark_fair.batch.runtime import failures
+from spark_fair.core.binning.bins import number_text, value_key
+from spark_fair.engine.arrow_profile import NumberSummary, TextSummary
 
 CATEGORY_TYPES = (T.StringType, T.VarcharType, T.CharType, T.BooleanType)
 FEATURE_TYPES = (*CATEGORY_TYPES, T.NumericType, T.NullType)
@@ -43,6 +45,14 @@ _DATE = re.compile(
     + r")(?:[t :,]+\d\d?:\d\d.*)?",
     re.IGNORECASE,
 )
+REVEALING = 0.6
+"""A share of variance explained. Agreeing with an even two-way attribute 90% of the time gives 0.64."""
+
+_BINS = 20
+_FEWEST_MEMBERS = 20
+_SAME_ORDER = 0.95
+_FORETOLD = 0.25
+"""The share of the rarer outcome that a feature may single out with no mistake before it is suspect."""
 
 
 def holds_dates(summary: TextSummary) -> bool:
@@ -74,17 +84,17 @@ def check_text(name: str, summary: TextSummary, why_text: str | None) -> bool:
     # A few whole numbers beside a common word, as in 0, 1, 2 and "3+", are a category.
     is_amount = has_amounts or distinct > _FEWEST_TO_JUDGE or worded < _FEWEST_OF_A_LEVEL
     if words and worded < counted / 2 and is_amount:
-        faults.report(
+        failures.report(
             f"The feature '{name}' holds numbers, but also {worded:,} value(s) such as '{min(words)}'. Mend "
             f"them, name them with --missing-value, or give --categorical {name}."
         )
     elif has_amounts and not words:
-        faults.report(
+        failures.report(
             f"The feature '{name}' holds numbers as text{f': {why_text}' if why_text else ''}. Write them "
             f"one way, --derive a number from it and --exclude it, or give --categorical {name}."
         )
     elif summary.present >= _FEWEST_TO_JUDGE and distinct > summary.present / 2:
-        faults.report(_identifier(name, "most of its values are different", "--categorical"))
+        failures.report(_identifier(name, "most of its values are different", "--categorical"))
     else:
         return True
     return False
@@ -98,13 +108,13 @@ def check_numbers(name: str, summary: NumberSummary, sample: np.ndarray) -> None
         return
     last_word = words_of(name)[-1:]
     if _ID_WORDS.intersection(last_word):
-        faults.report(
+        failures.report(
             _identifier(name, "it is named like one, and most of its values are different", "--keep")
         )
     elif _counts_rows(summary, step=1):
-        faults.report(_identifier(name, "it numbers the rows", "--keep"))
+        failures.report(_identifier(name, "it numbers the rows", "--keep"))
     elif _SERIAL_WORDS.intersection(last_word) or _counts_rows(summary, _step(sampled)):
-        faults.report(_identifier(name, "it is named or spaced like a serial number", "--keep"))
+        failures.report(_identifier(name, "it is named or spaced like a serial number", "--keep"))
 
 
 def check_far_values(name: str, sample: np.ndarray, known: Collection[float | None]) -> None:
@@ -116,7 +126,7 @@ def check_far_values(name: str, sample: np.ndarray, known: Collection[float | No
     gaps = np.diff(values) > _FAR * (values[-_MOST_CODES - 1] - values[_MOST_CODES])
     for at in (at for at in range(-_MOST_CODES, _MOST_CODES) if gaps[at] and rows[at] >= _FEWEST_OF_A_CODE):
         code = number_text(values[at])
-        faults.report(
+        failures.report(
             f"The feature '{name}' is {code} in {rows[at] / len(sample):.1%} of the rows, far from all its "
             f"other values. If that means no value, give --missing-value={code}. If not, give --keep {name}."
         )
@@ -155,3 +165,72 @@ def _identifier(name: str, evidence: str, override: str) -> str:
 
 def _rows_where(summary: TextSummary, test: Callable[[str], object]) -> int:
     return sum(rows for text, rows in summary.counts.items() if test(text.strip()))
+
+
+def find_leaks(
+    sample: pd.DataFrame,
+    features: Sequence[Feature],
+    categorical: Sequence[str],
+    numeric: Mapping[str, list[str]],
+    labels: pd.Series,
+    champion: str | None,
+) -> Iterator[tuple[str, str]]:
+    """Each such feature, and what it reveals of an attribute, or of the `labels` unless it is a champion."""
+    targets = {name: _indicators(sample[name]) for name in categorical}
+    targets |= {name: sample[columns].to_numpy(float) for name, columns in numeric.items()}
+    for feature in features:
+        name = feature.name
+        cells = cells_of(sample[name] if isinstance(feature, Number) else _respelt(sample[name]))
+        for attribute, target in targets.items():
+            if (share := explained_share(cells, target)) >= REVEALING:
+                yield name, f"'{attribute}': alone, it explains {share:.0%} of its variance, or of a group's"
+        if name != champion and (evidence := _foretelling(cells, labels)):
+            yield name, f"the label, and may be recorded after it: alone, it {evidence}"
+
+
+def cells_of(feature: pd.Series) -> np.ndarray:
+    """Each row's level or quantile, numbered from 0. Missing is one more."""
+    if feature.dtype.kind == "f" and feature.nunique() > _BINS:
+        feature = (feature.rank(method="min", pct=True) * _BINS).round()
+    return pd.factorize(feature, use_na_sentinel=False)[0]
+
+
+def explained_share(cells: np.ndarray, targets: np.ndarray) -> float:
+    """The highest adjusted R² of any column of `targets` on the cells."""
+    is_known = np.isfinite(targets).all(axis=1)
+    cells, targets = cells[is_known], targets[is_known]
+    rows = np.bincount(cells)
+    freedom = len(cells) - np.count_nonzero(rows)
+    if freedom < _FEWEST_MEMBERS:
+        return 0.0
+    shares = [0.0]
+    for target in targets.T[np.ptp(targets, axis=0) > 0]:
+        means = np.bincount(cells, target) / np.maximum(rows, 1)
+        shares.append(1 - ((target - means[cells]) ** 2).sum() / freedom / target.var(ddof=1))
+    return float(max(shares))
+
+
+def _foretelling(cells: np.ndarray, values: pd.Series) -> str:
+    # One fair feature may explain much of an amount, but hardly the order of all of it, or who had a claim.
+    share = explained_share(cells, values.rank().to_numpy(float)[:, None])
+    if values.nunique() > 2 and share >= _SAME_ORDER:
+        return f"explains {share:.0%} of the variance of the label's ranks"
+    labels = (values != 0).to_numpy(float)
+    if (share := explained_share(cells, labels[:, None])) >= REVEALING:
+        return f"explains {share:.0%} of the label's variance"
+    # A recovery or a late fee marks only some of the defaults, but nothing else.
+    is_rarer = labels == float(labels.mean() < 0.5)
+    rows, rarer = np.bincount(cells), np.bincount(cells, is_rarer)
+    foretold = rarer[(rarer == rows) & (rows >= _FEWEST_MEMBERS)].sum() / max(is_rarer.sum(), 1)
+    return f"singles out {foretold:.0%} of the rarer outcome with no mistake" if foretold >= _FORETOLD else ""
+
+
+def _respelt(texts: pd.Series) -> pd.Series:
+    return texts.map({text: value_key(text) for text in texts.dropna().unique()})
+
+
+def _indicators(groups: pd.Series) -> np.ndarray:
+    """NaN where the group is unknown."""
+    indicators = pd.get_dummies(_respelt(groups), dtype=float)
+    indicators = indicators.loc[:, indicators.sum() >= _FEWEST_MEMBERS].to_numpy(float)
+    return np.where(groups.isna().to_numpy()[:, None], np.nan, indicators)

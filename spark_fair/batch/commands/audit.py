@@ -12,15 +12,12 @@ from spark_fair.audit.periods import PERIOD_COLUMNS, period_section
 from spark_fair.audit.report import Report
 from spark_fair.audit.result import local_law_144_summary
 from spark_fair.batch.dataset.attributes import Attributes
-from spark_fair.batch.dataset.loading import Loaded, load
+from spark_fair.batch.dataset.loading import Loaded, account_for, count_unmatched, load, provenance
 from spark_fair.batch.dataset.outcomes import split_outcomes
-from spark_fair.batch.dataset.periods import calendar_of, period_key
-from spark_fair.batch.dataset.provenance import account_for, provenance
-from spark_fair.batch.dataset.restricted import count_unmatched
-from spark_fair.batch.dataset.selection import date_range, no_rows
+from spark_fair.batch.dataset.selection import calendar_of, date_range, no_rows, period_key
 from spark_fair.batch.io.outputs import REPORT_FILES, report_folder, write_report
-from spark_fair.batch.io.spelling import find_column
 from spark_fair.batch.io.values import Values, count_values, numbers, respelled
+from spark_fair.batch.names import find_column
 from spark_fair.batch.runtime import logs
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session

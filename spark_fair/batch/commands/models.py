@@ -12,8 +12,8 @@ from typing import Any
 
 import pandas as pd
 
-from spark_fair.batch.io import files
-from spark_fair.batch.runtime.causes import storage_errors_explained
+from spark_fair.batch.io import locations
+from spark_fair.batch.runtime.failures import storage_errors_explained
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import is_submitted, job_session
 from spark_fair.batch.settings.jobs import ModelsSettings
@@ -44,9 +44,9 @@ def run(settings: ModelsSettings) -> Result:
     # A store on this machine's disk needs no JVM, until a pipeline is loaded.
     if not is_submitted() and Path(settings.store).is_dir():
         with storage_errors_explained():
-            return action(ModelStore(files.LocalLocation(Path(settings.store))), settings)
+            return action(ModelStore(locations.LocalLocation(Path(settings.store))), settings)
     with job_session("models", settings) as spark:
-        return action(ModelStore(files.locate_setting(spark, settings.store)), settings)
+        return action(ModelStore(locations.locate_setting(spark, settings.store)), settings)
 
 
 def _list(store: ModelStore, settings: ModelsSettings) -> Result:

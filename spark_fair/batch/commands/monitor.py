@@ -4,23 +4,21 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from spark_fair import __version__
-from spark_fair.batch.dataset.provenance import account_for, provenance
+from spark_fair.audit.report import stamp
+from spark_fair.batch.dataset.loading import account_for, provenance
 from spark_fair.batch.dataset.selection import date_range
-from spark_fair.batch.io import files
+from spark_fair.batch.io import locations
 from spark_fair.batch.io.outputs import report_folder, write_files
 from spark_fair.batch.monitoring.counting import count_periods
 from spark_fair.batch.monitoring.page import MonitoringReport
 from spark_fair.batch.monitoring.report import group_notes, monitoring_figures, summary_of
 from spark_fair.batch.monitoring.review import Baseline, review, silence_alerts
-from spark_fair.batch.monitoring.rows import monitored_rows
-from spark_fair.batch.monitoring.version import WatchedVersion
+from spark_fair.batch.monitoring.rows import WatchedVersion, monitored_rows
 from spark_fair.batch.runtime import logs, secrets
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
-from spark_fair.batch.settings.monitoring import AlertSettings, MonitorSettings
+from spark_fair.batch.settings.jobs import AlertSettings, MonitorSettings
 from spark_fair.batch.store import tracking
-from spark_fair.batch.store.records import now
 from spark_fair.batch.store.versions import ModelStore, version_to_use
 from spark_fair.batch.training.report.opening import cutoff_text
 from spark_fair.errors import InvalidInputError
@@ -36,7 +34,7 @@ def run(settings: MonitorSettings) -> Result:
     if settings.mlflow_experiment:
         tracking.require_mlflow()
     with job_session("monitor", settings) as spark, logs.collected_warnings() as warnings:
-        store = ModelStore(files.locate_setting(spark, settings.store))
+        store = ModelStore(locations.locate_setting(spark, settings.store))
         version = WatchedVersion.from_store(store, version_to_use(store, settings.version))
         folder = report_folder(spark, settings)
         facts = _monitor(spark, version, settings)
@@ -84,10 +82,9 @@ def _monitor(spark: SparkSession, version: WatchedVersion, settings: MonitorSett
         **monitoring_figures(counted.periods, counted.calendar, found, profile, least),
         "limits": limits | {"alert_ratio": least},
         "provenance": {
-            "created": now(),
+            **stamp(),
             "store": secrets.masked(settings.store),
             **provenance(settings, account_for(rows.table, settings, counted.rows)),
-            "spark_fair_version": __version__,
             "spark_version": spark.version,
         },
     }

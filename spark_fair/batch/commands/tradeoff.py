@@ -5,13 +5,13 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from spark_fair.batch.columns.reader import number_of
-from spark_fair.batch.dataset.provenance import provenance
+from spark_fair.batch.columns.encodings import number_of
+from spark_fair.batch.dataset.loading import provenance
 from spark_fair.batch.dataset.selection import date_range
 from spark_fair.batch.dataset.splits import Dataset, open_dataset
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.io.outputs import report_folder, write_files
-from spark_fair.batch.io.spelling import matching_names
+from spark_fair.batch.names import matching_names
 from spark_fair.batch.prices.tradeoff import search as price_search
 from spark_fair.batch.runtime import logs, secrets
 from spark_fair.batch.runtime.result import Result

@@ -6,16 +6,16 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from spark_fair.batch.columns.notes import ColumnNote, notes_table
-from spark_fair.batch.dataset.provenance import provenance
+from spark_fair.batch.columns.learning import ColumnNote, notes_table
+from spark_fair.batch.dataset.loading import provenance
 from spark_fair.batch.dataset.splits import Dataset, open_dataset
 from spark_fair.batch.features import FeaturePreparationModel
-from spark_fair.batch.io import files
+from spark_fair.batch.io import locations
 from spark_fair.batch.io.outputs import write_report
-from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.monitoring.profile import TrainingProfile
+from spark_fair.batch.names import matching_names
 from spark_fair.batch.prices.examination import PriceExamination
-from spark_fair.batch.runtime import faults, logs, secrets
+from spark_fair.batch.runtime import failures, logs, secrets
 from spark_fair.batch.runtime.result import ExitStatus, Result
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.jobs import TrainSettings, default_goal
@@ -24,11 +24,11 @@ from spark_fair.batch.store.scorer import Scorer
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.batch.training import promotion
 from spark_fair.batch.training.decisions import DecisionExamination
-from spark_fair.batch.training.manifest import build_manifest
 from spark_fair.batch.training.pipeline import make_estimator, preparation_of
+from spark_fair.batch.training.promotion import build_manifest
 from spark_fair.errors import InvalidInputError, SparkFairError, UnmetGoalError
 from spark_fair.kinds import kind_of
-from spark_fair.models.shared.estimator import fit_together
+from spark_fair.models.shared.stages import fit_together
 from spark_fair.models.shared.summary import FairTrainingSummary
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def run(settings: TrainSettings) -> Result:
     if settings.dry_run:
         return _dry_run(settings)
     with job_session("train", settings) as spark, logs.collected_warnings() as warnings:
-        store = ModelStore.open_or_create(files.writable_folder(spark, settings.store, "--store"))
+        store = ModelStore.open_or_create(locations.writable_folder(spark, settings.store, "--store"))
         if settings.run_id and (earlier := store.version_of_run(settings.run_id)):
             return promotion.repeat(store, earlier, settings)
         baseline = store.in_service()
@@ -94,7 +94,7 @@ def _dry_run(settings: TrainSettings) -> Result:
     refusal = None
     with job_session("train", settings) as spark, logs.collected_warnings() as warnings, ExitStack() as rows:
         try:
-            with faults.gathered():
+            with failures.gathered():
                 data = rows.enter_context(open_dataset(spark, settings))
                 columns = data.columns
                 estimator = make_estimator(data, settings, _goal(data, settings))

@@ -13,14 +13,14 @@ from pyspark.sql import types as T
 from spark_fair.audit import band_column
 from spark_fair.batch.dataset.selection import sources_of
 from spark_fair.batch.io.readings import ColumnKind, Reading
-from spark_fair.batch.io.spelling import find_column, matching_names
 from spark_fair.batch.io.values import Values, count_values, numbers, respelled
-from spark_fair.batch.runtime import faults
+from spark_fair.batch.names import find_column, matching_names
+from spark_fair.batch.runtime import failures
 from spark_fair.batch.settings.groups import AttributeSettings
-from spark_fair.core.binning.spelling import value_key
+from spark_fair.core.binning.bins import value_key
 from spark_fair.engine import sql
 from spark_fair.engine.columns import crossings, quoted
-from spark_fair.errors import InvalidInputError
+from spark_fair.errors import InvalidInputError, check_among
 
 log = logging.getLogger(__name__)
 
@@ -147,14 +147,10 @@ class Attributes:
         known = list(dict.fromkeys([*self.compared(False), *self.compared(True)]))
         references = {}
         for attribute, group in given.items():
-            matches = matching_names(attribute, known)
-            if not matches:
-                raise InvalidInputError(
-                    f"--reference-groups names '{attribute}', which is no attribute. Use one of: "
-                    f"{', '.join(known)}."
-                )
-            spellings = {value_key(name): name for name in values.get(matches[0], {})}
-            references[matches[0]] = spellings.get(value_key(group), group)
+            name = next(iter(matching_names(attribute, known)), attribute)
+            check_among("--reference-groups", [name], known, "an attribute")
+            spellings = {value_key(each): each for each in values.get(name, {})}
+            references[name] = spellings.get(value_key(group), group)
         return references
 
 
@@ -191,7 +187,7 @@ def check_missing_words(name: str, groups: Collection[str], words: Mapping[str, 
             continue
         fix = f"If it means no value, give --missing-value {word}. If it is a group, --not-missing {word}."
         if codes := _codes_like(word, groups):
-            faults.report(
+            failures.report(
                 f"'{name}' is '{word}' in {rows:,} rows, which could mean no value, or be a group like "
                 f"'{codes[0]}'. {fix}"
             )
@@ -235,7 +231,7 @@ def check_codes(name: str, far_values: Values, not_missing: Collection[str]) -> 
     for value, count in rows.items():
         is_low = value.startswith("-")
         if count > rows.get(_OTHER_LOW if is_low else _OTHER_HIGH, 0) and value not in not_missing:
-            faults.report(
+            failures.report(
                 f"'{name}' is {value} in {count:,} row(s), far outside its bands. If that means no value, "
                 f"give --missing-value={value}. If it is a value, --not-missing={value}."
             )

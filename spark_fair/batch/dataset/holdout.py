@@ -6,14 +6,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_fair.batch.dataset.loading import Loaded, complete
+from spark_fair.batch.dataset.loading import Loaded, complete, id_text
 from spark_fair.batch.dataset.outcomes import Outcomes
-from spark_fair.batch.dataset.restricted import id_text
 from spark_fair.batch.dataset.selection import condition
 from spark_fair.batch.io.readings import is_hidden
-from spark_fair.batch.io.spelling import find_column, matching_names, name_key
 from spark_fair.batch.io.tables import read_input, require_same_kinds
-from spark_fair.batch.runtime import faults
+from spark_fair.batch.names import find_column, matching_names, name_key
+from spark_fair.batch.runtime import failures
 from spark_fair.batch.settings.model import TrainingDataSettings
 from spark_fair.engine.columns import quoted
 
@@ -80,13 +79,13 @@ def check_sides(
     if not train or not held_out:
         split = "--validation" if settings.validation else "--validation-where"
         fix = "Give more rows, or --id" if is_hashed(settings) else f"Check {split}, --where and the dates"
-        faults.report(
+        failures.report(
             f"There are {train:,} rows to train on and {held_out:,} held out, but both are needed. {fix}."
         )
         return
     if outcomes and favorable in (0, train):
         side = outcomes.favorable if favorable else outcomes.unfavorable
-        faults.report(
+        failures.report(
             f"All {train:,} training rows have the label {' or '.join(map(repr, side))} in "
             f"'{outcomes.column}'. A model needs both outcomes to learn from. Check the input, the filters "
             "and --favorable-label."

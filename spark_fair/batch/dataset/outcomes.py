@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.batch.io.values import Values
-from spark_fair.core.binning.spelling import value_key
+from spark_fair.core.binning.bins import value_key
 from spark_fair.engine.columns import group_column
 from spark_fair.errors import InvalidInputError
 

@@ -11,28 +11,26 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_fair.batch.columns import checks
-from spark_fair.batch.columns.encodings import Category, Feature
-from spark_fair.batch.columns.leakage import find_leaks
-from spark_fair.batch.columns.learning import learn_features
-from spark_fair.batch.columns.notes import ColumnNote, column_notes, notes_table
-from spark_fair.batch.columns.reader import FeatureReader
-from spark_fair.batch.columns.survey import Survey, SurveyPlan, survey_rows
+from spark_fair.batch.columns.checks import find_leaks
+from spark_fair.batch.columns.encodings import Category, Feature, FeatureReader
+from spark_fair.batch.columns.learning import ColumnNote, column_notes, learn_features, notes_table
+from spark_fair.batch.columns.profile import ProfilePlan, Side, TableProfile, profile_rows
 from spark_fair.batch.dataset import holdout, validity
 from spark_fair.batch.dataset.attributes import Attributes
 from spark_fair.batch.dataset.chosen import ChosenColumns, choose_columns
 from spark_fair.batch.dataset.holdout import HELD_OUT
 from spark_fair.batch.dataset.keeping import kept
+from spark_fair.batch.dataset.loading import account_for, count_unmatched
 from spark_fair.batch.dataset.outcomes import Outcomes, split_outcomes
-from spark_fair.batch.dataset.provenance import account_for
-from spark_fair.batch.dataset.restricted import count_unmatched
 from spark_fair.batch.dataset.selection import no_rows
 from spark_fair.batch.dataset.validity import EXPOSURE, LABEL, WEIGHT
 from spark_fair.batch.io.readings import Reading
-from spark_fair.batch.io.spelling import matching_names, merge_spellings
 from spark_fair.batch.io.values import Values, numbers, refuse_identifiers, too_many_values
-from spark_fair.batch.runtime import faults
+from spark_fair.batch.names import matching_names, merge_spellings
+from spark_fair.batch.runtime import failures
 from spark_fair.batch.settings.model import ModelSettings
-from spark_fair.engine.arrow_survey import TextSummary
+from spark_fair.core.binning.bins import value_key
+from spark_fair.engine.arrow_profile import TextSummary
 from spark_fair.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
@@ -61,6 +59,7 @@ class Dataset:
     controls: list[str]
     counts: dict[str, int]
     account: dict[str, Any]
+    profile: Side
     sample: pd.DataFrame
     """Of the training rows: each feature as a number or as text."""
     columns: list[ColumnNote]
@@ -80,10 +79,10 @@ class Dataset:
 
 
 @dataclass(frozen=True)
-class _Surveyed:
+class _Profiled:
     chosen: ChosenColumns
-    plan: SurveyPlan
-    survey: Survey
+    plan: ProfilePlan
+    profile: TableProfile
     amounts: dict[str, Column]
 
 
@@ -93,18 +92,18 @@ def open_dataset(
 ) -> Iterator[Dataset]:
     """Every step sees the same rows. All their faults are named in one error."""
     with ExitStack() as keeping:
-        with faults.gathered():
-            found = _surveyed(choose_columns(spark, settings, also_keep), settings, keeping)
+        with failures.gathered():
+            found = _profiled(choose_columns(spark, settings, also_keep), settings, keeping)
             if amounts := _amounts_held_as_text(found):
                 keeping.close()
-                found = _surveyed(choose_columns(spark, settings, also_keep, amounts), settings, keeping)
+                found = _profiled(choose_columns(spark, settings, also_keep, amounts), settings, keeping)
             data = _dataset(found, settings)
             if not getattr(settings, "dry_run", False):
                 log.info("The columns:\n%s", notes_table(data.columns))
         yield data
 
 
-def _surveyed(chosen: ChosenColumns, settings: ModelSettings, keeping: ExitStack) -> _Surveyed:
+def _profiled(chosen: ChosenColumns, settings: ModelSettings, keeping: ExitStack) -> _Profiled:
     counted = chosen.attributes.to_count | ({} if settings.regressor else {chosen.label: "--label"})
     refuse_identifiers(chosen.rows, counted)
     is_hashed_by_content = holdout.is_hashed(settings) and not settings.id
@@ -113,9 +112,9 @@ def _surveyed(chosen: ChosenColumns, settings: ModelSettings, keeping: ExitStack
     amounts: dict[str, Column] = {}
     named = {WEIGHT: chosen.weight, EXPOSURE: chosen.exposure, LABEL: settings.regressor and chosen.label}
     for role, name in named.items():
-        with faults.noted():
+        with failures.noted():
             amounts |= {role: numbers(rows, name, role.replace("fair_", "--"))} if name else {}
-    with faults.noted():
+    with failures.noted():
         sampled = attributes.uncounted(rows)
     far = attributes.far_values(rows)
     rows, grouping, sampled = rows.withColumns(far), [*counted, *far], sampled | amounts
@@ -123,15 +122,23 @@ def _surveyed(chosen: ChosenColumns, settings: ModelSettings, keeping: ExitStack
         chosen.rules.plan(FeatureReader(rows)), grouping=grouping, also_sampled=sampled, held_out=HELD_OUT
     )
     plan = validity.with_row_checks(plan, chosen, settings, amounts)
-    if (survey := survey_rows(rows, plan)) is None:
+    if settings.kind.is_binned and (LABEL in amounts or not settings.regressor):
+        plan = replace(
+            plan,
+            sketched={name: settings.special_values_of(name) for name in plan.numbers if name not in counted},
+            label=LABEL if settings.regressor else chosen.label,
+            favorable=set(map(value_key, settings.favorable_label)),
+            weight=WEIGHT,
+        )
+    if (profile := profile_rows(rows, plan)) is None:
         raise no_rows(settings)
-    for name, values in survey.grouping.items():
+    for name, values in profile.grouping.items():
         if not values.is_complete:
             raise too_many_values(name, counted.get(name, "--band"))
-    return _Surveyed(chosen, plan, survey, amounts)
+    return _Profiled(chosen, plan, profile, amounts)
 
 
-def _amounts_held_as_text(found: _Surveyed) -> list[str]:
+def _amounts_held_as_text(found: _Profiled) -> list[str]:
     """A CSV file's reader has tried every column already. Other text is tried only on this evidence."""
     chosen = found.chosen
     return [
@@ -139,39 +146,39 @@ def _amounts_held_as_text(found: _Surveyed) -> list[str]:
         for name in found.plan.categories
         if name in chosen.loaded.readings and name not in chosen.rules.categorical
         if not chosen.rules.why_text.get(name)
-        if isinstance(text := found.survey.train.columns[name], TextSummary) and checks.holds_amounts(text)
+        if isinstance(text := found.profile.train.columns[name], TextSummary) and checks.holds_amounts(text)
     ]
 
 
-def _dataset(found: _Surveyed, settings: ModelSettings) -> Dataset:
-    chosen, survey, loaded = found.chosen, found.survey, found.chosen.loaded
+def _dataset(found: _Profiled, settings: ModelSettings) -> Dataset:
+    chosen, profile, loaded = found.chosen, found.profile, found.chosen.loaded
     rows, attributes = chosen.rows, chosen.attributes
     unmatched = count_unmatched(rows) if loaded.restricted else 0
-    values = {name: merge_spellings(counted.counts) for name, counted in survey.grouping.items()}
+    values = {name: merge_spellings(counted.counts) for name, counted in profile.grouping.items()}
     attributes.check(values)
-    valid = validity.valid_rows(rows, found.plan, survey, settings)
+    valid = validity.valid_rows(rows, found.plan, profile, settings)
     if settings.regressor:
         holdout.check_sides(
-            settings, None, train=survey.train.rows, favorable=0, held_out=survey.held_out.rows
+            settings, None, train=profile.train.rows, favorable=0, held_out=profile.held_out.rows
         )
-        outcomes, labels = Outcomes(chosen.label, [], [], {}), survey.sample.reindex(columns=[LABEL])[LABEL]
+        outcomes, labels = Outcomes(chosen.label, [], [], {}), profile.sample.reindex(columns=[LABEL])[LABEL]
     else:
-        outcomes = _outcomes(chosen.label, values[chosen.label], survey, settings)
-        labels = survey.sample[chosen.label].isin(outcomes.favorable_spellings)
+        outcomes = _outcomes(chosen.label, values[chosen.label], profile, settings)
+        labels = profile.sample[chosen.label].isin(outcomes.favorable_spellings)
         valid = valid.withColumn(LABEL, outcomes.coded(rows))
-    if not survey.train.rows:
+    if not profile.train.rows:
         raise InvalidInputError("There are no rows to learn the features from.")
     learnt, dates = _features(found, settings)
     champion = chosen.roles.features[-1] if settings.champion else None
-    leaks = _leaks(survey.sample, learnt, attributes, labels, champion, settings.keep)
+    leaks = _leaks(profile.sample, learnt, attributes, labels, champion, settings.keep)
     valid = valid.withColumns(found.amounts)
     needed = chosen.sources([feature.name for feature in learnt], settings)
     groups, references = {}, {}
-    with faults.noted():
+    with failures.noted():
         groups = attributes.tidied(rows, values)
         references = attributes.reference_groups(settings.reference_groups, values)
-    train, held_out = survey.train.rows, survey.held_out.rows
-    used, skipped = train + held_out, survey.rows - train - held_out
+    train, held_out = profile.train.rows, profile.held_out.rows
+    used, skipped = train + held_out, profile.rows - train - held_out
     if settings.validation:  # the account is of --input
         used, skipped = train, rows.where(~F.col(HELD_OUT)).count() - train if skipped else 0
     return Dataset(
@@ -188,14 +195,15 @@ def _dataset(found: _Surveyed, settings: ModelSettings) -> Dataset:
         exposure=chosen.exposure and EXPOSURE,
         controls=chosen.controls,
         counts={
-            "selected": survey.rows,
-            "skipped": survey.rows - train - held_out,
+            "selected": profile.rows,
+            "skipped": profile.rows - train - held_out,
             "train": train,
             "held_out": held_out,
             "unmatched_ids": unmatched,
         },
         account=account_for(loaded.table, settings, used, {"with no label or a bad number": skipped}),
-        sample=survey.sample,
+        profile=profile.train,
+        sample=profile.sample,
         columns=_notes(chosen, learnt, dates, settings),
         readings=loaded.readings,
         source_types={
@@ -227,29 +235,29 @@ def _leaks(
     return leaks
 
 
-def _outcomes(label: str, values: Values, survey: Survey, settings: ModelSettings) -> Outcomes:
+def _outcomes(label: str, values: Values, profile: TableProfile, settings: ModelSettings) -> Outcomes:
     outcomes = None
-    with faults.noted():
+    with failures.noted():
         outcomes = split_outcomes(
             label, values, settings.favorable_label, settings.unfavorable_label, "label"
         )
-    trained = survey.train.columns[label]
+    trained = profile.train.columns[label]
     assert isinstance(trained, TextSummary)
     favorable = sum(trained.counts.get(text, 0) for text in outcomes.favorable_spellings) if outcomes else 0
     holdout.check_sides(
-        settings, outcomes, train=survey.train.rows, favorable=favorable, held_out=survey.held_out.rows
+        settings, outcomes, train=profile.train.rows, favorable=favorable, held_out=profile.held_out.rows
     )
     # After a fault, the other checks go on without the label's meaning.
     return outcomes or Outcomes(label, favorable=[], unfavorable=list(values), values=values)
 
 
-def _features(found: _Surveyed, settings: ModelSettings) -> tuple[list[Feature], list[str]]:
+def _features(found: _Profiled, settings: ModelSettings) -> tuple[list[Feature], list[str]]:
     """Those that are learnt, and the names of those that are left out for being dates."""
     chosen = found.chosen
-    learnt = learn_features(FeatureReader(chosen.rows), found.survey, chosen.rules)
+    learnt = learn_features(FeatureReader(chosen.rows), found.profile, chosen.rules)
     for name in learnt.dates:
         if name in chosen.roles.asked:
-            faults.report(checks.not_a_feature(name, "it holds dates"))
+            failures.report(checks.not_a_feature(name, "it holds dates"))
         else:
             log.warning(
                 "Column '%s' holds dates, so it is no feature. Name it as --date-col, --derive a number from "
@@ -259,7 +267,7 @@ def _features(found: _Surveyed, settings: ModelSettings) -> tuple[list[Feature],
     if not learnt.features:
         raise InvalidInputError("No column is left to be a feature. Check --feature, --exclude and --keep.")
     if settings.champion and isinstance(champion := learnt.features[-1], Category):
-        faults.report(f"--champion needs a score, but '{champion.name}' is no number. Name another column.")
+        failures.report(f"--champion needs a score, but '{champion.name}' is no number. Name another column.")
     return learnt.features, learnt.dates
 
 

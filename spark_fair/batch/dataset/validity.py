@@ -8,10 +8,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_fair.batch.columns.reader import FeatureReader, is_unreadable, number_of
-from spark_fair.batch.columns.survey import Survey, SurveyPlan
+from spark_fair.batch.columns.encodings import FeatureReader, is_unreadable, number_of
+from spark_fair.batch.columns.profile import ProfilePlan, TableProfile
 from spark_fair.batch.dataset.chosen import ChosenColumns
-from spark_fair.batch.runtime import faults
+from spark_fair.batch.runtime import failures
 from spark_fair.batch.settings.model import ModelSettings
 from spark_fair.engine.columns import group_column
 
@@ -21,8 +21,8 @@ LABEL, WEIGHT, EXPOSURE = "fair_label", "fair_weight", "fair_exposure"
 
 
 def with_row_checks(
-    plan: SurveyPlan, chosen: ChosenColumns, settings: ModelSettings, amounts: Mapping[str, Column]
-) -> SurveyPlan:
+    plan: ProfilePlan, chosen: ChosenColumns, settings: ModelSettings, amounts: Mapping[str, Column]
+) -> ProfilePlan:
     rows, reader = chosen.rows, FeatureReader(chosen.rows)
     checks = {f"no value in the label '{chosen.label}'": group_column(rows, chosen.label, "--label").isNull()}
     if WEIGHT in amounts:
@@ -51,20 +51,20 @@ def _fails(value: Column, test: Callable[[Column], Column]) -> Column:
     return ~(test(value) & (F.abs(value) < float("inf"))).eqNullSafe(True)
 
 
-def valid_rows(df: DataFrame, plan: SurveyPlan, survey: Survey, settings: ModelSettings) -> DataFrame:
+def valid_rows(df: DataFrame, plan: ProfilePlan, profile: TableProfile, settings: ModelSettings) -> DataFrame:
     reader = FeatureReader(df)
-    found = {fault: (rows, plan.faults[fault]) for fault, rows in survey.faults.items() if rows}
+    found = {fault: (rows, plan.faults[fault]) for fault, rows in profile.faults.items() if rows}
     found |= {
         f"an infinite '{name}'": (rows, F.expr(is_unreadable(reader.number(name))))
-        for name, rows in survey.infinite.items()
+        for name, rows in profile.infinite.items()
         if rows
     }
     for fault, (rows, _) in found.items():
         if settings.handle_invalid == "error":
-            faults.report(
-                f"{rows:,} of {survey.rows:,} rows have {fault}. Mend them, leave them out with --where, "
+            failures.report(
+                f"{rows:,} of {profile.rows:,} rows have {fault}. Mend them, leave them out with --where, "
                 "or give --handle-invalid skip."
             )
         else:
-            log.warning("Skipped %s of %s rows, which have %s.", f"{rows:,}", f"{survey.rows:,}", fault)
+            log.warning("Skipped %s of %s rows, which have %s.", f"{rows:,}", f"{profile.rows:,}", fault)
     return df.where(~F.array_contains(F.array(*(test for _, test in found.values())), True)) if found else df

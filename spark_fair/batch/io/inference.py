@@ -8,12 +8,19 @@ from functools import cached_property
 
 from pyspark.sql import DataFrame
 
-from spark_fair.batch.io import numbers
-from spark_fair.batch.io.missing_values import MissingValues
-from spark_fair.batch.io.numbers import MINUS, OTHER_MARK, PERCENT, Spelling, matches, same_unit
-from spark_fair.batch.io.profile import ABBREVIATION, INTEGER, WORD, Profile, profile_cells, shape_of, trimmed
-from spark_fair.batch.io.readings import Reading, ReadRequest
-from spark_fair.batch.runtime import faults
+from spark_fair.batch.io import notation
+from spark_fair.batch.io.cell_shapes import (
+    ABBREVIATION,
+    INTEGER,
+    WORD,
+    CellShapes,
+    profile_cells,
+    shape_of,
+    trimmed,
+)
+from spark_fair.batch.io.notation import MINUS, OTHER_MARK, PERCENT, Spelling, matches, same_unit
+from spark_fair.batch.io.readings import MissingValues, Reading, ReadRequest
+from spark_fair.batch.runtime import failures
 from spark_fair.batch.settings.groups import MISSING_VALUES, CsvSettings
 from spark_fair.engine import sql
 from spark_fair.engine.columns import quoted
@@ -42,7 +49,7 @@ class Inference:
     shown: Mapping[str, str]
     usual: str | None
 
-    def convert(self, name: str, cells: Profile) -> Converted:
+    def convert(self, name: str, cells: CellShapes) -> Converted:
         kind, trained = self.request.kind_of(name), self.request.training_of(name)
         if kind == "id" and cells.shapes <= {INTEGER, "0"}:
             return Converted(Reading("integer"), f"try_cast({_text(name, cells, cells.missing)} AS BIGINT)")
@@ -52,7 +59,7 @@ class Inference:
         doubt = _doubt(cells, self.settings.decimal) if is_unknown else None if trained else _clash(cells)
         return self._levels(name, cells, doubt) if doubt else self._numbers(name, cells, trained)
 
-    def _levels(self, name: str, cells: Profile, why: str | None) -> Converted:
+    def _levels(self, name: str, cells: CellShapes, why: str | None) -> Converted:
         trained = self.request.training_of(name)
         kept = {*map(str.lower, self.settings.not_missing), *(trained.kept_words if trained else [])}
         named = {word.lower() for word in self.settings.missing_value}
@@ -67,7 +74,7 @@ class Inference:
         code = self.missing.code_in_text(_text(name, cells)) if why else None
         return Converted(reading, _text(name, cells, missing), code)
 
-    def _numbers(self, name: str, cells: Profile, trained: Reading | None) -> Converted:
+    def _numbers(self, name: str, cells: CellShapes, trained: Reading | None) -> Converted:
         """A column with misfits stays text, with its good cells made plain, for its user to name them."""
         decimal = self._decimal(name, cells, trained)
         mark, dash_is_zero = decimal or ".", _is_accounting(cells) or bool(trained and trained.dash_is_zero)
@@ -98,11 +105,11 @@ class Inference:
         misfit = f"IF({shape_of(text)} IN ({sql.texts(sorted(misfits))}), {text}, NULL)"
         return Converted(reading, f"coalesce({misfit}, string({value}))", code, misfit)
 
-    def _decimal(self, name: str, cells: Profile, trained: Reading | None) -> str | None:
+    def _decimal(self, name: str, cells: CellShapes, trained: Reading | None) -> str | None:
         """Where its own cells do not show the mark, 1.234 is either of two numbers."""
         own = self.settings.decimal or max(cells.marks, default=None)
         if own == "," and "." in cells.marks:  # left as text, 1.5 would pass for a good cell
-            faults.report(
+            failures.report(
                 f"Column '{name}' is read with a decimal comma, but has numbers with a decimal point. "
                 "Write them all one way, or check --decimal."
             )
@@ -117,7 +124,7 @@ class Inference:
         was_whole = trained and trained.kind == "integer" and mark not in self.shown.values()
         if any(not mark or (was_whole and not each.is_whole(mark)) for each in in_doubt):
             cell = example(self.rows, f"IF({quoted(name)} RLIKE '[0-9][.,][0-9]{{3}}', {quoted(name)}, NULL)")
-            faults.report(
+            failures.report(
                 f"Column '{name}' holds {cell}, in which the mark could be a decimal mark or a thousands "
                 "separator. Give --decimal . or --decimal ,"
             )
@@ -138,12 +145,12 @@ def convert_text(
         return {}
     missing = request.missing_values(MISSING_VALUES + settings.missing_value)
     shapes, _ = profile_cells(df, f"array('', {', '.join(map(quoted, names))})", missing)
-    profiles = {name: Profile(shapes[place]) for place, name in enumerate(names, 1)}
+    profiles = {name: CellShapes(shapes[place]) for place, name in enumerate(names, 1)}
     inference = Inference(df, settings, request, missing, marks_shown(profiles), usual)
     return {name: inference.convert(name, cells) for name, cells in profiles.items()}
 
 
-def marks_shown(profiles: Mapping[str, Profile]) -> dict[str, str]:
+def marks_shown(profiles: Mapping[str, CellShapes]) -> dict[str, str]:
     numeric = {name: cells for name, cells in profiles.items() if cells.numbers.keys() == cells.shapes}
     return {name: max(cells.marks) for name, cells in numeric.items() if cells.marks}
 
@@ -152,7 +159,7 @@ def example(df: DataFrame, cell: str) -> str:
     return df.selectExpr(f"{cell} AS cell").dropna().head(1)[0][0]
 
 
-def copied(name: str, cells: Profile) -> str:
+def copied(name: str, cells: CellShapes) -> str:
     """As numbers only if no cell changes by it: 250.10 may be another code than 250.1."""
     shapes = {shape for shape in cells.counted if shape}
     if shapes and shapes <= {INTEGER, "0"}:
@@ -169,7 +176,7 @@ def percent_scale(name: str, is_percent: bool, trained: Reading, settings: CsvSe
         return 1
     if not settings.percent_as:
         change = "has % signs, but had none" if is_percent else "has no % signs, but had them"
-        faults.report(
+        failures.report(
             f"Column '{name}' {change} in training. Say how 36% is written without the sign: give "
             "--percent-as fraction for 0.36, or --percent-as points for 36."
         )
@@ -182,45 +189,45 @@ def scaled(number: str, times: float) -> str:
     return number if times == 1 else f"coalesce({exact}, double({number}) * {times})"
 
 
-def _percent_scale_of(name: str, cells: Profile, trained: Reading, settings: CsvSettings) -> float:
+def _percent_scale_of(name: str, cells: CellShapes, trained: Reading, settings: CsvSettings) -> float:
     if PERCENT in cells.units and (clash := _clash(cells)):
-        faults.report(f"Column '{name}' cannot be read: {clash}. Write it as in training.")
+        failures.report(f"Column '{name}' cannot be read: {clash}. Write it as in training.")
     # Zero is the same on every scale.
     is_telling = any("9" in shape for shape in cells.numbers)
     return percent_scale(name, PERCENT in cells.units, trained, settings) if is_telling else 1
 
 
-def _text(name: str, cells: Profile, missing: Mapping[str, int] | None = None) -> str:
+def _text(name: str, cells: CellShapes, missing: Mapping[str, int] | None = None) -> str:
     text = f"nullif({trimmed(quoted(name))}, '')" if cells.is_padded or not cells.shapes else quoted(name)
     return f"IF({text} IN ({sql.texts(missing)}), NULL, {text})" if missing else text
 
 
 def _plain(text: str, fitting: Mapping[str, Spelling], mark: str) -> str:
     """SQL for the text as Spark reads numbers. It does only what the profile shows to be needed."""
-    if mark == "." and all(re.fullmatch(numbers.PLAIN, shape) for shape in fitting):
+    if mark == "." and all(re.fullmatch(notation.PLAIN, shape) for shape in fitting):
         return text
-    marks = sql.text(mark + OTHER_MARK[mark] + numbers.GROUPING)
+    marks = sql.text(mark + OTHER_MARK[mark] + notation.GROUPING)
     if all(shape.lstrip("-+") == each.digits != "" for shape, each in fitting.items()):
         return f"translate({text}, {marks}, '.')"
-    digits = f"translate(regexp_extract({text}, {sql.text(numbers.DIGITS)}, 0), {marks}, '.')"
+    digits = f"translate(regexp_extract({text}, {sql.text(notation.DIGITS)}, 0), {marks}, '.')"
     is_negative = f"{text} RLIKE {sql.text(f'^[^0-9]*[{MINUS}(]|[{MINUS}][^0-9]*$')}"
-    return f"""CASE WHEN {matches(text, numbers.INFINITY)} THEN {text} WHEN {digits} = '' THEN '0'
+    return f"""CASE WHEN {matches(text, notation.INFINITY)} THEN {text} WHEN {digits} = '' THEN '0'
         ELSE concat(IF({is_negative}, '-', ''), {digits}) END"""
 
 
-def _may_be_amounts(cells: Profile) -> bool:
+def _may_be_amounts(cells: CellShapes) -> bool:
     written = [each for each in cells.numbers.values() if each.digits]
     is_code = any(each.is_code for each in written) and not any(each.has_fraction for each in written)
     return bool(written) and not is_code
 
 
-def _is_accounting(cells: Profile) -> bool:
+def _is_accounting(cells: CellShapes) -> bool:
     """There a dash is zero, and zero is never written. Anywhere else, a dash may as well be no value."""
     is_money = any(each.is_bracketed or each.unit not in (None, PERCENT) for each in cells.numbers.values())
     return is_money and not any("0" in shape and "9" not in shape for shape in cells.numbers)
 
 
-def _doubt(cells: Profile, given_mark: str | None) -> str | None:
+def _doubt(cells: CellShapes, given_mark: str | None) -> str | None:
     """Why a column of which nothing is known cannot be taken for numbers."""
     if cells.shapes - cells.numbers.keys():
         return "it mixes numbers and words"
@@ -233,7 +240,7 @@ def _doubt(cells: Profile, given_mark: str | None) -> str | None:
     return _clash(cells)
 
 
-def _clash(cells: Profile) -> str | None:
+def _clash(cells: CellShapes) -> str | None:
     """Why its numbers are not on one scale."""
     if not same_unit(*cells.units):
         return f"it mixes {' and '.join(cells.units)}"

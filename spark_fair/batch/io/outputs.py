@@ -9,9 +9,9 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from spark_fair.batch.io import files, swap
-from spark_fair.batch.io.addresses import FILE_FORMATS, Address
+from spark_fair.batch.io import locations, swap
 from spark_fair.batch.io.locations import Location
+from spark_fair.batch.io.sources import FILE_FORMATS, Address
 from spark_fair.batch.runtime.session import job_session, sources_of
 from spark_fair.batch.settings.groups import Settings
 from spark_fair.errors import InvalidInputError
@@ -27,12 +27,12 @@ def real_uri(uri: str) -> str:
 def refuse_overlap(spark: SparkSession, targets: Sequence[Location], inputs: Iterable[Address]) -> None:
     """No target may be, hold or lie in an input, or be among a store's records, whatever links lead there."""
     for records in re.finditer(r"/(versions|service|runs)(?=/|$)", uri := real_uri(targets[0].uri)):
-        if (store := files.locate(spark, uri[: records.start()] + "/store.json")).exists():
+        if (store := locations.locate(spark, uri[: records.start()] + "/store.json")).exists():
             raise InvalidInputError(f"--output lies among the records of {store.parent}. Write it elsewhere.")
     for path in (each.path for each in inputs if each.path and each.format in (None, "delta", *FILE_FORMATS)):
         # A wildcard, or a link among an input's files, can only lead to a target that exists.
-        found = files.data_files(spark, path) if any(target.exists() for target in targets) else []
-        for source, target in product([files.locate(spark, path).uri, *found], targets):
+        found = locations.data_files(spark, path) if any(target.exists() for target in targets) else []
+        for source, target in product([locations.locate(spark, path).uri, *found], targets):
             shorter, longer = sorted(
                 (real_uri(uri).rstrip("/") + "/" for uri in (source, target.uri)), key=len
             )
@@ -42,11 +42,11 @@ def refuse_overlap(spark: SparkSession, targets: Sequence[Location], inputs: Ite
 
 def report_folder(spark: SparkSession, settings: Any, names: Sequence[str] = REPORT_FILES) -> Location:
     """A job's --output, checked before any work is done for it."""
-    folder = files.locate_setting(spark, settings.output)
+    folder = locations.locate_setting(spark, settings.output)
     paths = [path for path in sources_of(settings) if not path.startswith(("table:", "jdbc:"))]
     inputs = [Address(settings.input_format if path in settings.input else None, path, {}) for path in paths]
     refuse_overlap(spark, [folder / name for name in names], inputs)
-    return files.writable_folder(spark, settings.output, "--output")
+    return locations.writable_folder(spark, settings.output, "--output")
 
 
 def write_report(report: Any, folder: Location, others: dict[str, str] | None = None) -> None:
@@ -68,9 +68,9 @@ def write_files(folder: Location, texts: Mapping[str, str]) -> None:
 def result_file(command: str, settings: Settings) -> Iterator[Location]:
     """Until the job ends, it says that the job has not. A job that is killed leaves it so."""
     with job_session(command, settings) as spark:
-        file = files.locate_setting(spark, str(settings.result_file))
+        file = locations.locate_setting(spark, str(settings.result_file))
         if file.exists() and (
-            file.is_folder() or files.first_bytes(spark, file.uri, 14) != b'{"exit_status"'
+            file.is_folder() or locations.first_bytes(spark, file.uri, 14) != b'{"exit_status"'
         ):
             raise InvalidInputError(f"--result-file {file} is no earlier run's result. Name another file.")
         file.write_text('{"exit_status": null}')

@@ -1,14 +1,18 @@
-"""What kind of source an address is, and reading the kinds whose columns have types."""
+"""What an address names (files, a catalog table or a database), and reading those that have types."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from urllib.parse import unquote_plus
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_fair.batch.io import files, swap
-from spark_fair.batch.io.addresses import FILE_FORMATS, Address, format_of_name, resolve
+from spark_fair.batch.io import locations, swap
 from spark_fair.batch.io.locations import Location
+from spark_fair.batch.runtime import secrets
 from spark_fair.batch.settings.groups import InputSettings
 from spark_fair.errors import InvalidInputError
 
@@ -21,6 +25,63 @@ _IS_ROOT: dict[str, Callable[[Location], bool]] = {
     "hudi": lambda folder: (folder / ".hoodie").exists(),
     "iceberg": lambda folder: any(name.endswith(".metadata.json") for name in (folder / "metadata").names()),
 }
+FILE_FORMATS = ("parquet", "orc", "csv", "json", "avro")
+
+_FORMAT_OF_SUFFIX = {
+    **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
+    **dict.fromkeys([".csv", ".tsv", ".tab"], "csv"),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], "json"),
+    ".orc": "orc",
+    ".avro": "avro",
+}
+_COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
+# These drivers write a URL's parameters as the web does, and take each of them as an option too.
+_URL_WITH_PASSWORD = re.compile(r"(jdbc:(?:postgresql|mysql):[^?]*\?(?:.*&)?)password=([^&]*)&?(.*)")
+
+
+@dataclass(frozen=True)
+class Address:
+    """`format` is None where only the files themselves can tell. `path` is None for a database."""
+
+    format: str | None
+    path: str | None = field(repr=False)
+    options: dict[str, str] = field(repr=False)
+
+    def option(self, key: str) -> str | None:
+        """Spark reads the keys of options in any letter case."""
+        return next((value for name, value in self.options.items() if name.lower() == key.lower()), None)
+
+    def is_on(self, key: str) -> bool:
+        return (self.option(key) or "").lower() == "true"
+
+
+def resolve(text: str, format: str | None, options: dict[str, str], setting: str) -> Address:
+    """The options hold real secrets from here on, so an Address is never printed or recorded."""
+    path, options = secrets.expand(text), secrets.expand_options(options)
+    format = format and _FORMAT_OF_SUFFIX.get(f".{format.lower()}", format.lower())
+    if path.startswith("table:") or format == "table":
+        return Address("table", path.removeprefix("table:"), options)
+    if path.startswith("jdbc:") or format == "jdbc":
+        options = {"url" if path.startswith("jdbc:") else "dbtable": path, **options}
+        given = {key.lower() for key in options}
+        if "url" not in given or not given & {"dbtable", "query"}:
+            missing = "dbtable=TABLE" if "url" in given else "url=jdbc:..."
+            raise InvalidInputError(f"{setting} is a JDBC database, which needs {setting}-option {missing}.")
+        return Address("jdbc", None, _with_password_apart(options))
+    return Address(format, path, options)
+
+
+def _with_password_apart(options: dict[str, str]) -> dict[str, str]:
+    """A driver may log its URL, and under spark-submit the JVM's log cannot be scrubbed."""
+    for key, value in options.items():
+        if key.lower() == "url" and (parts := _URL_WITH_PASSWORD.fullmatch(value)):
+            return options | {key: (parts[1] + parts[3]).rstrip("?&"), "password": unquote_plus(parts[2])}
+    return options
+
+
+def format_of_name(path: str) -> str | None:
+    name = PurePosixPath(path.lower())
+    return _FORMAT_OF_SUFFIX.get((name.with_suffix("") if name.suffix in _COMPRESSED else name).suffix)
 
 
 def input_addresses(settings: InputSettings, sources: Sequence[str] | None = None) -> list[Address]:
@@ -34,22 +95,22 @@ def format_of(spark: SparkSession, address: Address, setting: str) -> str:
     if address.format and address.format not in FILE_FORMATS:
         return address.format
     assert address.path is not None
-    location = files.locate(spark, address.path)
+    location = locations.locate(spark, address.path)
     if of_table := format_of_root(location):  # first, since Databricks refuses to list a table's files
         return of_table
-    found = files.data_files(spark, address.path)
+    found = locations.data_files(spark, address.path)
     first = min(found, default=None)
     if first is None:
         state = "holds no data files" if location.exists() else "does not exist"
         raise InvalidInputError(
             f"{setting} {address.path} {state}. Check the path; a catalog table is written table:NAME."
         )
-    file = files.locate(spark, first)
+    file = locations.locate(spark, first)
     format = address.format or format_of_name(first)
     if format != "csv":
         refuse_part_of_table(location, file, setting)
     _check_is_finished(location, file.parent, found, setting)
-    return format or _format_of_content(files.first_bytes(spark, first, 4))
+    return format or _format_of_content(locations.first_bytes(spark, first, 4))
 
 
 def _check_is_finished(given: Location, folder: Location, found: list[str], setting: str) -> None:
@@ -78,12 +139,12 @@ def read_typed(spark: SparkSession, address: Address, format: str) -> DataFrame:
         return reader.table(str(path))
     if not (path and format in FILE_FORMATS):
         return reader.format(format).load(path)
-    found = files.data_files(spark, path)
+    found = locations.data_files(spark, path)
     if address.option("recursiveFileLookup") is None:
         # Spark looks either for name=value folders, which become columns, or in every folder.
-        below = (file.removeprefix(files.locate(spark, path).uri).rpartition("/")[0] for file in found)
+        below = (file.removeprefix(locations.locate(spark, path).uri).rpartition("/")[0] for file in found)
         reader = reader.option("recursiveFileLookup", not any("=" in folders for folders in below))
-    df = reader.format(format).load(files.as_glob(spark, path))
+    df = reader.format(format).load(locations.as_glob(spark, path))
     is_chosen = any(map(address.option, ("pathGlobFilter", "modifiedBefore", "modifiedAfter")))
     if (missed := len(found) - len(df.inputFiles())) > 0 and not is_chosen:
         raise InvalidInputError(

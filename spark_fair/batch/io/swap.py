@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 
 from spark_fair.batch.io.locations import STORAGE_ERRORS, Location
 from spark_fair.batch.runtime import scratch
-from spark_fair.batch.runtime.causes import cause
+from spark_fair.batch.runtime.failures import cause
 from spark_fair.errors import SparkFairError
 
 _INSIDE = "spark_fair"

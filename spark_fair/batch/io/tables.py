@@ -8,19 +8,24 @@ from dataclasses import replace
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from spark_fair.batch.io import files, inference
-from spark_fair.batch.io.addresses import Address
+from spark_fair.batch.io import inference, locations
+from spark_fair.batch.io.cell_shapes import CellShapes
 from spark_fair.batch.io.inference import Converted, Inference
-from spark_fair.batch.io.layout import check_width
-from spark_fair.batch.io.missing_values import missing_words
-from spark_fair.batch.io.profile import Profile
-from spark_fair.batch.io.readings import PlainKind, Reading, ReadRequest, Table, code_column, is_hidden
-from spark_fair.batch.io.row_kinds import RowKind
-from spark_fair.batch.io.sources import format_of, input_addresses, read_typed
-from spark_fair.batch.io.spelling import check_name, name_key
+from spark_fair.batch.io.layout import RowKind, check_width
+from spark_fair.batch.io.readings import (
+    PlainKind,
+    Reading,
+    ReadRequest,
+    Table,
+    code_column,
+    is_hidden,
+    missing_words,
+)
+from spark_fair.batch.io.sources import Address, format_of, input_addresses, read_typed
 from spark_fair.batch.io.text_files import batches_of, read_batch
-from spark_fair.batch.runtime import faults
-from spark_fair.batch.runtime.causes import refused_as_input
+from spark_fair.batch.names import check_name, name_key
+from spark_fair.batch.runtime import failures
+from spark_fair.batch.runtime.failures import refused_as_input
 from spark_fair.batch.settings.groups import MISSING_VALUES, CsvSettings, InputSettings
 from spark_fair.engine.columns import HIDDEN, quoted
 from spark_fair.errors import InvalidInputError
@@ -49,7 +54,7 @@ def read_table(
     """The rows of all the addresses. All the faults that they have are named together."""
     formats = [(address, format_of(spark, address, setting)) for address in addresses]
     parts: list[tuple[str, Table]] = []
-    with faults.gathered():
+    with failures.gathered():
         if paths := [str(address.path) for address, format in formats if format == "csv"]:
             with refused_as_input(f"{setting} {paths[0]} cannot be read as csv"):
                 parts.append((paths[0], _text_table(spark, paths, csv, addresses[0].options, request)))
@@ -96,11 +101,11 @@ def _text_table(
         settings = settings.model_copy(update={"decimal": settings.decimal or "."})
     texts = [read_batch(spark, batch, options, missing, request) for batch in batches]
     rows = _stacked(
-        [(files.shown(batch.files[0]), text.rows) for batch, text in zip(batches, texts, strict=True)]
+        [(locations.shown(batch.files[0]), text.rows) for batch, text in zip(batches, texts, strict=True)]
     )
     shapes = [{name_key(name): counted for name, counted in text.shapes.items()} for text in texts]
     profiles = {
-        name: Profile(sum((each.get(name_key(name), Counter()) for each in shapes), Counter()))
+        name: CellShapes(sum((each.get(name_key(name), Counter()) for each in shapes), Counter()))
         for name in texts[0].shapes
     }
     needed = {name: cells for name, cells in profiles.items() if request.needed(name)}

@@ -8,15 +8,25 @@ from dataclasses import dataclass, field
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_fair.batch.io import files, packed
+from spark_fair.batch.io import locations, packed
+from spark_fair.batch.io.cell_shapes import profile_cells
 from spark_fair.batch.io.inference import example
-from spark_fair.batch.io.layout import SAMPLE_BYTES, Dialect, Layout, Record, dialect_of, layout_of
-from spark_fair.batch.io.missing_values import MissingValues
-from spark_fair.batch.io.profile import profile_cells
-from spark_fair.batch.io.readings import ReadRequest
-from spark_fair.batch.io.row_kinds import BETWEEN, RAGGED, RowKind, line_of, row_tests
-from spark_fair.batch.io.spelling import check_name, name_key
-from spark_fair.batch.runtime import faults
+from spark_fair.batch.io.layout import (
+    BETWEEN,
+    RAGGED,
+    SAMPLE_BYTES,
+    Dialect,
+    Layout,
+    Record,
+    RowKind,
+    dialect_of,
+    layout_of,
+    line_of,
+    row_tests,
+)
+from spark_fair.batch.io.readings import MissingValues, ReadRequest
+from spark_fair.batch.names import check_name, name_key
+from spark_fair.batch.runtime import failures
 from spark_fair.batch.runtime.session import from_pandas
 from spark_fair.batch.settings.groups import CsvSettings
 from spark_fair.engine.columns import quoted
@@ -59,14 +69,14 @@ class Text:
 
 def batches_of(spark: SparkSession, paths: list[str], settings: CsvSettings) -> list[Batch]:
     batches: dict[object, Batch] = {}
-    found = {file: path for path in paths for file in files.data_files(spark, path)}
+    found = {file: path for path in paths for file in locations.data_files(spark, path)}
     for file, path in found.items():
         dialect, records, sample = _opened(spark, file, settings)
-        layout = layout_of(sample, files.shown(file), settings)
+        layout = layout_of(sample, locations.shown(file), settings)
         if layout is None:
-            log.info("%s is empty.", files.shown(file))
+            log.info("%s is empty.", locations.shown(file))
             continue
-        base = path if "=" in file and files.locate(spark, path).is_folder() else None
+        base = path if "=" in file and locations.locate(spark, path).is_folder() else None
         batch = Batch(dialect or Dialect(), layout, base, [], records, is_sheet=not dialect)
         batches.setdefault(file if records else batch, batch).files.append(file)
     if not batches:
@@ -80,15 +90,15 @@ def _opened(
     spark: SparkSession, file: str, settings: CsvSettings
 ) -> tuple[Dialect | None, list[Record] | None, list[Record]]:
     """Its dialect, unless it is a sheet; all its rows, if the driver must read them; and its first rows."""
-    name = files.shown(file)
+    name = locations.shown(file)
 
     def whole() -> bytes:
-        packed.check_size(files.size_of(spark, file), name)
-        packed.check_size(len(content := files.first_bytes(spark, file, packed.MAX_BYTES + 1)), name)
+        packed.check_size(locations.size_of(spark, file), name)
+        packed.check_size(len(content := locations.first_bytes(spark, file, packed.MAX_BYTES + 1)), name)
         return content
 
     for size in (SAMPLE_BYTES, 8 * SAMPLE_BYTES, 64 * SAMPLE_BYTES):  # more, if the lines are long
-        sample = files.first_bytes(spark, file, size)
+        sample = locations.first_bytes(spark, file, size)
         is_packed = sample.startswith(packed.ZIP_SIGNATURE)
         if is_packed or len(sample) < size or max(map(sample.count, b"\r\n")) >= _FEWEST_LINES:
             break
@@ -108,7 +118,7 @@ def read_batch(
 ) -> Text:
     """A file with nothing but a table in it takes one scan."""
     layout, dialect, width = batch.layout, batch.dialect, len(batch.layout.names)
-    source = files.shown(batch.files[0]) + f" (or one of {len(batch.files) - 1} like it)" * (
+    source = locations.shown(batch.files[0]) + f" (or one of {len(batch.files) - 1} like it)" * (
         len(batch.files) > 1
     )
     tests = row_tests(layout, dialect.separator, "line")
@@ -146,7 +156,7 @@ def read_batch(
         row = example(judged, f"IF(kind = '{kind.name}', left(coalesce({RAGGED}, line), 120), NULL)")
         fix = _FIXES[kind].format(width=width, separator=dialect.separator, encoding=dialect.encoding)
         row = row.replace(BETWEEN, dialect.separator).strip()
-        faults.report(f"{source} has {kinds[kind]:,} row(s) {kind}, such as {row!r}. {fix}")
+        failures.report(f"{source} has {kinds[kind]:,} row(s) {kind}, such as {row!r}. {fix}")
     if not dialect.encoding.startswith("utf"):
         log.info("Read %s as %s. If accents look wrong, give --encoding.", source, dialect.encoding)
     found = [
@@ -157,7 +167,7 @@ def read_batch(
     rows = raw.where(f"NOT coalesce({' OR '.join(found)}, false)") if found else raw
     kinds[RowKind.HEADING] -= len(batch.files) * bool(layout.header)
     if kinds[RowKind.HEADING] < 0:
-        faults.report(
+        failures.report(
             f"The header of {source} cannot be told from its rows. Check its quotes and --encoding."
         )
     profiled = {at: shapes[place] for place, at in enumerate(chosen, 1)}
@@ -189,7 +199,7 @@ def _cells(spark: SparkSession, batch: Batch, options: dict[str, str], multi_lin
         .options(ignoreLeadingWhiteSpace=True, ignoreTrailingWhiteSpace=True)
         .options(**({"basePath": batch.base} if batch.base else {}) | options)
         .options(header=False, mode="PERMISSIVE", columnNameOfCorruptRecord=RAGGED)
-        .csv([files.literal_path(file) for file in batch.files])
+        .csv([locations.literal_path(file) for file in batch.files])
     )
 
 
@@ -213,7 +223,7 @@ def _named(
         if (count := seen[name_key(name)]) == 1:
             yield name, index
         elif request.needed(name):
-            faults.report(
+            failures.report(
                 f"{source} has more than one column named '{name}', which the job needs. Rename one, or name "
                 "them all with --columns and --header."
             )

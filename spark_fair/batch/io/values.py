@@ -8,7 +8,7 @@ from pyspark.sql import types as T
 
 from spark_fair.batch.io.inference import convert_text, example
 from spark_fair.batch.io.readings import ReadRequest
-from spark_fair.batch.io.spelling import merge_spellings
+from spark_fair.batch.names import merge_spellings
 from spark_fair.batch.settings.groups import CsvSettings
 from spark_fair.engine.collecting import distinct_in_first_rows
 from spark_fair.engine.columns import group_column, number_column

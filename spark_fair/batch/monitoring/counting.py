@@ -10,19 +10,18 @@ from pyspark.sql import functions as F
 
 from spark_fair.audit import counting
 from spark_fair.audit.aucs import EVERYONE, auc_key, group_aucs
+from spark_fair.audit.settings import Comparison
 from spark_fair.audit.sums import LABELS, cell_sums, sum_attributes
-from spark_fair.batch.columns.reader import Codes
-from spark_fair.batch.dataset.periods import Calendar, Day, calendar_of
-from spark_fair.batch.dataset.restricted import MATCHED, count_unmatched
-from spark_fair.batch.dataset.selection import DAY, date_range, no_rows
+from spark_fair.batch.columns.encodings import Codes
+from spark_fair.batch.dataset.loading import MATCHED, count_unmatched
+from spark_fair.batch.dataset.selection import DAY, Calendar, Day, calendar_of, date_range, no_rows
 from spark_fair.batch.io.values import refuse_identifiers
 from spark_fair.batch.monitoring.groups import GroupedRows, grouped_rows
 from spark_fair.batch.monitoring.profile import NumberBins, TrainingProfile, count_decision_codes
-from spark_fair.batch.monitoring.review import ALL_PERIODS, Comparison, PeriodCounts
-from spark_fair.batch.monitoring.rows import PERIOD, MonitoredRows
+from spark_fair.batch.monitoring.review import ALL_PERIODS, PeriodCounts
+from spark_fair.batch.monitoring.rows import PERIOD, MonitoredRows, WatchedVersion
 from spark_fair.batch.monitoring.shifts import Observed
-from spark_fair.batch.monitoring.version import WatchedVersion
-from spark_fair.batch.settings.monitoring import MonitorSettings
+from spark_fair.batch.settings.jobs import MonitorSettings
 from spark_fair.core.fairness.quality import share
 from spark_fair.core.fairness.ratios import GroupRatios
 

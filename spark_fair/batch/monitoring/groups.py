@@ -6,15 +6,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.audit import counting
-from spark_fair.audit.settings import AuditRequest, compared_labels
+from spark_fair.audit.settings import AuditRequest, Comparison, compared_labels
 from spark_fair.batch.dataset.outcomes import Outcomes
-from spark_fair.batch.io.spelling import matching_names
 from spark_fair.batch.io.values import Values, numbers
-from spark_fair.batch.monitoring.review import Comparison
-from spark_fair.batch.monitoring.rows import PERIOD, MonitoredRows
-from spark_fair.batch.monitoring.version import WatchedVersion
+from spark_fair.batch.monitoring.rows import PERIOD, MonitoredRows, WatchedVersion
+from spark_fair.batch.names import matching_names
 from spark_fair.batch.store.scorer import DECISION, SCORE
-from spark_fair.core.binning.spelling import value_key
+from spark_fair.core.binning.bins import value_key
 from spark_fair.report import formats
 
 _LABEL, _WEIGHT = "_fair_label", "_fair_weight"
@@ -89,12 +87,9 @@ def _request(rows: MonitoredRows, version: WatchedVersion, values: dict[str, Val
         # An audit needs an attribute. Without one, the period stands in, and its figures are not shown.
         sensitive=attributes.categorical if attributes.columns else [PERIOD],
         decision=DECISION,
-        favorable_decision=1,
         label=_LABEL,
-        favorable_label=1,
         score=SCORE,
         favorable_score="high",
-        cutoff=None,
         weight=(rows.weight or rows.exposure) and _WEIGHT,
         min_impact_ratio=settings.alert_ratio or trained["gate_ratio"],
         reference_groups=references,
@@ -102,12 +97,8 @@ def _request(rows: MonitoredRows, version: WatchedVersion, values: dict[str, Val
         intersectional=is_crossed,
         group_probabilities=attributes.probabilities,
         bands=dict(attributes.bands),
-        exclude_below=None,
-        confidence=0.95,
         # So that a period without the reference group is an undefined ratio, not a bad setting.
         expected_groups={name: [group] for name, group in references.items()},
-        parity="selection",
-        judged=[],
         held_in_training=version.held_groups,
         uncrossed=attributes.watched,
     )

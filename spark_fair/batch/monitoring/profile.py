@@ -14,12 +14,20 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_fair.batch.columns.encodings import MISSING, UNREADABLE, UNSEEN, Category, Feature, Number
-from spark_fair.batch.columns.reader import Codes, count_codes
-from spark_fair.batch.io.files import Location
+from spark_fair.batch.columns.encodings import (
+    MISSING,
+    UNREADABLE,
+    UNSEEN,
+    Category,
+    Codes,
+    Feature,
+    Number,
+    count_codes,
+)
+from spark_fair.batch.io.locations import Location
 from spark_fair.batch.runtime.session import from_pandas
 from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
-from spark_fair.core.shift.histogram import FEWEST_ROWS, Histogram, decile_edges, usual_range
+from spark_fair.core.drift import FEWEST_ROWS, Histogram, decile_edges, usual_range
 from spark_fair.engine.collecting import to_pandas
 
 log = logging.getLogger(__name__)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from spark_fair.batch.dataset.periods import Calendar
+from spark_fair.batch.dataset.selection import Calendar
 from spark_fair.batch.monitoring.profile import ColumnProfile, TrainingProfile
 from spark_fair.batch.monitoring.review import ALL_PERIODS, PeriodCounts, Review
+from spark_fair.core.drift import Histogram, stability_index
 from spark_fair.core.fairness.ratios import verdict
-from spark_fair.core.shift.histogram import Histogram, stability_index
 from spark_fair.report import formats
 
 Row = dict[str, Any]

@@ -9,23 +9,19 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from spark_fair.batch.dataset.periods import Day
+from spark_fair.audit.settings import Comparison, comparison_name
+from spark_fair.batch.dataset.selection import Day
 from spark_fair.batch.monitoring.profile import TrainingProfile
 from spark_fair.batch.monitoring.shifts import Alert, Observed, shift_alerts
-from spark_fair.batch.settings.monitoring import AlertSettings
-from spark_fair.core.fairness.means import MeanRatio
+from spark_fair.batch.settings.jobs import AlertSettings
+from spark_fair.core.drift import ratio_fall
+from spark_fair.core.fairness.gate import MeanRatio
 from spark_fair.core.fairness.quality import auc_variance
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
-from spark_fair.core.shift.ratio import ratio_fall
 from spark_fair.report import formats
 
 ALL_PERIODS = "all"
 _DAYS_OF_SILENCE = 7
-
-Comparison = tuple[str, int | None]
-"""An attribute, and the label of the rows that are compared: None for all rows, 1 for favorable."""
-
-_AMONG = {None: "", 1: " among favorable labels", 0: " among unfavorable labels"}
 
 
 @dataclass(frozen=True)
@@ -65,10 +61,6 @@ class Review:
     alerts: list[Alert]
     not_checked: list[str]
     is_anything_checked: bool
-
-
-def comparison_name(comparison: Comparison) -> str:
-    return comparison[0] + _AMONG[comparison[1]]
 
 
 def review(periods: Sequence[PeriodCounts], baseline: Baseline, limits: AlertSettings) -> Review:
@@ -146,7 +138,7 @@ def _is_checked(period: PeriodCounts, baseline: Baseline) -> bool:
 
 def _ratio_findings(period: PeriodCounts, baseline: Baseline, level: float) -> Iterator[Alert | str]:
     for comparison in baseline.gated:
-        now, name = period.ratios[comparison], f"ratio by {comparison_name(comparison)}"
+        now, name = period.ratios[comparison], f"ratio by {comparison_name(*comparison)}"
         if fall := ratio_fall(now, baseline.groups.get(comparison), level / len(baseline.gated)):
             was = "" if np.isnan(fall.before) else f" In training it was {formats.decimal(fall.before)}."
             detail = (

@@ -6,11 +6,11 @@ from typing import Literal, Self
 
 import numpy as np
 
-from spark_fair.batch.columns.reader import Codes
+from spark_fair.batch.columns.encodings import Codes
 from spark_fair.batch.monitoring.profile import ColumnProfile, NumberBins, TrainingProfile, histogram
-from spark_fair.batch.settings.monitoring import AlertSettings
+from spark_fair.batch.settings.jobs import AlertSettings
 from spark_fair.batch.store.scorer import DECISION, SCORE
-from spark_fair.core.shift.histogram import Histogram, homogeneity_p_value, share_p_value, stability_index
+from spark_fair.core.drift import Histogram, homogeneity_p_value, share_p_value, stability_index
 from spark_fair.report import formats
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from spark_fair.additive.definition import Tariff
 from spark_fair.additive.table import tariff_table
 from spark_fair.audit import AmountAudit
-from spark_fair.batch.training.report import opening, reaching
+from spark_fair.batch.training.report import goal, opening
 from spark_fair.batch.training.report.figures import Manifest, gate_ratio
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, LineChart, RowChart, Series
@@ -58,7 +58,7 @@ def _goal_section(manifest: Manifest) -> ReportSection:
     summary, *notes = prose(
         "price_goal", own=own, free=free, turned=gaps.column[gaps.turned.astype(bool)].unique()
     )
-    parts = [TextTable.of(groups.itertuples(), cells), *reaching.gap_tables(gaps)]
+    parts = [TextTable.of(groups.itertuples(), cells), *goal.gap_tables(gaps)]
     return ReportSection("What the goal does", notes, groups, parts, summary=summary)
 
 

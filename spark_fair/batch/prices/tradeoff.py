@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.batch.dataset.splits import Dataset
-from spark_fair.batch.prices.figures import lowest_ratio, priced
+from spark_fair.batch.prices.examination import lowest_ratio, priced
 from spark_fair.batch.settings.jobs import TradeoffSettings
 from spark_fair.batch.store.scorer import Scorer
 from spark_fair.batch.training.pipeline import make_estimator, preparation_of
-from spark_fair.models.shared.estimator import fit_together
+from spark_fair.models.shared.stages import fit_together
 from spark_fair.report import formats
 from spark_fair.report.charts import LineChart, Series
 from spark_fair.report.page import PageTop, ReportSection, prose, render_page

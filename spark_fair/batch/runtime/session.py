@@ -1,13 +1,15 @@
-"""The Spark session of a job."""
+"""The Spark session of a job, and stopping its work cleanly on Ctrl-C or SIGTERM."""
 
 import logging
 import os
 import re
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -18,8 +20,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_fair.batch.runtime import logs, secrets
-from spark_fair.batch.runtime.causes import data_errors_explained, storage_errors_explained
-from spark_fair.batch.runtime.interrupts import handler_kept
+from spark_fair.batch.runtime.failures import data_errors_explained, storage_errors_explained
 from spark_fair.batch.settings.groups import Settings
 from spark_fair.batch.settings.jobs import DemoSettings
 from spark_fair.engine import jvm
@@ -48,6 +49,55 @@ _SMALL_BYTES = 8 << 20
 # A job on a small input ends before Java's optimising compiler has paid for itself. Without that
 # compiler Java would shrink its code cache to a size that Spark fills.
 _QUICK_COMPILER_ONLY = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SECONDS_TO_CANCEL = 5
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """After either signal the block ends in KeyboardInterrupt, whatever libraries make of it meanwhile."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[int] = []
+
+    def stop(number: int, _frame: object) -> None:
+        received.append(number)
+        logging.disable()  # py4j logs a trace for the call that is cut short
+        for each in _SIGNALS:
+            signal.signal(each, signal.SIG_DFL)  # so that a second one ends a clean-up that hangs
+        # On a thread of its own, since this one may be halfway through a call to the JVM.
+        canceller = threading.Thread(target=_cancel, daemon=True)
+        canceller.start()
+        canceller.join(_SECONDS_TO_CANCEL)
+        raise KeyboardInterrupt
+
+    before = {number: signal.signal(number, stop) for number in _SIGNALS}
+    try:
+        yield
+    except Exception:
+        if received:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        if received:
+            logging.disable(logging.NOTSET)
+        for number, handler in before.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+
+
+@contextmanager
+def handler_kept() -> Iterator[None]:
+    """A new SparkContext takes Ctrl-C for itself, with a handler that calls the JVM in mid-call."""
+    handler = signal.getsignal(signal.SIGINT)
+    yield
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, handler or signal.SIG_DFL)
+
+
+def _cancel() -> None:
+    with suppress(Exception):  # there may be no Spark yet, or no more
+        sys.modules["pyspark"].SparkContext._active_spark_context.cancelAllJobs()
 
 
 def is_submitted() -> bool:

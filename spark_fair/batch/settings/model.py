@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from spark_fair.batch.names import matching_names
 from spark_fair.batch.settings import fields as kinds
 from spark_fair.batch.settings.fields import field_name, like, setting, with_flags_for
 from spark_fair.batch.settings.groups import MAX_LEVELS, MIN_LEVEL_COUNT, AttributeSettings, flag
@@ -104,6 +105,10 @@ class ModelSettings(TrainingDataSettings):
             *self.exact_levels,
             *(part for each in by_name for name in each for part in (name, name.split("=")[0])),
         ]
+
+    def special_values_of(self, column: str) -> list[float]:
+        given = self.params.get("specialValues", {})
+        return [code for name in matching_names(column, given) for code in given[name]]
 
     def _check_metric(self, field: str) -> None:
         if self.regressor:

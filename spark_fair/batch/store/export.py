@@ -2,19 +2,18 @@
 
 from typing import Any
 
-from spark_fair.additive.binning import Levels
 from spark_fair.additive.definition import Additive, Champion
 from spark_fair.additive.pmml import to_pmml
 from spark_fair.additive.portable.derived import Kind
 from spark_fair.additive.portable.inputs import Preparation
 from spark_fair.additive.sql import to_sql
 from spark_fair.additive.table import to_csv
-from spark_fair.batch.dataset.as_trained import with_trainings_missing
-from spark_fair.batch.io.missing_values import missing_words
-from spark_fair.batch.io.numbers import PERCENT
-from spark_fair.batch.io.readings import saved_readings
+from spark_fair.batch.dataset.loading import with_trainings_missing
+from spark_fair.batch.io.notation import PERCENT
+from spark_fair.batch.io.readings import missing_words, saved_readings
 from spark_fair.batch.settings.groups import CsvSettings
 from spark_fair.batch.settings.jobs import ModelsSettings
+from spark_fair.core.binning.bins import Levels
 from spark_fair.errors import InvalidInputError
 from spark_fair.kinds import kind_of
 

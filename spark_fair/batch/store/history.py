@@ -11,9 +11,8 @@ from typing import Literal
 
 from py4j.protocol import Py4JJavaError
 
-from spark_fair.batch.io.files import Location
-from spark_fair.batch.store.records import damaged, now, read_record, record_text
-from spark_fair.batch.store.upgrades import upgraded_event
+from spark_fair.batch.io.locations import Location
+from spark_fair.batch.store.records import damaged, now, read_record, record_text, upgraded_event
 from spark_fair.errors import InvalidInputError, SparkFairError
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,11 @@ from spark_fair.additive.definition import Additive, Card, Tariff
 from spark_fair.additive.reasons import with_reasons
 from spark_fair.additive.scoring import outcome, price, total_ticks
 from spark_fair.batch.card_inputs import card_input, is_readable
-from spark_fair.batch.columns.reader import FeatureReader
+from spark_fair.batch.columns.encodings import FeatureReader
 from spark_fair.batch.dataset.selection import add_derived
 from spark_fair.batch.features import FeaturePreparationModel
-from spark_fair.batch.io.files import Location, cause
+from spark_fair.batch.io.locations import Location
+from spark_fair.batch.runtime.failures import cause
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.engine.persistence import load_pipeline, save_pipeline
 from spark_fair.errors import InvalidInputError
@@ -37,7 +38,7 @@ class Scorer:
     def of_fit(
         cls, preparation: FeaturePreparationModel, model: Any, derivations: dict[str, str]
     ) -> "Scorer":
-        return cls(*preparation.completed(model), derivations)
+        return cls(preparation.completed(model), model, derivations)
 
     @classmethod
     def from_store(cls, store: ModelStore, version: str) -> "Scorer":

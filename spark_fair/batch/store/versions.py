@@ -11,7 +11,6 @@ exist yet, so a killed run leaves at most a folder that readers ignore, and of t
 """
 
 import datetime
-import difflib
 import hashlib
 import logging
 import re
@@ -20,11 +19,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from spark_fair.batch.io.files import Location
+from spark_fair.batch.io.locations import Location
 from spark_fair.batch.store.history import History, ServiceChangedError, ServiceEvent
-from spark_fair.batch.store.records import damaged, read_record, record_text
-from spark_fair.batch.store.upgrades import upgraded_manifest
-from spark_fair.errors import InvalidInputError, SparkFairError
+from spark_fair.batch.store.records import damaged, read_record, record_text, upgraded_manifest
+from spark_fair.errors import InvalidInputError, SparkFairError, did_you_mean
 
 log = logging.getLogger(__name__)
 
@@ -205,12 +203,9 @@ class ModelStore:
                 else f"has lost its folder, {folder}. Restore it from a backup"
             )
             return f"Version {version} was put in service, but {fault}; or put another version in service."
-        if is_there:
-            hint = f"Its folder has no {_COMMITTED} mark, so the run that made it did not finish."
-        elif nearest := difflib.get_close_matches(version, self.versions(), n=1):
-            hint = f"Did you mean {nearest[0]}?"
-        else:
-            hint = "`spark-fair models list` shows the versions."
+        unfinished = f"Its folder has no {_COMMITTED} mark, so the run that made it did not finish."
+        listing = "`spark-fair models list` shows the versions."
+        hint = unfinished if is_there else did_you_mean(version, self.versions(), listing)
         return f"The store {self.root} has no version '{version}'. {hint}"
 
     def _is_committed(self, version: str) -> bool:

@@ -9,18 +9,24 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.audit import Audit
+from spark_fair.audit.aucs import RANK, ScoredRows, scored_rows
 from spark_fair.audit.counting import count_cells, select_rows
-from spark_fair.audit.outcomes import code_outcomes
 from spark_fair.audit.run import audit_cells, audit_scored
-from spark_fair.audit.scored_rows import RANK, ScoredRows, scored_rows
-from spark_fair.audit.settings import CONFIDENCE, AuditRequest
-from spark_fair.audit.sums import LABELS, cell_sums, sum_attributes
-from spark_fair.batch.dataset.splits import LABEL, Dataset
+from spark_fair.audit.settings import AuditRequest, Comparison
+from spark_fair.audit.sums import LABELS, cell_sums, code_outcomes, sum_attributes
+from spark_fair.batch.dataset.splits import Dataset
+from spark_fair.batch.dataset.validity import LABEL
 from spark_fair.batch.settings.jobs import TrainSettings
 from spark_fair.batch.store.scorer import DECISION, SCORE, Scorer
 from spark_fair.batch.training import gate
-from spark_fair.batch.training.examination import Examination, InService
-from spark_fair.batch.training.in_service import both_decisions, log_loss, measured, warn_of_undecided
+from spark_fair.batch.training.examination import (
+    Examination,
+    InService,
+    both_decisions,
+    log_loss,
+    measured,
+    warn_of_undecided,
+)
 from spark_fair.batch.training.pipeline import prepared
 from spark_fair.batch.training.report import version_report
 from spark_fair.core.fairness.gate import Expected
@@ -103,8 +109,8 @@ def _decided(candidate: Scorer, rows: DataFrame, data: Dataset) -> DataFrame:
     return candidate.decide(rows).select(*(value.alias(name) for name, value in columns.items()))
 
 
-def _expected_by_fit(summary: FairTrainingSummary) -> dict[gate.Comparison, dict[str, Expected]]:
-    expected: dict[gate.Comparison, dict[str, Expected]] = {}
+def _expected_by_fit(summary: FairTrainingSummary) -> dict[Comparison, dict[str, Expected]]:
+    expected: dict[Comparison, dict[str, Expected]] = {}
     for row in [*summary.groups.to_dict("records"), *summary.parityGroups.to_dict("records")]:
         known = Expected(row["expected_rate"], row["count"], row["effective_count"])
         expected.setdefault((row["attribute"], row.get("label")), {})[row["group"]] = known
@@ -113,7 +119,7 @@ def _expected_by_fit(summary: FairTrainingSummary) -> dict[gate.Comparison, dict
 
 def _watched_in_training(
     rows: DataFrame, data: Dataset, request: AuditRequest
-) -> dict[gate.Comparison, GroupRatios]:
+) -> dict[Comparison, GroupRatios]:
     request = replace(request, score=None, favorable_score=None)
     cells = count_cells(select_rows(rows, request), request, None)
     for name in ("decision", "label"):
@@ -198,9 +204,6 @@ def _request(data: Dataset, settings: TrainSettings, summary: FairTrainingSummar
         favorable_label=favorable,
         score=score,
         favorable_score="high",
-        cutoff=None,
-        exclude_below=None,
-        confidence=CONFIDENCE,
         parity=settings.parity,
         judged=data.attributes.compared(settings.intersectional),
         held_in_training=summary.heldGroups,

@@ -6,20 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from spark_fair.batch.io.spelling import name_key
-from spark_fair.core.binning.spelling import value_key
+from spark_fair.audit.settings import Comparison, comparison_name
+from spark_fair.batch.names import name_key
+from spark_fair.core.binning.bins import value_key
 from spark_fair.core.fairness import gate as statistics
 from spark_fair.core.fairness.gate import Expected, RatioDecision, Verdict
 from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
 from spark_fair.report import formats
 
-Comparison = tuple[str, int | None]
-"""An attribute, and the label within which its groups are compared. None stands for all rows."""
 JudgedGroup = tuple[str, str, int | None]
 """An attribute, a group and such a label."""
 
 _GRAVEST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
-_AMONG = {None: "", 1: ", among favorable labels", 0: ", among unfavorable labels"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ def verdict_of(checks: Iterable[Check]) -> Verdict:
 
 
 def ratio_name(attribute: str, label: int | None) -> str:
-    return f"ratio by {attribute}{_AMONG[label]}"
+    return f"ratio by {comparison_name(attribute, label)}"
 
 
 @dataclass(frozen=True)

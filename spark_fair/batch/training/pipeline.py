@@ -5,11 +5,13 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from spark_fair.batch.card_inputs import ColumnPreparationModel
-from spark_fair.batch.columns.encodings import Number
+from spark_fair.batch.columns.encodings import Category, Number
 from spark_fair.batch.dataset.chosen import feature_named
-from spark_fair.batch.dataset.splits import LABEL, Dataset
+from spark_fair.batch.dataset.splits import Dataset
+from spark_fair.batch.dataset.validity import LABEL
 from spark_fair.batch.features import FeaturePreparationModel
 from spark_fair.batch.settings.model import ModelSettings
+from spark_fair.models.binned.inputs import InputProfile
 
 _FEATURES = "fair_features"
 _BY_COLUMN = {"monotone": "--monotone", "specialValues": "--special-values", "reasonText": "--reason-text"}
@@ -48,8 +50,21 @@ def make_estimator(data: Dataset, settings: ModelSettings, goal: dict[str, Any])
         "referenceGroups": references or None,
         **goal,
     }
-    return settings.kind.estimator(
-        **{name: value for name, value in params.items() if value is not None and settings.kind.has(name)}
+    given = {name: value for name, value in params.items() if value is not None and settings.kind.has(name)}
+    estimator = settings.kind.estimator(**given)
+    if settings.kind.is_binned:
+        estimator._profile = _input_profile(data)
+    return estimator
+
+
+def _input_profile(data: Dataset) -> InputProfile:
+    columns: dict[str, Any] = data.profile.columns
+    categories = [each for each in data.learnt if isinstance(each, Category)]
+    return InputProfile(
+        data.profile.weighted_rows,
+        numbers={each.name: columns[each.name].sketch for each in data.learnt if isinstance(each, Number)},
+        levels={each.name: each.rows_by_level(columns[each.name]) for each in categories},
+        spellings={each.name: each.binning for each in categories},
     )
 
 

@@ -10,8 +10,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from spark_fair.core.binning.labelled import LabelledSketch
-from spark_fair.core.binning.sketch import Sketch
+from spark_fair.core.binning.sketch import LabelledSketch, Sketch
 from spark_fair.core.data.blocks import Array
 
 # How far an edge may move from its quantile to become rounder, as a part of one bin.

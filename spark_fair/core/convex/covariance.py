@@ -7,13 +7,11 @@ import numpy as np
 from scipy import optimize
 
 from spark_fair.core.convex.curvature import Curvature, LimitedMemory
-from spark_fair.core.convex.slsqp import Constraints
-from spark_fair.core.convex.step import constrained_step
+from spark_fair.core.convex.step import Constraints, constrained_step
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.moments import SubgroupMoments
 from spark_fair.core.data.subgroups import Section
-from spark_fair.core.problem.box import Box
-from spark_fair.core.problem.coordinates import Coordinates
+from spark_fair.core.problem.coordinates import Box, Coordinates
 from spark_fair.core.settings import Goal
 
 # In units of the attribute's standard deviation.

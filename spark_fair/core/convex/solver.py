@@ -1,26 +1,140 @@
 """Minimising the objective within its bounds: one quadratic model, and one constrained step, a pass.
 
-The hinge is smoothed, and the smoothing is cut each time its own optimum is near.
+The hinge is smoothed, and the smoothing is cut each time its own optimum is near. The reverse problem asks
+for the smallest covariance factor whose objective stays within a budget.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spark_fair.core.convex.covariance import Bounds
+from spark_fair.core.convex.covariance import Bounds, Covariances
 from spark_fair.core.convex.curvature import Curvature, first_curvature, next_curvature
-from spark_fair.core.convex.loss_pass import Evaluation, anchored, evaluate
-from spark_fair.core.convex.slsqp import Step
-from spark_fair.core.convex.step import constrained_step
-from spark_fair.core.data.blocks import Array
-from spark_fair.core.data.passes import Steps
-from spark_fair.core.problem.objective import Objective
+from spark_fair.core.convex.step import Step, constrained_step
+from spark_fair.core.data.blocks import Array, Block, transposed_times
+from spark_fair.core.data.passes import Request, Steps, Sums, add
+from spark_fair.core.data.sample import RareFeatures
+from spark_fair.core.problem.coordinates import Linear
+from spark_fair.core.problem.objective import (
+    Derivatives,
+    Deviance,
+    Hinge,
+    Loss,
+    Objective,
+    RowWeights,
+    derivative_sums,
+    hessian_sums,
+)
 
 _LENGTHS = np.array([1.0, 0.7, 0.5, 0.35, 0.25, 0.125, 2.0**-4, 2.0**-6])
 _SMOOTHING_CUT = 4.0
 _DAMPINGS = (1e-12, 1e-10, 1e-8)
 # Separable data drives the objective to zero, where no relative tolerance can be met.
 _SMALLEST_OBJECTIVE = 1e-4
+# At this tolerance a rare feature's last digits do not count, and the sample's curvature will do for it too.
+_ROUGH_FROM = 5e-5
+_FACTOR_TOLERANCE = 1e-4
+_MOST_TRIALS = 25
+
+
+@dataclass(frozen=True)
+class Evaluation(Derivatives):
+    exact_value: float
+    """With the hinge itself, where `value` has the smoothed one."""
+    smoothing_gap: float
+    """A bound on how far the smoothed optimum is from the exact one: their duality gap."""
+    gradient_by_smoothing: Array | None
+    line: Array
+    """Values at the lengths tried, without derivatives."""
+
+
+def anchored(objective: Objective, smoothing: float) -> Objective:
+    """A vanishing penalty, or the smoothed hinge would fall for ever along a separating direction."""
+    return replace(objective, penalty=objective.penalty + 1e-4 * smoothing**2) if smoothing else objective
+
+
+def evaluate(
+    objective: Objective,
+    smoothing: float,
+    theta: Array,
+    with_hessian: bool,
+    line: tuple[Array, Array] | None = None,
+) -> Steps[Evaluation]:
+    coordinates, smoothed = objective.coordinates, anchored(objective, smoothing)
+    direction, offsets = line or (np.zeros(0), np.zeros(0))
+    task = _Task(
+        objective.loss(smoothing),
+        objective.row_weights,
+        coordinates.linear(theta),
+        with_hessian,
+        None if line is None else coordinates.linear(direction),
+        offsets,
+    )
+    sample, local = objective.curvature_from, None
+    if with_hessian and sample is not None:
+        # A rare feature's curvature can rest on a single row, so the rows that have one are all counted.
+        rare_features = sample.rare_features if objective.tolerance < _ROUGH_FROM else None
+        task = replace(task, rare_features=rare_features)
+        local = {"hessian": sample.total(Request(replace(task, of_rare_rows=False), "curvature"))["hessian"]}
+        task = replace(task, with_hessian=rare_features is not None)
+    description = "loss, gradient and Hessian" if with_hessian and local is None else "loss and gradient"
+    sums = add(
+        local, (yield Request(task, description, objective.floats(task.with_hessian), reads_attributes=False))
+    )
+    point = smoothed.derivatives(theta, sums)
+    line_values = sums["line"] + np.array([smoothed.penalty_at(theta + t * direction) for t in offsets])
+    if not smoothing:
+        return Evaluation(
+            **vars(point),
+            exact_value=point.value,
+            smoothing_gap=0.0,
+            gradient_by_smoothing=None,
+            line=line_values,
+        )
+    anchor = smoothed.penalty - objective.penalty
+    return Evaluation(
+        **vars(point),
+        exact_value=sums["hinge"] + objective.penalty_at(theta),
+        smoothing_gap=sums["gap"] + float(anchor @ theta**2),
+        gradient_by_smoothing=coordinates.gradient(sums["drifting_features"], sums["drift"]),
+        line=line_values,
+    )
+
+
+@dataclass(frozen=True)
+class _Task:
+    loss: Loss
+    row_weights: RowWeights
+    model: Linear
+    with_hessian: bool
+    direction: Linear | None
+    offsets: Array
+    rare_features: RareFeatures | None = None
+    """If given, the Hessian is of the rows that have one, or else of the others."""
+    of_rare_rows: bool = True
+
+    def __call__(self, block: Block) -> Sums:
+        weights, features = self.row_weights.of(block), block.shifted(self.model.shift)
+        loss, signs = (
+            (self.loss.on(block), 1.0) if isinstance(self.loss, Deviance) else (self.loss, block.signs)
+        )
+        signed_weights, t = weights * signs, signs * self.model.margins(block)
+        values, slopes, curvatures = loss.derivatives(t)
+        sums = derivative_sums(features, weights @ values, signed_weights * slopes, weights * curvatures)
+        if self.with_hessian and self.rare_features is None:
+            sums["hessian"] = hessian_sums(features, weights * curvatures)
+        elif self.with_hessian and self.rare_features is not None:
+            rows = np.flatnonzero((self.rare_features.of(block) > 0) == self.of_rare_rows)
+            sums["hessian"] = hessian_sums(features[rows], (weights * curvatures)[rows])
+        along = 0.0 if self.direction is None else signs * self.direction.margins(block)
+        sums["line"] = np.array([weights @ loss.value(t + offset * along) for offset in self.offsets])
+        if isinstance(self.loss, Hinge):
+            u = 1.0 - t
+            hinge = np.maximum(u, 0.0)
+            drifts = signed_weights * curvatures * u / self.loss.smoothing
+            sums["hinge"], sums["gap"] = weights @ hinge, weights @ (hinge + slopes * u)
+            sums["drift"], sums["drifting_features"] = drifts.sum(), transposed_times(features, drifts)
+        return sums
 
 
 @dataclass(frozen=True)
@@ -188,3 +302,39 @@ def _search_line(
         objective, smoothing, point.theta + length * direction, objective.uses_hessian
     )
     return following, length or 1.0
+
+
+def factor_limits(covariances: Covariances, unconstrained: Solution, factor: float) -> Array:
+    return factor * np.abs(covariances.matrix @ unconstrained.theta)
+
+
+def smallest_factor(
+    objective: Objective, loosest: Bounds, unconstrained: Solution, increase: float
+) -> Steps[tuple[float, Solution]]:
+    """False position on √(excess objective), which is close to linear in the factor."""
+    if increase == 0:
+        return 1.0, unconstrained
+    allowed = np.sqrt(increase * unconstrained.value)
+    within, best = (1.0, -allowed), unconstrained
+    beyond, factor, latest, was_within = (0.0, np.inf), 0.0, unconstrained, None
+    for _ in range(_MOST_TRIALS):
+        bounds = loosest.with_limits(factor_limits(loosest.covariances, unconstrained, factor))
+        latest = yield from minimize(objective, bounds, latest.restarted())
+        over = np.sqrt(max(latest.value - unconstrained.value, 0.0)) - allowed
+        is_within = latest.value * (1 + 1e-9) <= (1 + increase) * unconstrained.value
+        is_within = is_within and not bounds.is_contradictory
+        # Halving the end that stays put (the Illinois rule) keeps both ends moving.
+        fade = 0.5 if is_within == was_within else 1.0
+        if is_within:
+            within, beyond, best = (factor, over), (beyond[0], beyond[1] * fade), latest
+        else:
+            within, beyond = (within[0], within[1] * fade), (factor, max(over, 1e-12))
+        if bounds.is_contradictory:
+            # The excess says nothing of how far off the factor is, so bisect.
+            beyond = (factor, -within[1])
+        gap = within[0] - beyond[0]
+        if gap <= _FACTOR_TOLERANCE or (is_within and over > -_FACTOR_TOLERANCE * allowed):
+            break
+        aimed = beyond[0] + gap * beyond[1] / (beyond[1] - within[1]) + _FACTOR_TOLERANCE / 4
+        factor, was_within = float(min(aimed, within[0] - _FACTOR_TOLERANCE / 4)), is_within
+    return within[0], best

@@ -1,4 +1,4 @@
-"""The first pass: how many rows, features and groups there are, and whether a fit can use them."""
+"""Counting rows, features, groups and each bin's labels, and whether a fit can use them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from scipy import sparse
 
 from spark_fair.core.data.blocks import Array, Block, Groups, presence, transposed_times, with_values
 from spark_fair.core.data.passes import Request, Steps, Sums
+from spark_fair.core.data.subgroups import divide
 from spark_fair.core.settings import MAX_GROUPS, MAX_GROUPS_TIMES_FEATURES, Attribute
 from spark_fair.errors import InvalidInputError
 
@@ -144,3 +145,16 @@ def _one_sided(signs: Array) -> list[int]:
     signed, present = signs
     one_label = (present.min(axis=1) == 0) & (present.max(axis=1) > 0)
     return np.flatnonzero(one_label & (np.abs(signed.sum(axis=1)) == present.sum(axis=1))).tolist()
+
+
+def label_shares(counts: Counts) -> Steps[Array]:
+    """(d, 2), and 0 for a bin without rows. It takes a pass only if the rows have weights."""
+    totals = counts.present
+    if not counts.rows == counts.weight == counts.squared_weight:
+        totals = yield Request(_weights_by_label, "weighing each bin", totals.size, reads_attributes=False)
+    return divide(totals, totals.sum(axis=1, keepdims=True))
+
+
+def _weights_by_label(block: Block) -> Array:
+    by_label = np.column_stack([~block.positive, block.positive])
+    return transposed_times(block.features, by_label * block.weights[:, None])

@@ -20,6 +20,7 @@ MAX_CONTROL_COLUMNS = 2_000
 """Numbers and levels together. Every pass returns a matrix of that many squared."""
 NO_SAMPLE = 2**31
 """A stride that keeps one row of each block."""
+_SINGULAR = 1e-11
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ def _category(block: Block, control: Control) -> Groups:
 
 
 def _describe(attribute: Control, controls: tuple[Control, ...], stride: int, block: Block) -> Sums:
+    block = block.side or block  # a regression keeps its controls there
     is_known = _category(block, attribute).codes >= 0
     if not is_known.any():
         return None
@@ -167,3 +169,11 @@ def _numbers(values: Array, block: Block) -> Sums:
         "weight": block.weights @ is_finite,
         "total": block.weights @ np.where(is_finite, values, 0.0),
     }
+
+
+def invert(products: Array) -> tuple[Array, Array]:
+    """A generalised inverse of XᵀWX, and the directions of the coefficients that the rows cannot tell."""
+    scales = 1 / np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1.0))
+    sizes, directions = np.linalg.eigh(products * np.outer(scales, scales))
+    is_known, directions = sizes > _SINGULAR * sizes.max(), scales[:, None] * directions
+    return directions[:, is_known] / sizes[is_known] @ directions[:, is_known].T, directions[:, ~is_known]

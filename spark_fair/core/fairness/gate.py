@@ -1,4 +1,4 @@
-"""Whether a model's ratio on new people is known well enough to pass it, and whether it beats chance.
+"""Whether a ratio of rates or of mean prices is known well enough to pass a model, and to beat another.
 
 Each group's held-out rows are pooled with its training rows, which count at the rate expected of new
 people. Every pair of groups that must meet the ratio is then put to Koopman's score test, twice:
@@ -11,14 +11,13 @@ people. Every pair of groups that must meet the ratio is then put to Koopman's s
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from itertools import permutations
+from typing import Literal, Self
 
 import numpy as np
 from scipy import special
 
-from spark_fair.core.fairness.intervals import Sample, score
-from spark_fair.core.fairness.means import MeanRatio
-from spark_fair.core.fairness.ratios import GroupRatios
+from spark_fair.core.fairness.ratios import GroupRatios, Sample, score
 
 Verdict = Literal["pass", "inconclusive", "fail"]
 
@@ -30,6 +29,47 @@ _FALSE_PASS, _FALSE_STOP = 0.07, 0.04
 _LUCKY_AUC = 0.01
 # The training rows may be of another time or place, so the held-out rows keep a tenth of the say.
 _MOST_TRAINING_ROWS_PER_HELD_OUT = 9
+
+
+@dataclass(frozen=True)
+class Mean:
+    group: str
+    rows: float
+    value: float
+    error: float
+
+
+@dataclass(frozen=True)
+class MeanRatio:
+    """The lowest of an attribute's ratios. `error` is of its logarithm, and `pairs` were compared."""
+
+    low: Mean
+    high: Mean
+    pairs: int
+
+    @classmethod
+    def lowest(cls, means: Sequence[Mean], reference: str | None) -> Self | None:
+        """Of any two groups, or of any and the `reference`, whichever pays more. None if there is none."""
+        pairs = [(a, b) for a, b in permutations(means, 2) if reference in (None, a.group, b.group)]
+        if not pairs or not all(each.value > 0 for each in means):
+            return None
+        return cls(*min(pairs, key=lambda pair: pair[0].value / pair[1].value), len(pairs) // 2)
+
+    @property
+    def ratio(self) -> float:
+        return self.low.value / self.high.value
+
+    @property
+    def error(self) -> float:
+        return float(np.hypot(self.low.error / self.low.value, self.high.error / self.high.value))
+
+    def bound(self, level: float) -> float:
+        """The true ratio is under this with the chance `level`."""
+        return float(self.ratio * np.exp(special.ndtri(level) * self.error))
+
+    def is_under(self, ratio: float, level: float) -> bool:
+        """By more than chance, allowing for the lowest having been picked."""
+        return self.bound(1 - level / self.pairs) < ratio
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from spark_fair.core.fairness.intervals import Floats
 from spark_fair.core.fairness.quality import share
-from spark_fair.core.fairness.ratios import GroupRatios
+from spark_fair.core.fairness.ratios import Floats, GroupRatios
 
 PAIR_TERMS = {
     "selected": "a * m / total",

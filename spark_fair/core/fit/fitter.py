@@ -5,27 +5,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from spark_fair.core.binning.outcomes import label_shares
 from spark_fair.core.convex.covariance import Bounds, Covariances
-from spark_fair.core.convex.max_loss_increase import factor_limits, smallest_factor
-from spark_fair.core.convex.solver import Solution, minimize
+from spark_fair.core.convex.solver import Solution, factor_limits, minimize, smallest_factor
 from spark_fair.core.data.blocks import Array
+from spark_fair.core.data.counts import label_shares
 from spark_fair.core.data.moments import Moments
 from spark_fair.core.data.passes import Steps, run, together
-from spark_fair.core.data.score_bins import ScoreBins
 from spark_fair.core.data.subgroups import Subgroups
-from spark_fair.core.decisions import Decisions, DecisionTask, Rule
+from spark_fair.core.decisions import Decisions, DecisionTask, Rule, ScoreBins
 from spark_fair.core.fit.result import Fit
 from spark_fair.core.fit.rounding import Rounding
 from spark_fair.core.problem.coordinates import Linear
-from spark_fair.core.problem.leeway import Leeway
+from spark_fair.core.problem.leeway import (
+    Leeway,
+    feature_products,
+    has_champion,
+    in_whole_effects,
+    with_shown_directions,
+)
 from spark_fair.core.problem.objective import Objective
-from spark_fair.core.problem.repair import feature_products, has_champion, in_whole_effects
-from spark_fair.core.problem.trends import with_shown_directions
-from spark_fair.core.ratio.cutoff import Cuts, find_cut, find_cut_and_rates, rates_of, spread_of
 from spark_fair.core.ratio.goal import RatioGoal
 from spark_fair.core.ratio.membership import Membership
 from spark_fair.core.ratio.new_people import NewPeople
+from spark_fair.core.ratio.rates import Cuts, find_cut, find_cut_and_rates, rates_of, spread_of
 from spark_fair.core.ratio.scopes import Decided, RatioFit
 from spark_fair.core.settings import Goal, Learner
 

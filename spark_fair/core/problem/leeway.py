@@ -3,6 +3,11 @@
 Each limit is a range for one coordinate, around its value in the fit without the goal. A category's levels,
 and the bins of a number with no direction, are first put in that fit's order, so that the gaps between them
 are coordinates too.
+
+A repair splits its champion's score into its least-squares part on the bins and a rest. The coordinates are
+each column's whole effect, with its part in the score, and the weight of the rest. Directions and a goal's
+leeway then apply to what a column really does, and a weight of 0 is the plain scorecard. The penalty stays on
+the correction, so that it is no larger than it need be.
 """
 
 from collections.abc import Iterator
@@ -10,13 +15,19 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.linalg import spsolve
 
-from spark_fair.core.data.blocks import Array
-from spark_fair.core.problem.box import Box
-from spark_fair.core.problem.objective import Objective
-from spark_fair.core.settings import Goal
+from spark_fair.core.data.blocks import Array, Block
+from spark_fair.core.data.passes import Request, Steps, Sums
+from spark_fair.core.problem.coordinates import Box
+from spark_fair.core.problem.objective import Objective, hessian_sums
+from spark_fair.core.settings import Goal, Learner, Run
+
+# The part of a column's variation, beyond what chance explains, that a direction may flatten.
+_MOST_FLATTENED = 0.05
+# Keeps the rest from being scaled up without end, where the bins explain all of the score.
+_LEAST_REST = 1e-2
 
 
 @dataclass(frozen=True)
@@ -109,3 +120,95 @@ def _box(objective: Objective, goal: Goal, theta: Array) -> Box:
     fixed = np.flatnonzero(np.isin(coordinates.varying, goal.fixed))
     lower[fixed] = upper[fixed] = theta[fixed]
     return replace(box, lower=np.maximum(box.lower, lower), upper=np.minimum(box.upper, upper))
+
+
+def with_shown_directions(
+    learner: Learner, coefficients: Array, outcomes: Array, information: Array
+) -> Learner:
+    """A direction for each run that has none, unless its column both rises and falls.
+
+    `coefficients` are of a free fit, and `outcomes` are each bin's own mean on about the same scale. Beside a
+    column that is much like it, a column's points can run against its own trend, which no applicant could be
+    told. So that trend decides, and the fit then leaves such a column flat.
+    """
+
+    def directed(run: Run) -> Run:
+        fitted = shape_of(coefficients[run.features], information[run.features])
+        own = shape_of(outcomes[run.features], information[run.features])
+        return replace(run, direction=0 if fitted.turns else own.trend or fitted.trend)
+
+    return replace(
+        learner, runs=tuple(directed(run) if run.direction is None else run for run in learner.runs)
+    )
+
+
+class Shape(NamedTuple):
+    trend: int
+    """1 if the heights mostly rise, −1 if they mostly fall, and 0 if neither by more than chance."""
+    turns: bool
+    """Whether they both rise and fall, by more than chance."""
+
+
+def shape_of(heights: Array, information: Array) -> Shape:
+    """`information` is the inverse of each height's variance, so that sums of squares are χ² statistics."""
+    heights, information = heights[information > 0], information[information > 0]
+    steps = len(heights) - 1
+    if steps < 1:
+        return Shape(0, False)
+    variation = information @ (heights - np.average(heights, weights=information)) ** 2
+    flattened, direction = min(
+        (information @ (sign * heights - _isotonic(sign * heights, information)) ** 2, sign)
+        for sign in (1, -1)
+    )
+    # About the 99th percentiles, on pure noise, of what the best monotone curve explains and leaves.
+    trend_by_chance, wobble_by_chance = 6.6 + 2 * np.log(steps), steps + 3 * np.sqrt(2 * steps)
+    has_trend = variation - flattened > max(trend_by_chance, flattened)
+    return Shape(direction * int(has_trend), flattened - wobble_by_chance > _MOST_FLATTENED * variation)
+
+
+def _isotonic(values: Array, weights: Array) -> Array:
+    """The nearest curve that never falls, by pooling adjacent violators. SciPy has it only from 1.12."""
+    pools: list[tuple[float, float, int]] = []
+    for mean, weight in zip(values, weights, strict=True):
+        size = 1
+        while pools and pools[-1][0] > mean:
+            other_mean, other_weight, other_size = pools.pop()
+            mean = (mean * weight + other_mean * other_weight) / (weight + other_weight)
+            weight, size = weight + other_weight, size + other_size
+        pools.append((mean, weight, size))
+    return np.repeat([mean for mean, _, _ in pools], [size for _, _, size in pools])
+
+
+def has_champion(learner: Learner, width: int) -> bool:
+    return learner.grid is not None and learner.grid.starts[-1] < width
+
+
+def feature_products(objective: Objective) -> Steps[Sums]:
+    shift, weights = objective.coordinates.shift, objective.row_weights
+
+    def products(block: Block) -> Sums:
+        return hessian_sums(block.shifted(shift), weights.of(block))
+
+    floats = objective.floats(with_hessian=True)
+    return (yield Request(products, "the champion's part on the bins", floats, reads_attributes=False))
+
+
+def in_whole_effects(objective: Objective, products: Sums, asked: Learner) -> tuple[Objective, Array]:
+    """The objective, and the part as a coefficient for each feature.
+
+    Where `asked` names a column's direction, it is that of the card's own points, which stay apart.
+    """
+    coordinates = objective.coordinates
+    part, champion = np.zeros(coordinates.size), len(coordinates.varying) - 1
+    if coordinates.width - 1 not in coordinates.varying:
+        return objective, np.zeros(coordinates.width)
+    named = [feature for run in asked.runs if run.direction for feature in range(run.start, run.stop)]
+    bins = np.flatnonzero(~np.isin(coordinates.varying[:champion], named))
+    covariances = coordinates.hessian(**products)
+    part[bins] = linalg.pinvh(covariances[np.ix_(bins, bins)], rtol=1e-9) @ covariances[bins, champion]
+    rest = np.sqrt(max(covariances[champion, champion] - part @ covariances[champion], _LEAST_REST**2))
+    steps = sparse.lil_array(sparse.identity(coordinates.size))
+    steps[bins, champion] = -part[bins] * coordinates.scales[champion] / coordinates.scales[bins]
+    scales = np.append(coordinates.scales[:champion], rest * coordinates.scales[champion])
+    changed, _ = objective.in_steps(steps.tocsr(), scales, coordinates.rarities)
+    return changed, coordinates.linear(part).coefficients * coordinates.scales[champion]

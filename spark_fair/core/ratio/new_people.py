@@ -12,9 +12,8 @@ from spark_fair.core.data.passes import Request, Steps, Sums, run, together
 from spark_fair.core.data.subgroups import Section, divide
 from spark_fair.core.problem.coordinates import Coordinates, Linear
 from spark_fair.core.problem.objective import Objective
-from spark_fair.core.ratio.cutoff import Cuts, spread_of
-from spark_fair.core.ratio.membership import Membership, SmoothDecision, Target
-from spark_fair.core.ratio.membership_fit import MembershipFit
+from spark_fair.core.ratio.membership import Membership, MembershipFit, SmoothDecision, Target
+from spark_fair.core.ratio.rates import Cuts, spread_of
 from spark_fair.core.settings import MAX_NEWTON_FEATURES, Goal
 
 # In rows for each coordinate. With the first many, half of a group's rate is counted. With the second,

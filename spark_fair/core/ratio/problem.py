@@ -13,10 +13,16 @@ from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.passes import Request, Steps
 from spark_fair.core.data.subgroups import divide
 from spark_fair.core.problem.objective import Derivatives, Objective
-from spark_fair.core.ratio.conditions import Conditions
-from spark_fair.core.ratio.cutoff import SHARE_TOLERANCE, Cuts, closest_edge
-from spark_fair.core.ratio.goal import is_degenerate
-from spark_fair.core.ratio.rates import WORTH, Population, RateDerivatives, RatesAlongLine
+from spark_fair.core.ratio.goal import Conditions, is_degenerate
+from spark_fair.core.ratio.rates import (
+    SHARE_TOLERANCE,
+    WORTH,
+    Cuts,
+    Population,
+    RateDerivatives,
+    RatesAlongLine,
+    closest_edge,
+)
 from spark_fair.core.settings import Goal
 
 LARGEST_STEP = 0.05

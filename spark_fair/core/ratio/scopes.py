@@ -11,8 +11,7 @@ from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.passes import Steps
 from spark_fair.core.data.subgroups import divide
 from spark_fair.core.problem.objective import Objective
-from spark_fair.core.ratio.conditions import Conditions, Margin
-from spark_fair.core.ratio.goal import RatioGoal
+from spark_fair.core.ratio.goal import Conditions, Margin, RatioGoal
 from spark_fair.core.ratio.membership import Membership
 from spark_fair.core.ratio.new_people import NewPeople
 from spark_fair.core.ratio.problem import RatioProblem

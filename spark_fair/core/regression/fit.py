@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from spark_fair.core.convex.covariance import Bounds, Covariances
-from spark_fair.core.convex.max_loss_increase import factor_limits
-from spark_fair.core.convex.solver import Solution
+from spark_fair.core.convex.solver import Solution, factor_limits
 from spark_fair.core.data.blocks import Array, Block, transposed_times
 from spark_fair.core.data.moments import Moments
 from spark_fair.core.data.passes import Data, Request, Steps, Sums, run, together
@@ -17,13 +16,10 @@ from spark_fair.core.data.subgroups import Subgroups, divide
 from spark_fair.core.fit.fitter import Fitter
 from spark_fair.core.fit.training import measured
 from spark_fair.core.problem.coordinates import Linear
-from spark_fair.core.problem.leeway import Leeway
-from spark_fair.core.problem.losses import AMOUNT, OFFSET, Deviance
-from spark_fair.core.problem.objective import Objective
-from spark_fair.core.problem.trends import with_shown_directions
+from spark_fair.core.problem.leeway import Leeway, with_shown_directions
+from spark_fair.core.problem.objective import AMOUNT, OFFSET, Deviance, Objective
 from spark_fair.core.ratio.goal import RatioGoal
-from spark_fair.core.regression.controls import adjusted_gaps
-from spark_fair.core.regression.means import AdjustedGap, MeanGoal, meet
+from spark_fair.core.regression.goals import AdjustedGap, MeanGoal, adjusted_gaps, meet
 from spark_fair.core.settings import Attribute, Family, Goal, Learner
 from spark_fair.errors import InvalidInputError
 

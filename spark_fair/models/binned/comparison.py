@@ -10,8 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.additive.definition import TICKS_PER_POINT, Card
-from spark_fair.additive.lookup import number_value
-from spark_fair.additive.scoring import OutputNames, score
+from spark_fair.additive.scoring import OutputNames, number_value, score
 from spark_fair.core.champion import SideBySide, side_by_side
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.subgroups import Subgroups

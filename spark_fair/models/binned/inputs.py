@@ -1,24 +1,30 @@
 """A scorecard's input columns: what each is, what may be asked of it, and its bins."""
 
-import difflib
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 
-from spark_fair.additive.binning import Binning, Intervals, Levels, stored_forms
 from spark_fair.additive.definition import SUREST_PROBABILITY
-from spark_fair.additive.lookup import level_value, number_value, stored_as
+from spark_fair.additive.scoring import level_value, number_value, stored_as
+from spark_fair.core.binning.bins import (
+    MAX_DISTINCT_VALUES,
+    Binning,
+    Intervals,
+    Levels,
+    choose_levels,
+    too_many_levels,
+)
 from spark_fair.core.binning.edges import LEVEL_PENALTY, find_edges, step_penalty
-from spark_fair.core.binning.labelled import LabelledSketch
-from spark_fair.core.binning.levels import MAX_LEVELS, choose_levels, too_many_levels
+from spark_fair.core.binning.sketch import LabelledSketch
 from spark_fair.core.data.counts import no_training_rows
-from spark_fair.core.data.passes import Sums
 from spark_fair.core.settings import Learner, Run
-from spark_fair.engine.arrow_bins import CHAMPION, Coding, LevelCoding, NumberCoding, Profiler, input_name
+from spark_fair.engine.arrow_columns import CHAMPION, Coding, input_name
+from spark_fair.engine.arrow_profile import Profiler
 from spark_fair.engine.columns import number_column
 from spark_fair.engine.spark_data import SparkData
-from spark_fair.errors import InvalidInputError
+from spark_fair.errors import InvalidInputError, check_among
 from spark_fair.models.binned.params import MAX_CARD_BINS, BinParams
 
 
@@ -36,13 +42,7 @@ class Bins:
     @property
     def coding(self) -> Coding:
         is_probability = self.champion is not None and self.champion.kind == "probability"
-        codings = tuple(
-            NumberCoding(binning.edges, tuple(tuple(stored_forms(code)) for code in binning.specials))
-            if isinstance(binning, Intervals)
-            else LevelCoding(binning.levels)
-            for binning in self.binnings
-        )
-        return Coding(codings, self.champion_col, SUREST_PROBABILITY if is_probability else None)
+        return Coding(self.binnings, self.champion_col, SUREST_PROBABILITY if is_probability else None)
 
     @property
     def feature_columns(self) -> list[str]:
@@ -71,6 +71,18 @@ class Bins:
 
 
 @dataclass(frozen=True)
+class InputProfile:
+    """What bins are made from. A job has it already, from the pass in which it checks the columns."""
+
+    rows: int
+    numbers: Mapping[str, Any]
+    """A `LabelledSketch` of each."""
+    levels: Mapping[str, Mapping[str, int]]
+    spellings: Mapping[str, Levels] = field(default_factory=dict)
+    """Of the categories whose levels are written in several ways."""
+
+
+@dataclass(frozen=True)
 class Inputs:
     """All that decides the bins. Fits with equal inputs share them."""
 
@@ -80,6 +92,7 @@ class Inputs:
     champion: str | None
     max_bins: int
     min_bin_count: int
+    profile: InputProfile | None = field(compare=False)
 
     @staticmethod
     def of(params: BinParams, champion: str | None = None) -> "Inputs":
@@ -92,6 +105,7 @@ class Inputs:
             champion=champion or None,
             max_bins=params.getMaxBins(),
             min_bin_count=params.getMinBinCount(),
+            profile=params._profile,
         )
 
     def columns(self, df: DataFrame) -> dict[str, Column]:
@@ -107,63 +121,71 @@ class Inputs:
         return stored_as(df, name) != "number" or name in self.categorical
 
     def find_bins(self, df: DataFrame, data: SparkData) -> Bins:
-        sums = data.over_batches(self._profiler(df), "finding the bins", 4 * MAX_LEVELS)
-        if sums is None:
-            raise no_training_rows()
-        if "crowded" in sums:
-            raise too_many_levels(self.names[sums["crowded"][0]])
-        champion = self._champion_scores(sums) if self.champion else None
-        binnings = tuple(self._binning(df, i, sums["inputs"][i]) for i in range(len(self.names)))
+        for name, codes in zip(self.names, self.specials, strict=True):
+            if codes and self.is_category(df, name):
+                raise InvalidInputError(
+                    f"specialValues names '{name}', which is a category, whose levels have their own bins "
+                    "already. Take it out of specialValues, or make the column a number."
+                )
+        profile = self.profile or self._profiled(df, data)
+        champion = self._champion_scores(profile)
+        binnings = tuple(
+            self._binning(df, profile, *each) for each in zip(self.names, self.specials, strict=True)
+        )
         total = sum(len(binning.labels) for binning in binnings)
         if total > MAX_CARD_BINS:
             raise InvalidInputError(
                 f"The {len(binnings)} columns have {total:,} bins, and the limit is {MAX_CARD_BINS:,}. "
                 "Lower maxBins, or give fewer inputCols."
             )
-        penalties = (p for i, binning in enumerate(binnings) for p in _penalties(binning, sums["inputs"][i]))
-        return Bins(binnings, tuple(penalties), sums["rows"], self.champion, champion)
+        penalties = tuple(penalty for binning in binnings for penalty in _penalties(binning, profile))
+        return Bins(binnings, penalties, profile.rows, self.champion, champion)
 
-    def _profiler(self, df: DataFrame) -> Profiler:
-        forms: list[tuple[float, ...] | None] = []
-        for name, codes in zip(self.names, self.specials, strict=True):
-            is_category = self.is_category(df, name)
-            if is_category and codes:
-                raise InvalidInputError(
-                    f"specialValues names '{name}', which is a category, whose levels have their own bins "
-                    "already. Take it out of specialValues, or make the column a number."
-                )
-            forms.append(None if is_category else tuple(f for code in codes for f in stored_forms(code)))
-        return Profiler(tuple(forms))
-
-    def _binning(self, df: DataFrame, position: int, summary: Sums) -> Binning:
-        name = self.names[position]
-        if not self.is_category(df, name):
-            edges = find_edges(summary.both, self.max_bins, self.min_bin_count)
-            return Intervals(name, edges, self.specials[position])
-        if len(summary) > MAX_LEVELS:
-            raise too_many_levels(name)
-        return Levels(name, choose_levels(summary, self.max_bins, self.min_bin_count), stored_as(df, name))
-
-    def _champion_scores(self, sums: Sums) -> LabelledSketch:
-        if not sums["rows"]:
+    def _profiled(self, df: DataFrame, data: SparkData) -> InputProfile:
+        names = {input_name(position): name for position, name in enumerate(self.names)}
+        texts = tuple(key for key, name in names.items() if self.is_category(df, name))
+        numbers = {key: codes for key, codes in zip(names, self.specials, strict=True) if key not in texts}
+        if self.champion:
+            names[CHAMPION], numbers[CHAMPION] = self.champion, ()
+        profiler = Profiler(tuple(numbers), texts, sketched=numbers)
+        sums = data.over_batches(profiler.of_usable_rows, "finding the bins", 4 * MAX_DISTINCT_VALUES)
+        if sums is None:
+            raise no_training_rows()
+        if self.champion and not sums["rows"]:
             raise InvalidInputError(
                 f"The champion's score, '{self.champion}', is missing in every row that has a label and a "
                 "weight. Check the column, and its join to the training rows."
             )
-        scores = sums[CHAMPION]
-        low, high = scores.range
-        if low == high:
+        for key in (key for key in texts if not sums["grouping"][key].is_complete):
+            raise too_many_levels(names[key])
+        return InputProfile(
+            sums["rows"],
+            {names[key]: summary.sketch for key, summary in sums["train"]["columns"].items()},
+            {names[key]: summary.counts for key, summary in sums["grouping"].items()},
+        )
+
+    def _binning(self, df: DataFrame, profile: InputProfile, name: str, codes: tuple[float, ...]) -> Binning:
+        limits = self.max_bins, self.min_bin_count
+        if name in profile.numbers:
+            return Intervals(name, find_edges(profile.numbers[name].both, *limits), codes)
+        levels = Levels(name, choose_levels(profile.levels[name], *limits), stored_as(df, name))
+        return levels.spelled_as(profile.spellings[name]) if name in profile.spellings else levels
+
+    def _champion_scores(self, profile: InputProfile) -> LabelledSketch | None:
+        scores = profile.numbers.get(self.champion or "")
+        if scores and scores.range[0] == scores.range[1]:
             raise InvalidInputError(
-                f"The champion's score, '{self.champion}', is {low:g} in every row, so it ranks no one. "
-                "Check the column, or leave championCol unset."
+                f"The champion's score, '{self.champion}', is {scores.range[0]:g} in every row, so it ranks "
+                "no one. Check the column, or leave championCol unset."
             )
         return scores
 
 
-def _penalties(binning: Binning, summary: Sums) -> list[float]:
+def _penalties(binning: Binning, profile: InputProfile) -> list[float]:
     penalties = [LEVEL_PENALTY] * len(binning.labels)
     if isinstance(binning, Intervals) and binning.edges:
-        penalties[: binning.intervals] = [step_penalty(summary, binning.edges)] * binning.intervals
+        of_steps = step_penalty(profile.numbers[binning.column], binning.edges)
+        penalties[: binning.intervals] = [of_steps] * binning.intervals
     return penalties
 
 
@@ -194,20 +216,11 @@ def check_roles(params: BinParams, champion: str | None) -> None:
             "it out of monotone, and reverse the score if it is a risk."
         )
     with_champion = [*names, champion] if champion else names
-    _check_among("categoricalCols", params.getCategoricalCols(), names)
-    _check_among("specialValues", params.getSpecialValues(), names)
-    _check_among("monotone", params.getMonotone(), with_champion)
-    _check_among("fixedCols", params.getFixedCols(), with_champion)
-    _check_among(
-        "reasonText",
-        params.getOrDefault("reasonText") if params.hasParam("reasonText") else (),
-        with_champion,
-    )
-
-
-def _check_among(setting: str, given: Iterable[str], names: list[str]) -> None:
-    for name in given:
-        if name not in names:
-            nearest = difflib.get_close_matches(name.lower(), names, n=1)
-            hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names[:30])}."
-            raise InvalidInputError(f"{setting} names '{name}', which is not one of the inputs. {hint}")
+    for setting in ("categoricalCols", "specialValues", "monotone", "fixedCols", "reasonText"):
+        known = names if setting in ("categoricalCols", "specialValues") else with_champion
+        check_among(
+            setting,
+            params.getOrDefault(setting) if params.hasParam(setting) else (),
+            known,
+            "one of the inputs",
+        )

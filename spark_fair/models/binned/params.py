@@ -53,6 +53,9 @@ _positive = check.number(0, open_below=True)
 class BinParams(CommonParams):
     """Scorecards and rating tables"""
 
+    _profile: Any = None
+    """The `InputProfile` of the rows to be fitted, if a job has made it."""
+
     inputCols, getInputCols, setInputCols = param(
         check.names, "the raw columns: numbers, text or booleans", default=[], flag=False
     )

@@ -6,25 +6,19 @@ from typing import Self
 
 from pyspark.sql import DataFrame
 
-from spark_fair.additive.definition import TICKS_PER_POINT, Card, Scale
-from spark_fair.core.binning.outcomes import label_shares
+from spark_fair.additive.definition import TICKS_PER_POINT, Scale
+from spark_fair.core.data.counts import label_shares
 from spark_fair.core.data.passes import run
-from spark_fair.core.fit import train
+from spark_fair.core.fit.result import Fit
 from spark_fair.core.settings import Goal, Grid, Learner
 from spark_fair.engine.spark_data import SparkData
-from spark_fair.models.binned.cards import card_of
-from spark_fair.models.binned.cautions import cautions
+from spark_fair.models.binned.cards import card_of, cautions
 from spark_fair.models.binned.inputs import Bins, Inputs
 from spark_fair.models.binned.params import ScorecardParams
-from spark_fair.models.shared.request import FitRequest, Fitted
+from spark_fair.models.shared.request import FitRequest, Fitted, classifier_request, solve
 
 # The training rows that it takes to learn the points of a blank.
 _FEWEST_BLANKS = 10
-
-
-@dataclass(frozen=True)
-class FittedCard(Fitted):
-    card: Card
 
 
 def grid_of(scale: Scale, favorable_label: int, starts: tuple[int, ...] = ()) -> Grid:
@@ -50,7 +44,7 @@ class ScorecardRequest(FitRequest):
     def of_scorecard(params: ScorecardParams) -> "ScorecardRequest":
         inputs = Inputs.of(params, params.getChampionCol())
         return ScorecardRequest(
-            **vars(FitRequest.of(params, "logistic", inputs)),
+            **vars(classifier_request(params, "logistic", inputs)),
             inputs=inputs,
             monotone=params.getMonotone(),
             fixed=tuple(params.getFixedCols()),
@@ -60,35 +54,21 @@ class ScorecardRequest(FitRequest):
         )
 
     @classmethod
-    def fit_together(cls, requests: Sequence[Self], df: DataFrame, data: SparkData) -> list[Fitted]:
+    def fit_together(cls, requests: Sequence[Self], df: DataFrame, data: SparkData) -> list[Fitted[Fit]]:
         bins = requests[0].inputs.find_bins(df, data)
         source = replace(requests[0].source, coding=bins.coding)
         data.code_by(bins.coding)
-        problems = [(request._learner(bins), request._goal(bins)) for request in requests]
-        fits = train(data, source.attributes_of(df), problems, data.sample_limits)
-        rates = run(data, label_shares(fits[0].moments.counts))
-        cards = [
-            card_of(
-                fit,
-                bins,
-                rates[:, fit.goal.favorable_label],
-                request.scale,
-                request.reasons,
-                request.monotone,
+        fits = solve(
+            source, [(request._learner(bins), request._goal(bins)) for request in requests], df, data
+        )
+        rates, results = run(data, label_shares(fits[0].moments.counts)), []
+        for own, fit in zip(requests, fits, strict=True):
+            card = card_of(
+                fit, bins, rates[:, fit.goal.favorable_label], own.scale, own.reasons, own.monotone
             )
-            for request, fit in zip(requests, fits, strict=True)
-        ]
-        return [
-            FittedCard(
-                fit=fit,
-                source=source,
-                skipped_rows=data.skipped_rows,
-                feature_names=bins.feature_columns,
-                card=card,
-                cautions=list(cautions(card, fit, bins.champion)),
-            )
-            for fit, card in zip(fits, cards, strict=True)
-        ]
+            state, warnings = {"card": card.to_json()}, list(cautions(card, fit, bins.champion))
+            results.append(Fitted(fit, source, data.skipped_rows, bins.feature_columns, state, warnings))
+        return results
 
     def _goal(self, bins: Bins) -> Goal:
         return replace(self.goal, fixed=bins.features_of(self.fixed))

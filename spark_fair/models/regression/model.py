@@ -1,6 +1,5 @@
 """What both regressors and their models share."""
 
-from abc import abstractmethod
 from typing import Any, Self, TypeVar
 
 from pyspark.sql import DataFrame
@@ -8,25 +7,22 @@ from pyspark.sql import functions as F
 
 from spark_fair.audit import AmountAudit, audit_amounts
 from spark_fair.audit.amounts import MAX_GAP
+from spark_fair.core.regression.fit import RegressionFit
 from spark_fair.engine.columns import column
 from spark_fair.errors import UnmetGoalError
 from spark_fair.models.regression.params import RegressionParams
-from spark_fair.models.regression.request import FittedRegression, family_of
+from spark_fair.models.regression.request import family_of
 from spark_fair.models.regression.summary import FairRegressionSummary, summarize
-from spark_fair.models.shared.estimator import BaseEstimator
-from spark_fair.models.shared.model import BaseModel
+from spark_fair.models.shared.request import Fitted
+from spark_fair.models.shared.stages import BaseEstimator, BaseModel, coefficient_state
 
 
 class RegressionModel(BaseModel[FairRegressionSummary], RegressionParams):
     _summary_class = FairRegressionSummary
 
-    def _with_state(self, **changes: Any) -> Self:
-        twin = type(self)(self._state | changes)
-        twin._resetUid(self.uid)
-        return self._copyValues(twin)
-
     def _without_goal(self) -> Self:
-        return self._with_state(**self._state["unconstrained"])
+        twin = type(self)(self._state | self._state["unconstrained"])
+        return self._copyValues(twin._resetUid(self.uid))
 
     def evaluate(self, dataset: DataFrame, **options: Any) -> AmountAudit:
         """An audit of this model's predictions, of which people are taken to want low ones.
@@ -65,10 +61,10 @@ M = TypeVar("M", bound=RegressionModel)
 
 
 class Regressor(BaseEstimator[M], RegressionParams):
-    @abstractmethod
-    def _learnt(self, fitted: FittedRegression) -> dict[str, Any]:
-        """The model's saved state, but for its summary."""
-
-    def _model_of(self, fitted: FittedRegression) -> tuple[M, UnmetGoalError | None]:
+    def _model_of(self, fitted: Fitted[RegressionFit]) -> tuple[M, UnmetGoalError | None]:
         summary, failure = summarize(fitted)
-        return self._new_model({**self._learnt(fitted), "summary": summary}), failure
+        own, free = (coefficient_state(each, fitted) for each in fitted.fit.models)
+        state = fitted.state or own | {
+            "unconstrained": {key: free[key] for key in ("coefficients", "intercept")}
+        }
+        return self._new_model({**state, "summary": summary}), failure

@@ -1,18 +1,22 @@
-"""From a regressor's Params to what `core` is asked for."""
+"""From a regressor's Params to what `core` is asked for, and from a fit on bins to a rating table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_fair.additive.binning import Intervals
+from spark_fair.additive.definition import Effect, Tariff
+from spark_fair.core.binning.bins import Intervals
 from spark_fair.core.binning.edges import LEVEL_PENALTY
-from spark_fair.core.regression.fit import RegressionFit, train_regressions
-from spark_fair.core.settings import Family, Goal, Learner
+from spark_fair.core.regression.fit import RegressionFit
+from spark_fair.core.settings import Family, Learner
 from spark_fair.engine.arrow import Amounts
 from spark_fair.engine.spark_data import SparkData
-from spark_fair.engine.training_rows import RawInputs, find_controls, vector_metadata
+from spark_fair.engine.training_rows import RawInputs
 from spark_fair.errors import InvalidInputError
 from spark_fair.models.binned.inputs import Bins, Inputs
 from spark_fair.models.regression.params import (
@@ -22,16 +26,47 @@ from spark_fair.models.regression.params import (
     RatingTableParams,
     RegressionParams,
 )
-from spark_fair.models.shared.coefficient_bounds import GivenBounds, by_position
-from spark_fair.models.shared.request import FitRequest, filled, goal_of, source_of
+from spark_fair.models.shared.request import FitRequest, Fitted, filled, goal_of, solve, source_of
+from spark_fair.report.tables import to_record
 
 
-@dataclass(frozen=True)
-class FittedRegression:
-    fit: RegressionFit
-    skipped_rows: int
-    feature_names: list[str] | None
-    bins: Bins | None = None
+def table_state(fit: RegressionFit, bins: Bins) -> dict[str, Any]:
+    """Each column's effects average 0, by exposure. A blank that training never met gets the highest."""
+    assert fit.learner.family is not None
+    link, moments, starts = fit.learner.family.link, fit.moments, bins.coding.starts
+    effects = np.array([model.coefficients for model in fit.models])
+    bases = [model.intercept + model.coefficients @ moments.means for model in fit.models]
+    rows, spans = moments.counts.present.sum(axis=1), [slice(*ends) for ends in pairwise(starts)]
+    for span in spans:
+        own = effects[:, span]
+        own -= (own @ moments.means[span])[:, None]
+        if not rows[span][-1]:
+            own[:, -1] = own.max(axis=1)
+    tariff, free = (
+        Tariff(
+            [
+                Effect(each, tuple(own[span].tolist()))
+                for each, span in zip(bins.binnings, spans, strict=True)
+            ],
+            float(base),
+            link,
+        )
+        for own, base in zip(effects, bases, strict=True)
+    )
+    shown = np.exp(effects) if link == "log" else effects
+    table = {
+        "column": bins.feature_columns,
+        "bin": [label for binning in bins.binnings for label in binning.labels],
+        "exposure": moments.means * moments.counts.weight * (rows > 0),
+        "observed": np.where(rows > 0, fit.observed, np.nan),
+        "relativity": shown[0],
+        "unconstrained_relativity": shown[1],
+    }
+    return {
+        "tariff": tariff.to_json(),
+        "unconstrained": {"tariff": free.to_json()},
+        "relativities": to_record(pd.DataFrame(table)),
+    }
 
 
 def family_of(params: RegressionParams) -> Family:
@@ -61,46 +96,11 @@ def _request(params: RegressionParams, features: str | RawInputs, offset: str | 
     )
 
 
-def _fitted(
-    requests: Sequence[FitRequest], problems: list[tuple[Learner, Goal]], df: DataFrame, data: SparkData
-) -> list[RegressionFit]:
-    source = requests[0].source
-    controls = tuple(find_controls(df, source.controls, ())[0])
-    problems = [(learner, replace(goal, controls=controls)) for learner, goal in problems]
-    return train_regressions(data, source.attributes_of(df), problems, data.sample_limits)
-
-
-@dataclass(frozen=True)
-class GlmRequest(FitRequest):
-    lower: GivenBounds | None
-    upper: GivenBounds | None
-
-    @staticmethod
-    def of_glm(params: GlmParams) -> "GlmRequest":
-        request = _request(params, params.getFeaturesCol(), params.getOffsetCol())
-        assert request.learner.family is not None
-        if (
-            request.learner.family.link == "identity"
-            and request.learner.family.power
-            and not params.getFitIntercept()
-        ):
-            raise InvalidInputError(
-                "This family needs an intercept under the identity link. Set fitIntercept."
-            )
-        lower, upper = params.getLowerBoundsOnCoefficients(), params.getUpperBoundsOnCoefficients()
-        return GlmRequest(**vars(request), lower=lower, upper=upper)
-
-    @classmethod
-    def fit_together(cls, requests: Sequence[Self], df: DataFrame, data: SparkData) -> list[Any]:
-        _, names = vector_metadata(df, str(requests[0].source.features))
-        problems = []
-        for request in requests:
-            learner, goal = request.problem(names or [])
-            lower, upper = by_position(request.lower, request.upper, names)
-            problems.append((replace(learner, lower_bounds=lower, upper_bounds=upper), goal))
-        return [
-            FittedRegression(fit, data.skipped_rows, names) for fit in _fitted(requests, problems, df, data)
-        ]
+def glm_request(params: GlmParams) -> FitRequest:
+    family = family_of(params)
+    if family.link == "identity" and family.power and not params.getFitIntercept():
+        raise InvalidInputError("This family needs an intercept under the identity link. Set fitIntercept.")
+    return replace(_request(params, params.getFeaturesCol(), params.getOffsetCol()), bounds=params._bounds)
 
 
 @dataclass(frozen=True)
@@ -136,5 +136,6 @@ class TableRequest(FitRequest):
             )
             for each in requests
         ]
-        fits = _fitted(requests, problems, df, data)
-        return [FittedRegression(fit, data.skipped_rows, bins.feature_columns, bins) for fit in fits]
+        source, names = requests[0].source, bins.feature_columns
+        fits = solve(source, problems, df, data)
+        return [Fitted(fit, source, data.skipped_rows, names, table_state(fit, bins)) for fit in fits]

@@ -11,8 +11,8 @@ from spark_fair.core.data.subgroups import divide
 from spark_fair.core.fairness.quality import share
 from spark_fair.core.regression.fit import RegressionFit
 from spark_fair.errors import InvalidInputError, UnmetGoalError
-from spark_fair.models.regression.request import FittedRegression
 from spark_fair.models.shared import reaching
+from spark_fair.models.shared.request import Fitted
 from spark_fair.report import formats
 from spark_fair.report.tables import TextTable, from_record, printable, to_record
 
@@ -76,7 +76,7 @@ class FairRegressionSummary:
     __repr__ = __str__
 
 
-def summarize(fitted: FittedRegression) -> tuple[dict[str, Any], UnmetGoalError | None]:
+def summarize(fitted: Fitted[RegressionFit]) -> tuple[dict[str, Any], UnmetGoalError | None]:
     fit, totals = fitted.fit, fitted.fit.totals
     means = divide(totals["predicted"], fit.ratio.sizes.weights)
     if fit.goal.min_impact_ratio and means[:, fit.ratio.held].min() <= 0:
@@ -136,7 +136,7 @@ def _adjusted_gap(fit: RegressionFit, means: np.ndarray) -> float | None:
 
 
 def _failure(
-    fitted: FittedRegression, ratio: float | None, gap: float | None, means: np.ndarray
+    fitted: Fitted[RegressionFit], ratio: float | None, gap: float | None, means: np.ndarray
 ) -> UnmetGoalError | None:
     fit, goal = fitted.fit, fitted.fit.goal
     misses = ["the covariance bounds"] * (not fit.is_feasible)
@@ -161,12 +161,12 @@ def _failure(
     )
 
 
-def _warnings(fitted: FittedRegression) -> Iterator[str]:
+def _warnings(fitted: Fitted[RegressionFit]) -> Iterator[str]:
     fit = fitted.fit
     if not fit.converged:
         yield f"The fit has not converged to tol={fit.learner.tol:g}. Raise maxIter, tol or regParam."
     without_claims = [i for i in fit.moments.counts.one_sided_features if not fit.observed[i]]
-    if without_claims and not fitted.bins and fit.learner.family and fit.learner.family.link == "log":
+    if without_claims and not fitted.state and fit.learner.family and fit.learner.family.link == "log":
         names = (fitted.feature_names[i] if fitted.feature_names else f"feature {i}" for i in without_claims)
         yield (
             f"Every row with {formats.listed(names, 'or')} has the label 0, so its prediction is next to "

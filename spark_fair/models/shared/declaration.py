@@ -5,13 +5,12 @@
 The accessors are named in the source, and not attached by reflection, so that editors and mypy see them.
 """
 
-import difflib
 from typing import Any, Protocol, Self, TypeVar, overload
 
 from pyspark.ml import Model
 from pyspark.ml.param import Param, Params
 
-from spark_fair.errors import InvalidInputError
+from spark_fair.errors import InvalidInputError, did_you_mean
 from spark_fair.models.shared.param_checks import ValueCheck
 
 T = TypeVar("T")
@@ -77,10 +76,11 @@ def param(
 
 
 class NamedParams(Params):
-    def __init__(self) -> None:
+    def __init__(self, **params: Any) -> None:
         super().__init__()
         declared = self.declarations().items()
         self._setDefault(**{name: each.default for name, each in declared if each.default is not None})
+        NamedParams.setParams(self, **params)
 
     @classmethod
     def declarations(cls) -> dict[str, Declaration]:
@@ -92,8 +92,7 @@ class NamedParams(Params):
         """Set Params by name. None returns one to its default, or unsets it."""
         for name, value in params.items():
             if not self.hasParam(name):
-                nearest = difflib.get_close_matches(name, [known.name for known in self.params], n=1)
-                hint = f"Did you mean {nearest[0]}?" if nearest else "explainParams() lists those it has."
+                hint = did_you_mean(name, self.declarations(), "explainParams() lists those it has.")
                 raise InvalidInputError(f"{type(self).__name__} has no Param {name}. {hint}")
             if value is None:
                 self.clear(self.getParam(name))

@@ -1,12 +1,13 @@
 """The estimators' Params. Their names are file format. A class's docstring heads its table in the manual."""
 
 import math
+from typing import Any
 
 from spark_fair.core.data.sample import SampleLimits
 from spark_fair.core.settings import Goal, Learner
 from spark_fair.models.shared import param_checks as check
-from spark_fair.models.shared.coefficient_bounds import bounds_check
 from spark_fair.models.shared.declaration import NamedParams, param
+from spark_fair.models.shared.param_checks import bounds_check
 
 
 class AttributeParams(NamedParams):
@@ -247,6 +248,10 @@ class VectorParams(NamedParams):
     upperBoundsOnCoefficients, getUpperBoundsOnCoefficients, setUpperBoundsOnCoefficients = param(
         bounds_check(math.inf), "the most that each coefficient may be, by feature name or position"
     )
+
+    @property
+    def _bounds(self) -> tuple[Any, Any]:
+        return self.getLowerBoundsOnCoefficients(), self.getUpperBoundsOnCoefficients()
 
 
 class FitParams(SharedParams, VectorParams):

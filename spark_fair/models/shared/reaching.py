@@ -10,7 +10,7 @@ from spark_fair.additive.definition import TICKS_PER_POINT
 from spark_fair.core.data.blocks import Array
 from spark_fair.core.data.moments import Moments
 from spark_fair.core.data.subgroups import Section
-from spark_fair.core.diagnostics.evidence import column_of, judge_sections
+from spark_fair.core.diagnostics.evidence import column_of, judge_counts
 from spark_fair.core.fit import Fit
 from spark_fair.core.fit.rounding import RoundedModel, Ticks
 from spark_fair.core.problem.coordinates import Linear
@@ -29,7 +29,7 @@ def gap_table(fit: Fit, names: Sequence[str] | None) -> pd.DataFrame:
     """Each column's part of each group's gap in mean score from the reference. Higher is more favorable."""
     references = {
         section: judged.reference
-        for section, judged in judge_sections(fit, (None,)).items()
+        for section, judged in judge_counts(fit.decisions.counts, fit.goal, (None,)).items()
         if judged.reference is not None
     }
     scores = [_per_unit(fit, model) for model in (fit.unconstrained, fit.rule.model)]

@@ -3,8 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, Self, TypeVar
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic.alias_generators import to_snake
 from pyspark.sql import DataFrame
@@ -14,25 +14,30 @@ from spark_fair.core.data.counts import too_many_groups
 from spark_fair.core.diagnostics.evidence import column_of
 from spark_fair.core.fairness.ratios import FOUR_FIFTHS
 from spark_fair.core.fit import Fit, train
+from spark_fair.core.regression.fit import RegressionFit, train_regressions
 from spark_fair.core.settings import MAX_GROUPS, Goal, Learner
 from spark_fair.engine.columns import crossed_name
 from spark_fair.engine.spark_data import SparkData
-from spark_fair.engine.training_rows import KERNEL_FEATURE, RawInputs, Source, vector_metadata
-from spark_fair.errors import InvalidInputError
+from spark_fair.engine.training_rows import KERNEL_FEATURE, RawInputs, Source, find_controls, vector_metadata
+from spark_fair.errors import InvalidInputError, check_among
+from spark_fair.models.shared.param_checks import GivenBounds, by_position
 from spark_fair.models.shared.params import CommonParams, SharedParams
 
 Settings = TypeVar("Settings", Learner, Goal)
+F = TypeVar("F", Fit, RegressionFit)
 
 
 @dataclass(frozen=True)
-class Fitted:
-    fit: Fit
+class Fitted(Generic[F]):
+    fit: F
     source: Source
     """Reads other rows as the training rows were read."""
     skipped_rows: int
     feature_names: list[str] | None
-    cautions: list[str]
-    """Warnings beside those of `Diagnostics`."""
+    state: dict[str, Any] | None = None
+    """What a model on bins saves. One on a vector saves its coefficients."""
+    cautions: Sequence[str] = ()
+    """Warnings beside those of the fit itself."""
 
 
 @dataclass(frozen=True)
@@ -40,30 +45,46 @@ class FitRequest:
     source: Source
     learner: Learner
     goal: Goal
-
-    @staticmethod
-    def of(
-        params: SharedParams, loss: Literal["logistic", "hinge"], features: str | RawInputs
-    ) -> "FitRequest":
-        source = source_of(params, features)
-        learner = filled(Learner, params, loss=loss, reg_param=0.0)
-        return FitRequest(source, learner, _goal(params, source, loss == "logistic"))
+    bounds: tuple[GivenBounds | None, GivenBounds | None] = field(default=(None, None), kw_only=True)
+    """Lower and upper. The learner gets them once the features' names are known."""
 
     @classmethod
     def fit_together(cls, requests: Sequence[Self], df: DataFrame, data: SparkData) -> list[Any]:
         """The fits of requests with one source, whose rows `data` holds."""
         source = requests[0].source
-        assert isinstance(source.features, str)
-        _, names = vector_metadata(df, source.features)
-        problems = [request.problem(names or []) for request in requests]
-        fits = train(data, source.attributes_of(df), problems, data.sample_limits)
-        return [Fitted(fit, source, data.skipped_rows, names, cautions=[]) for fit in fits]
+        _, names = vector_metadata(df, str(source.features))
+        fits = solve(source, [request._problem(names) for request in requests], df, data)
+        return [Fitted(fit, source, data.skipped_rows, names) for fit in fits]
 
-    def problem(self, names: list[str]) -> tuple[Learner, Goal]:
+    def _problem(self, names: list[str] | None) -> tuple[Learner, Goal]:
         # A kernel feature is no column that anyone has, so its sign means nothing.
-        is_kernel = any(KERNEL_FEATURE in name for name in names)
+        is_kernel = any(KERNEL_FEATURE in name for name in names or ())
         goal = replace(self.goal, keep_signs=False) if is_kernel else self.goal
-        return replace(self.learner, categories=_categories(names)), goal
+        lower, upper = by_position(self.bounds, names)
+        categories = _categories(names or [])
+        return replace(self.learner, categories=categories, lower_bounds=lower, upper_bounds=upper), goal
+
+
+def solve(source: Source, problems: list[tuple[Learner, Goal]], df: DataFrame, data: SparkData) -> list[Any]:
+    controls = tuple(find_controls(df, source.controls, ())[0])
+    problems = [(learner, replace(goal, controls=controls)) for learner, goal in problems]
+    solver = train_regressions if source.amounts else train
+    return solver(data, source.attributes_of(df), problems, data.sample_limits)
+
+
+def classifier_request(
+    params: SharedParams, loss: Literal["logistic", "hinge"], features: str | RawInputs
+) -> FitRequest:
+    source = source_of(params, features)
+    goal = goal_of(params, source, FOUR_FIFTHS)
+    if params.getRatioConfidence() is not None and goal.min_impact_ratio is None:
+        raise InvalidInputError(
+            "ratioConfidence tightens minImpactRatio, which is not in force. Set that too."
+        )
+    if params.getSelectionRate() is not None and params.isSet("threshold"):
+        raise InvalidInputError("selectionRate finds the threshold, so they cannot both be set. Unset one.")
+    cut = float(special.logit(params.getThreshold())) if loss == "logistic" else params.getThreshold()
+    return FitRequest(source, filled(Learner, params, loss=loss, reg_param=0.0), replace(goal, cut=cut))
 
 
 def _categories(names: list[str]) -> tuple[tuple[int, ...], ...]:
@@ -112,22 +133,10 @@ def source_of(params: CommonParams, features: str | RawInputs) -> Source:
     )
 
 
-def _goal(params: SharedParams, source: Source, on_probability: bool) -> Goal:
-    goal = goal_of(params, source, FOUR_FIFTHS)
-    if params.getRatioConfidence() is not None and goal.min_impact_ratio is None:
-        raise InvalidInputError(
-            "ratioConfidence tightens minImpactRatio, which is not in force. Set that too."
-        )
-    if params.getSelectionRate() is not None and params.isSet("threshold"):
-        raise InvalidInputError("selectionRate finds the threshold, so they cannot both be set. Unset one.")
-    cut = float(special.logit(params.getThreshold())) if on_probability else params.getThreshold()
-    return replace(goal, cut=cut)
-
-
 def goal_of(params: CommonParams, source: Source, default_ratio: float | None) -> Goal:
     ratio = _ratio(params, source, default_ratio)
     categorical = [attribute.name for attribute in source.attributes if attribute.is_categorical]
-    _check_keys("referenceGroups", params.getReferenceGroups(), categorical)
+    check_among("referenceGroups", params.getReferenceGroups(), categorical, "one of its attributes")
     bound = _bound(params.getCovarianceBound(), source)
     return replace(filled(Goal, params), covariance_bound=bound, min_impact_ratio=ratio)
 
@@ -159,19 +168,10 @@ def _bound(bound: float | dict[str, float] | None, source: Source) -> float | di
     if not isinstance(bound, dict):
         return bound
     names = [attribute.name for attribute in source.attributes]
-    _check_keys("covarianceBound", bound, list(dict.fromkeys([*names, *source.sensitive])))
+    check_among("covarianceBound", bound, dict.fromkeys([*names, *source.sensitive]), "one of its attributes")
     # A crossing takes the tightest bound given for it or for any of its columns.
     keys = {name: [name] for name in names} | {
         crossed_name(c): [crossed_name(c), *c] for c in source.crossings
     }
     given = {name: [bound[key] for key in keys[name] if key in bound] for name in names}
     return {name: min(values) for name, values in given.items() if values}
-
-
-def _check_keys(setting: str, given: dict[str, Any], attributes: list[str]) -> None:
-    for name in given:
-        if name not in attributes:
-            raise InvalidInputError(
-                f"{setting} names '{name}', which is not one of its attributes. "
-                f"Choose from: {', '.join(attributes) or 'none is set'}."
-            )

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spark_fair.audit.findings import group_table
+from spark_fair.audit.figures import group_table
 from spark_fair.core.data.subgroups import Section, Subgroups
 from spark_fair.core.diagnostics import Diagnostics
-from spark_fair.core.diagnostics.evidence import judge_sections
+from spark_fair.core.diagnostics.evidence import goal_sentence, judge_counts
 from spark_fair.core.fairness.quality import share
 from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
 from spark_fair.core.fit import Fit
@@ -187,56 +187,52 @@ def summarize(
     skipped_rows: int,
     threshold: float,
     feature_names: list[str] | None = None,
-) -> FairTrainingSummary:
+) -> dict[str, Any]:
+    """The record of a `FairTrainingSummary`."""
     coefficients, reversed_signs = coefficient_table(fit, feature_names)
     counts, labels, favorable = fit.decisions.counts, fit.goal.compared_labels, fit.goal.favorable_label
     rows = counts.merged(counts.sizes.rows, (None,))
     sections = Subgroups(counts.subgroups.attributes, (None,)).sections()
-    return FairTrainingSummary(
-        {
-            "goal": diagnostics.goal_sentence(),
-            "goalMet": diagnostics.goal_met,
-            "degenerate": diagnostics.degenerate,
-            "warnings": [
-                *([str(diagnostics.failure)] if diagnostics.failure else []),
-                *diagnostics.warnings(),
-            ],
-            "impactRatio": diagnostics.ratio,
-            "ratioScope": "population" if fit.goal.is_for_population else "training",
-            "expectedImpactRatio": diagnostics.outlook.ratio,
-            "expectedImpactRatioReason": diagnostics.outlook.reason,
-            "confidenceReached": diagnostics.outlook.confidence,
-            "threshold": threshold,
-            "accuracy": counts.quality(favorable)["accuracy"],
-            "selectionRate": counts.share(),
-            "objective": float(fit.objective),
-            "objectiveHistory": [*map(float, fit.history), float(fit.objective)],
-            "unconstrainedImpactRatio": lowest_ratio(
-                judge_sections(fit, labels, "favorable_before").values()
-            ),
-            "unconstrainedAccuracy": counts.quality(favorable, "favorable_before")["accuracy"],
-            "unconstrainedSelectionRate": counts.share("favorable_before"),
-            "unconstrainedObjective": float(fit.unconstrained_objective),
-            "areaUnderROC": fit.decisions.aucs[0],
-            "unconstrainedAreaUnderROC": fit.decisions.aucs[1],
-            "coefficientTable": to_record(coefficients),
-            "numReversed": reversed_signs,
-            "gapTable": to_record(reaching.gap_table(fit, feature_names)),
-            "swaps": to_record(reaching.swaps(fit)),
-            "bindingGroups": to_record(reaching.binding_groups(fit)),
-            "covarianceFactor": fit.covariance_factor,
-            "converged": bool(fit.converged),
-            "searchEnd": fit.search_ending and fit.search_ending.value,
-            "solver": fit.solver,
-            "numPasses": fit.passes,
-            "numRows": fit.moments.counts.rows,
-            "numSkippedRows": skipped_rows,
-            "numUnknown": {section.attribute.name: round(rows[section.unknown]) for section in sections},
-            "constraints": to_record(_constraints(fit)),
-            "groups": to_record(_groups(fit, diagnostics, (None,)).drop(columns="label")),
-            "parityGroups": to_record(_groups(fit, diagnostics, () if labels == (None,) else labels)),
-        }
-    )
+    return {
+        "goal": goal_sentence(diagnostics),
+        "goalMet": diagnostics.goal_met,
+        "degenerate": diagnostics.degenerate,
+        "warnings": diagnostics.warnings(),
+        "impactRatio": diagnostics.ratio,
+        "ratioScope": "population" if fit.goal.is_for_population else "training",
+        "expectedImpactRatio": diagnostics.out_of_sample.ratio,
+        "expectedImpactRatioReason": diagnostics.out_of_sample.reason,
+        "confidenceReached": diagnostics.out_of_sample.confidence,
+        "threshold": threshold,
+        "accuracy": counts.quality(favorable)["accuracy"],
+        "selectionRate": counts.share(),
+        "objective": float(fit.objective),
+        "objectiveHistory": [*map(float, fit.history), float(fit.objective)],
+        "unconstrainedImpactRatio": lowest_ratio(
+            judge_counts(fit.decisions.counts, fit.goal, labels, "favorable_before").values()
+        ),
+        "unconstrainedAccuracy": counts.quality(favorable, "favorable_before")["accuracy"],
+        "unconstrainedSelectionRate": counts.share("favorable_before"),
+        "unconstrainedObjective": float(fit.unconstrained_objective),
+        "areaUnderROC": fit.decisions.aucs[0],
+        "unconstrainedAreaUnderROC": fit.decisions.aucs[1],
+        "coefficientTable": to_record(coefficients),
+        "numReversed": reversed_signs,
+        "gapTable": to_record(reaching.gap_table(fit, feature_names)),
+        "swaps": to_record(reaching.swaps(fit)),
+        "bindingGroups": to_record(reaching.binding_groups(fit)),
+        "covarianceFactor": fit.covariance_factor,
+        "converged": bool(fit.converged),
+        "searchEnd": fit.search_ending and fit.search_ending.value,
+        "solver": fit.solver,
+        "numPasses": fit.passes,
+        "numRows": fit.moments.counts.rows,
+        "numSkippedRows": skipped_rows,
+        "numUnknown": {section.attribute.name: round(rows[section.unknown]) for section in sections},
+        "constraints": to_record(_constraints(fit)),
+        "groups": to_record(_groups(fit, diagnostics, (None,)).drop(columns="label")),
+        "parityGroups": to_record(_groups(fit, diagnostics, () if labels == (None,) else labels)),
+    }
 
 
 def _constraints(fit: Fit) -> pd.DataFrame:
@@ -255,8 +251,8 @@ def _constraints(fit: Fit) -> pd.DataFrame:
 
 def _groups(fit: Fit, diagnostics: Diagnostics, labels: tuple[int | None, ...]) -> pd.DataFrame:
     tables = [
-        _section_rows(fit, section, judged, labels, diagnostics.outlook.rates(labels))
-        for section, judged in judge_sections(fit, labels).items()
+        _section_rows(fit, section, judged, labels, diagnostics.out_of_sample.rates(labels))
+        for section, judged in judge_counts(fit.decisions.counts, fit.goal, labels).items()
     ]
     if not tables:
         return pd.DataFrame(

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from spark_fair.batch.columns.checks import are_dates, check_numbers, check_text, holds_dates
-from spark_fair.engine.arrow_survey import NumberSummary, TextSummary
+from spark_fair.engine.arrow_profile import NumberSummary, TextSummary
 from spark_fair.errors import InvalidInputError
 
 RANDOM = np.random.default_rng(0)

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from spark_fair.batch.columns.checks import cells_of, explained_share, find_leaks
 from spark_fair.batch.columns.encodings import Number
-from spark_fair.batch.columns.leakage import cells_of, explained_share, find_leaks
 
 ROWS = 20_000
 

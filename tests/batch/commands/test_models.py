@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from spark_fair.batch.commands import models as models_command
-from spark_fair.batch.io.files import LocalLocation
+from spark_fair.batch.io.locations import LocalLocation
 from spark_fair.batch.store.versions import ModelStore
 from tests.batch.conftest import run
 from tests.batch.faults import disks_that_fill, killed_at_each_write

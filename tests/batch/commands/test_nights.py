@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from spark_fair.batch.io.files import LocalLocation
+from spark_fair.batch.io.locations import LocalLocation
 from spark_fair.batch.store.versions import ModelStore
 from tests.batch.conftest import LOAN_FLAGS
 from tests.batch.faults import killed_at_each_write

@@ -10,8 +10,8 @@ import time
 import pandas as pd
 import pytest
 
-from spark_fair.batch.io.addresses import resolve
 from spark_fair.batch.io.sinks import open_sink
+from spark_fair.batch.io.sources import resolve
 from spark_fair.errors import InvalidInputError
 from tests.batch.conftest import LOAN_FLAGS
 from tests.shared_data import ROOT

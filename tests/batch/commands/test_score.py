@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from spark_fair.batch.commands import score as score_command
-from spark_fair.batch.io.files import LocalLocation
+from spark_fair.batch.io.locations import LocalLocation
 from spark_fair.batch.store.versions import ModelStore
 from tests.batch.conftest import LOAN_FLAGS
 from tests.batch.store.made_up import add

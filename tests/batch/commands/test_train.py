@@ -8,7 +8,7 @@ from scipy.stats import mannwhitneyu
 
 from spark_fair.batch.commands import train as train_command
 from spark_fair.batch.dataset.holdout import hashed_hold_out
-from spark_fair.batch.io.files import LocalLocation
+from spark_fair.batch.io.locations import LocalLocation
 from spark_fair.batch.store.versions import ModelStore
 from tests.batch.conftest import LOAN_FLAGS
 from tests.shared_data import ROOT, missing, shared_file

@@ -4,8 +4,14 @@ from collections import Counter
 import pandas as pd
 import pytest
 
-from spark_fair.batch.dataset.periods import MAX_PERIODS, NO_DATE, UNREADABLE_DATE, calendar_of, period_key
-from spark_fair.batch.dataset.selection import select_rows
+from spark_fair.batch.dataset.selection import (
+    MAX_PERIODS,
+    NO_DATE,
+    UNREADABLE_DATE,
+    calendar_of,
+    period_key,
+    select_rows,
+)
 from spark_fair.batch.settings.groups import InputSettings
 from spark_fair.errors import InvalidInputError
 

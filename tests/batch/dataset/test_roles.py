@@ -1,6 +1,6 @@
 import pytest
 
-from spark_fair.batch.dataset.roles import assign_roles, protected_attribute
+from spark_fair.batch.dataset.chosen import assign_roles, protected_attribute
 from spark_fair.batch.settings.jobs import TrainSettings
 
 

@@ -2,7 +2,7 @@ import datetime
 
 import pytest
 
-from spark_fair.batch.io.dates import day_sql
+from spark_fair.batch.io.notation import day_sql
 from spark_fair.errors import InvalidInputError
 
 DAYS = [datetime.date(2016, 9, 11), datetime.date(2016, 9, 13), datetime.date(1998, 1, 2)]

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from spark_fair.batch.io import files
+from spark_fair.batch.io import locations
 from spark_fair.batch.io.sources import format_of_root
 from spark_fair.errors import InvalidInputError
 from tests.batch.io.test_tables import read
@@ -38,7 +38,7 @@ def test_a_wildcard_that_takes_in_an_unfinished_write_is_refused(spark, tmp_path
 def test_a_table_is_never_read_as_its_plain_files(spark, tmp_path, format):
     root, part = tmp_path / "loans", "data/day=1/part-0.parquet"
     put(root, MARKS[format], part)
-    assert format_of_root(files.locate(spark, str(root))) == format
+    assert format_of_root(locations.locate(spark, str(root))) == format
     for path in (root / "data/day=1", root / "*", tmp_path):
         with pytest.raises(InvalidInputError, match=f"the {format.title()} table {root},"):
             read(spark, path)

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from py4j.protocol import Py4JJavaError
 
-from spark_fair.batch.io import files, swap
-from spark_fair.batch.io.addresses import resolve
+from spark_fair.batch.io import locations, swap
 from spark_fair.batch.io.locations import HadoopLocation
 from spark_fair.batch.io.sinks import open_sink
+from spark_fair.batch.io.sources import resolve
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.errors import InvalidInputError, SparkFairError
 from tests.batch.io.test_tables import read
@@ -36,7 +36,7 @@ def folder_of(spark, path, names):
     path.mkdir()
     for name in (*names, "_SUCCESS"):
         (path / name).touch()
-    return files.locate(spark, f"objects:{path}")
+    return locations.locate(spark, f"objects:{path}")
 
 
 def parts(path):
@@ -91,7 +91,7 @@ def test_a_folder_that_a_dead_run_left_is_refused_as_input_and_mended_by_the_nex
 
 
 def test_the_stores_records_need_no_rename(spark, objects, tmp_path):
-    root = files.locate(spark, f"objects:{tmp_path}")
+    root = locations.locate(spark, f"objects:{tmp_path}")
     with objects.mended_afterwards():
         objects.fail_after(0)
         store = ModelStore.open_or_create(root / "store")
@@ -108,12 +108,12 @@ def test_a_writer_whose_record_a_rival_wrote_over_knows_that_it_lost(spark, obje
         write(file, "the rival's", overwrite=True)
 
     monkeypatch.setattr(HadoopLocation, "_write", overtaken)
-    assert not files.locate(spark, f"objects:{tmp_path}/event").create("mine")
+    assert not locations.locate(spark, f"objects:{tmp_path}/event").create("mine")
 
 
 def test_where_a_file_shows_at_once_as_on_azure_a_failed_record_is_not_seen(spark, tmp_path):
     azure = ObjectStore(spark, "abfs")
-    event = files.locate(spark, f"abfs:{tmp_path}/event")
+    event = locations.locate(spark, f"abfs:{tmp_path}/event")
     with azure.mended_afterwards(), pytest.raises(Py4JJavaError, match="Slow Down"):
         azure.fail_after(0)
         event.create("mine")
@@ -122,5 +122,5 @@ def test_where_a_file_shows_at_once_as_on_azure_a_failed_record_is_not_seen(spar
 
 
 def test_a_name_joins_a_root_that_has_no_host(spark, objects):
-    root = files.locate(spark, "objects:/")
+    root = locations.locate(spark, "objects:/")
     assert (root / "models").uri == "objects:/models" and (root / "models").parent.uri == root.uri

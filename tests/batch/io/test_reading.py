@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from spark_fair.batch.dataset.loading import named_in
-from spark_fair.batch.io.numbers import spelling_of
+from spark_fair.batch.io.notation import spelling_of
 from spark_fair.batch.io.readings import Reading, ReadRequest, code_column, saved_readings
-from spark_fair.batch.io.sinks.columns import as_csv_cells
+from spark_fair.batch.io.sinks.sink import as_csv_cells
 from spark_fair.batch.io.tables import read_input
 from spark_fair.batch.io.values import numbers
 from spark_fair.batch.settings.groups import AttributeSettings, InputSettings

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from spark_fair.batch.io import swap
-from spark_fair.batch.io.files import HadoopLocation, LocalLocation
+from spark_fair.batch.io.locations import HadoopLocation, LocalLocation
 from spark_fair.batch.io.outputs import write_files
 from spark_fair.batch.runtime import scratch
 from spark_fair.errors import SparkFairError
@@ -15,9 +15,9 @@ from tests.batch.faults import disks_that_fill, killed_at_each_write
 NAMES = ("report.json", "report.html", "table.csv")
 WRITER = """
 import itertools, pathlib, sys
-from spark_fair.batch.io.files import LocalLocation
+from spark_fair.batch.io.locations import LocalLocation
 from spark_fair.batch.io.outputs import write_files
-from spark_fair.batch.runtime.causes import storage_errors_explained
+from spark_fair.batch.runtime.failures import storage_errors_explained
 with storage_errors_explained():
     for run in itertools.count(1):
         texts = {name: f"{run} " * 100 * run for name in sys.argv[2:]}

@@ -5,10 +5,9 @@ import uuid
 import pytest
 from py4j.protocol import Py4JJavaError
 
-from spark_fair.batch.io.addresses import resolve
 from spark_fair.batch.io.locations import LocalLocation
 from spark_fair.batch.io.sinks import open_sink
-from spark_fair.batch.io.sources import read_typed
+from spark_fair.batch.io.sources import read_typed, resolve
 from spark_fair.errors import InvalidInputError
 
 

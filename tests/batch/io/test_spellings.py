@@ -7,7 +7,7 @@ import pytest
 
 from spark_fair.batch.io.readings import ReadRequest
 from spark_fair.batch.io.tables import read_input
-from spark_fair.batch.runtime import faults
+from spark_fair.batch.runtime import failures
 from spark_fair.batch.settings.groups import InputSettings
 from spark_fair.errors import InvalidInputError
 from tests.batch.spellings import FOOTERS, SEEDS, any_style, save
@@ -28,7 +28,7 @@ def read(spark, path, trained):
     )
     refusal = []
     try:
-        with faults.gathered():
+        with failures.gathered():
             table = read_input(spark, settings, ReadRequest(trained=trained))
             columns = dict(zip(table.rows.columns, zip(*table.rows.collect(), strict=True), strict=True))
     except InvalidInputError as error:

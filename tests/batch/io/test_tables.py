@@ -3,9 +3,9 @@ import gzip
 import pytest
 
 from spark_fair.batch.dataset.loading import load
-from spark_fair.batch.io.addresses import resolve
 from spark_fair.batch.io.readings import ReadRequest
 from spark_fair.batch.io.sinks import open_sink
+from spark_fair.batch.io.sources import resolve
 from spark_fair.batch.io.tables import read_input
 from spark_fair.batch.runtime.session import job_session
 from spark_fair.batch.settings.groups import AttributeSettings, InputSettings

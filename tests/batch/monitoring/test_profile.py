@@ -4,9 +4,8 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from spark_fair.batch.columns.encodings import UNREADABLE, Category, Number
-from spark_fair.batch.columns.reader import count_codes
-from spark_fair.batch.io.files import locate
+from spark_fair.batch.columns.encodings import UNREADABLE, Category, Number, count_codes
+from spark_fair.batch.io.locations import locate
 from spark_fair.batch.monitoring.profile import ColumnProfile, TrainingProfile
 from spark_fair.batch.store.scorer import DECISION, SCORE
 

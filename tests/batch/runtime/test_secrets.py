@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spark_fair.batch.commands import models
-from spark_fair.batch.io.addresses import resolve
 from spark_fair.batch.io.locations import LocalLocation
+from spark_fair.batch.io.sources import resolve
 from spark_fair.batch.runtime import logs, secrets
-from spark_fair.batch.runtime.causes import cause
-from spark_fair.batch.settings.commands import COMMANDS
+from spark_fair.batch.runtime.failures import cause
+from spark_fair.batch.settings.parsing import COMMANDS
 from tests.batch.conftest import run
 from tests.shared_data import ROOT
 

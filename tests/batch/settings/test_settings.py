@@ -8,9 +8,8 @@ import pytest
 
 from spark_fair.batch.dataset.selection import date_range
 from spark_fair.batch.runtime import secrets
-from spark_fair.batch.settings.commands import COMMANDS
 from spark_fair.batch.settings.groups import QualityMetric, flag
-from spark_fair.batch.settings.parsing import parse
+from spark_fair.batch.settings.parsing import COMMANDS, parse
 from spark_fair.errors import InvalidInputError
 from spark_fair.evaluation import QUALITY_METRICS
 from tests.batch.conftest import run

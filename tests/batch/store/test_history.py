@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spark_fair.batch.io.files import LocalLocation
+from spark_fair.batch.io.locations import LocalLocation
 from spark_fair.batch.store import history
 from spark_fair.batch.store.versions import ModelStore, StoreHeldError
 from spark_fair.errors import InvalidInputError

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from spark_fair.batch.io.files import HadoopLocation, LocalLocation
+from spark_fair.batch.io.locations import HadoopLocation, LocalLocation
 from spark_fair.batch.store.history import ServiceChangedError
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.errors import InvalidInputError

@@ -2,8 +2,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
 
-from spark_fair.batch.dataset.splits import LABEL, open_dataset
-from spark_fair.batch.io.files import LocalLocation
+from spark_fair.batch.dataset.splits import open_dataset
+from spark_fair.batch.dataset.validity import LABEL
+from spark_fair.batch.io.locations import LocalLocation
 from spark_fair.batch.settings.parsing import parse
 from spark_fair.batch.store.scorer import SCORE, Scorer
 from spark_fair.batch.store.versions import ModelStore

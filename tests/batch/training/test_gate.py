@@ -6,7 +6,7 @@ from scipy.stats import mannwhitneyu
 
 from spark_fair.batch.settings.jobs import default_gate, default_goal
 from spark_fair.batch.training import gate
-from spark_fair.batch.training.report.rivals import drift_table
+from spark_fair.batch.training.report.baselines import drift_table
 from spark_fair.core.fairness.gate import Expected
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
 

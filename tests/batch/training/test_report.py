@@ -8,13 +8,13 @@ from dataclasses import asdict
 import pandas as pd
 import pytest
 
-from spark_fair.additive.binning import Intervals, Levels
 from spark_fair.additive.definition import Card, Champion, Characteristic
 from spark_fair.audit import audit
 from spark_fair.audit.run import audit_cells
 from spark_fair.audit.settings import AuditRequest
 from spark_fair.batch.training.gate import RatioEvidence
 from spark_fair.batch.training.report import version_report
+from spark_fair.core.binning.bins import Intervals, Levels
 from spark_fair.report.formats import json_safe
 from tests.browser import check_page, open_page
 from tests.shared_data import ROOT

@@ -7,10 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
+from spark_fair.core.binning.bins import choose_levels
 from spark_fair.core.binning.edges import find_edges, roundest, step_penalty
-from spark_fair.core.binning.labelled import LabelledSketch
-from spark_fair.core.binning.levels import choose_levels
-from spark_fair.core.binning.sketch import MAX_CELLS, Sketch
+from spark_fair.core.binning.sketch import MAX_CELLS, LabelledSketch, Sketch
 
 ROWS = 30_000
 SHAPES = {

@@ -4,9 +4,8 @@ import pytest
 from scipy import optimize
 
 from spark_fair.core.convex.curvature import Hessian, LimitedMemory
-from spark_fair.core.convex.slsqp import Constraints
-from spark_fair.core.convex.step import constrained_step
-from spark_fair.core.problem.box import Box
+from spark_fair.core.convex.step import Constraints, constrained_step
+from spark_fair.core.problem.coordinates import Box
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -13,8 +13,8 @@ from spark_fair.core.data.counts import count_rows
 from spark_fair.core.data.moments import measure_moments
 from spark_fair.core.data.passes import run
 from spark_fair.core.data.sample import SampleLimits
-from spark_fair.core.problem.losses import Hinge, Logistic
-from spark_fair.core.ratio.cutoff import Cuts
+from spark_fair.core.problem.objective import Hinge, Logistic
+from spark_fair.core.ratio.rates import Cuts
 from tests.problems import biased
 
 SEEDS = st.integers(0, 10**6)

@@ -7,8 +7,8 @@ import statsmodels.api as sm
 
 from spark_fair.core.data.blocks import Block, Groups
 from spark_fair.core.data.passes import CountedData, LocalData, run
-from spark_fair.core.explain.design import Control
 from spark_fair.core.explain.solver import decompose
+from spark_fair.core.settings import Control
 from spark_fair.errors import InvalidInputError
 from tests.shared_data import shared_file
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_matrix
 
-from spark_fair.core.problem.trends import shape_of
+from spark_fair.core.problem.leeway import shape_of
 from spark_fair.core.settings import Learner, Run
 from tests.problems import Problem
 

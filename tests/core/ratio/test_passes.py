@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 from spark_fair.core.data.passes import LocalData
 from spark_fair.core.data.sample import SampleLimits
 from spark_fair.core.diagnostics import Diagnostics
-from spark_fair.core.fit import tails, train
+from spark_fair.core.fit import train, training
 from spark_fair.core.settings import Goal, Learner
 from tests.core.ratio.random_search import FIVE
 from tests.problems import adult_96, biased
@@ -65,7 +65,7 @@ def test_fetching_far_out_rows_saves_more_passes_than_it_takes(monkeypatch):
 
     fetching = passes()
     assert fetching <= 20
-    monkeypatch.setattr(tails, "_MOST_ERROR", np.inf)
+    monkeypatch.setattr(training, "_MOST_ERROR", np.inf)
     assert fetching < passes() - 3
 
 

@@ -39,7 +39,7 @@ def mean_ratios(seeds, learner=None, weighted=False, **goal):
         fit = problem.fit(learner, **goal)
         diagnostics = Diagnostics(fit)
         assert diagnostics.goal_met
-        found.append((diagnostics.ratio, diagnostics.outlook.ratio, true_ratio(problem, fit)))
+        found.append((diagnostics.ratio, diagnostics.out_of_sample.ratio, true_ratio(problem, fit)))
     return np.mean(found, axis=0)
 
 
@@ -104,14 +104,16 @@ def test_large_groups_with_few_features_get_the_training_scopes_model_in_as_many
     )
     assert np.array_equal(population.rule.model.coefficients, training.rule.model.coefficients)
     assert population.passes == training.passes
-    assert Diagnostics(population).outlook.ratio == Diagnostics(training).ratio
+    assert Diagnostics(population).out_of_sample.ratio == Diagnostics(training).ratio
 
 
 def test_a_small_group_in_many_rows_is_modelled_on_the_driver_at_no_cost_in_passes():
     problem = biased(2, 100_000, 10, (0.997, 0.003))
     fit = problem.fit(covariance_bound=0.0, sample_rows=10_000)
     assert fit.passes == biased(2, 100_000, 10).fit(covariance_bound=0.0, sample_rows=10_000).passes
-    assert Diagnostics(fit).outlook.compared_rates[:2] == pytest.approx(true_rates(problem, fit), abs=0.05)
+    assert Diagnostics(fit).out_of_sample.compared_rates[:2] == pytest.approx(
+        true_rates(problem, fit), abs=0.05
+    )
     assert list(fit.expectation.modelled[(None,)][0]) == [1]
 
 
@@ -126,9 +128,9 @@ def test_the_estimate_is_the_same_from_passes_over_sparse_blocks_as_on_the_drive
         blocks=3,
         storage=sparse.csr_matrix,
     )
-    expected = Diagnostics(local).outlook.compared_rates
-    assert Diagnostics(remote).outlook.compared_rates == pytest.approx(expected, abs=0.005)
-    assert Diagnostics(local).outlook.ratio < Diagnostics(local).ratio - 0.02
+    expected = Diagnostics(local).out_of_sample.compared_rates
+    assert Diagnostics(remote).out_of_sample.compared_rates == pytest.approx(expected, abs=0.005)
+    assert Diagnostics(local).out_of_sample.ratio < Diagnostics(local).ratio - 0.02
 
 
 @pytest.mark.parametrize("parity", ["opportunity", "odds"])
@@ -140,9 +142,9 @@ def test_every_attribute_and_label_that_is_compared_is_held_on_new_people(parity
     fit = problem.fit(**POPULATION, parity=parity)
     diagnostics = Diagnostics(fit)
     assert diagnostics.goal_met
-    assert min(diagnostics.ratio, diagnostics.outlook.ratio) >= 0.8
-    assert Diagnostics(problem.fit(min_impact_ratio=0.8, parity=parity)).outlook.ratio < 0.79
-    assert np.isfinite(diagnostics.outlook.rates((None,))).all()
+    assert min(diagnostics.ratio, diagnostics.out_of_sample.ratio) >= 0.8
+    assert Diagnostics(problem.fit(min_impact_ratio=0.8, parity=parity)).out_of_sample.ratio < 0.79
+    assert np.isfinite(diagnostics.out_of_sample.rates((None,))).all()
 
 
 def test_past_2048_features_the_population_scope_works_and_the_training_scope_says_why_it_has_no_estimate():
@@ -162,8 +164,8 @@ def test_past_2048_features_the_population_scope_works_and_the_training_scope_sa
         problem.fit(min_impact_ratio=0.8, **settings),
         problem.fit(**POPULATION, **settings),
     )
-    assert Diagnostics(training).outlook.ratio is None
-    assert "over 2,048 features" in Diagnostics(training).outlook.reason
+    assert Diagnostics(training).out_of_sample.ratio is None
+    assert "over 2,048 features" in Diagnostics(training).out_of_sample.reason
     assert any("training rows only" in warning for warning in Diagnostics(training).warnings())
     assert Diagnostics(population).goal_met
     assert fresh.ratio(fresh.favored_by(population)) > fresh.ratio(fresh.favored_by(training)) + 0.03
@@ -221,7 +223,7 @@ def test_the_search_does_not_flatter_large_groups_whose_rates_are_mostly_counted
     def excess(seed):
         problem = biased(seed, 20_000, 100)
         fit = problem.fit(**POPULATION, ratio_confidence=confidence)
-        return Diagnostics(fit).outlook.ratio - true_ratio(problem, fit)
+        return Diagnostics(fit).out_of_sample.ratio - true_ratio(problem, fit)
 
     assert abs(np.mean([excess(seed) for seed in range(12)])) < 0.01
 
@@ -242,5 +244,5 @@ def test_an_unmet_confidence_leaves_a_useful_model_and_the_confidence_that_it_re
     assert diagnostics.failure.groups == [("race", "Amer-Indian-Eskimo"), ("race", "Other")]
     assert "race 'Other' has 231 rows and would need about" in str(diagnostics.failure)
     assert (problem.favored_by(fit) == problem.y).mean() > 0.79
-    assert 0.1 < diagnostics.outlook.confidence < 0.95
-    assert f"with {int(100 * diagnostics.outlook.confidence)}% confidence" in str(diagnostics.failure)
+    assert 0.1 < diagnostics.out_of_sample.confidence < 0.95
+    assert f"with {int(100 * diagnostics.out_of_sample.confidence)}% confidence" in str(diagnostics.failure)

@@ -90,7 +90,7 @@ def test_the_verdict_is_that_of_the_real_decisions(seed, learner, shares, ratio,
         assert problem.ratio(favored) >= ratio
         assert diagnostics.ratio == pytest.approx(problem.ratio(favored))
         assert (np.abs(fit.covariance_values) <= fit.covariance_limits + 1e-8).all()
-        assert fit.goal.ratio_scope == "training" or diagnostics.outlook.ratio >= ratio
+        assert fit.goal.ratio_scope == "training" or diagnostics.out_of_sample.ratio >= ratio
     elif problem.x.shape[1] >= 5 and positives == 0.4 and ratio <= 0.8 and fit.learner.fit_intercept:
         # With this much room a compliant model exists, unless the hinge has nothing to start from.
         assert fit.is_constant, diagnostics.failure

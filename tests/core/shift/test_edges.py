@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spark_fair.core.shift.histogram import FEWEST_ROWS, decile_edges, usual_range
+from spark_fair.core.drift import FEWEST_ROWS, decile_edges, usual_range
 
 
 def bin_sizes(values, edges):

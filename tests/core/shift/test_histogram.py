@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from spark_fair.core.shift.histogram import Histogram, homogeneity_p_value, share_p_value, stability_index
+from spark_fair.core.drift import Histogram, homogeneity_p_value, share_p_value, stability_index
 
 histograms = st.lists(st.integers(0, 500), min_size=4, max_size=4).filter(any).map(tuple).map(Histogram)
 

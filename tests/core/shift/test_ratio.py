@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from spark_fair.core.drift import ratio_fall
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
-from spark_fair.core.shift.ratio import ratio_fall
 
 TRAINING = GroupCounts.unweighted("abc", [5_000, 5_000, 500], [3_000, 2_700, 280])
 

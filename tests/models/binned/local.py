@@ -8,10 +8,11 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from spark_fair.additive.binning import Intervals
+from spark_fair.additive.definition import Card
+from spark_fair.core.binning.bins import Intervals
 from spark_fair.core.data.sample import SampleLimits
 from spark_fair.engine.arrow import partition_sums
-from spark_fair.engine.arrow_bins import CHAMPION, input_name
+from spark_fair.engine.arrow_columns import CHAMPION, input_name
 from spark_fair.models.binned.params import ScorecardParams
 from spark_fair.models.binned.request import ScorecardRequest
 
@@ -47,7 +48,8 @@ class ArrowData:
 def fit_locally(table, **params):
     request = ScorecardRequest.of_scorecard(ScorecardParams().setParams(**params))
     frame = SimpleNamespace(schema=from_arrow_schema(pa.Schema.from_pandas(table)), columns=list(table))
-    return request.fit_together([request], frame, ArrowData(table, request))[0]
+    (fitted,) = request.fit_together([request], frame, ArrowData(table, request))
+    return SimpleNamespace(**vars(fitted), card=Card.from_json(fitted.state["card"]))
 
 
 def bin_of(binning, value):

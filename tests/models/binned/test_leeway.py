@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from spark_fair.additive.binning import Intervals
+from spark_fair.core.binning.bins import Intervals
 from spark_fair.core.diagnostics import Diagnostics
 from spark_fair.models.shared import reaching
 from tests.models.binned.local import fit_locally, points_by_hand

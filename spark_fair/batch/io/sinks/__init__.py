@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pyspark.sql import SparkSession
 
-from spark_fair.batch.io.addresses import FILE_FORMATS, Address
 from spark_fair.batch.io.sinks.catalog import CatalogTable
 from spark_fair.batch.io.sinks.database import DatabaseTable
 from spark_fair.batch.io.sinks.folder import OutputFolder
 from spark_fair.batch.io.sinks.sink import Sink
+from spark_fair.batch.io.sources import FILE_FORMATS, Address
 from spark_fair.errors import InvalidInputError
 
 _KINDS = {"table": CatalogTable, "jdbc": DatabaseTable, **dict.fromkeys([None, *FILE_FORMATS], OutputFolder)}

@@ -9,11 +9,10 @@ from uuid import uuid4
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_fair.batch.io import files, swap
-from spark_fair.batch.io.addresses import FILE_FORMATS, Address
-from spark_fair.batch.io.sinks.columns import converted, flattened, named_as_in
-from spark_fair.batch.io.sinks.sink import SAME_AS_INPUT, Sink
-from spark_fair.batch.runtime.causes import refused_as_input
+from spark_fair.batch.io import locations, swap
+from spark_fair.batch.io.sinks.sink import SAME_AS_INPUT, Sink, converted, flattened, named_as_in
+from spark_fair.batch.io.sources import FILE_FORMATS, Address
+from spark_fair.batch.runtime.failures import refused_as_input
 from spark_fair.batch.runtime.session import spark_settings
 from spark_fair.engine.columns import column, quoted
 from spark_fair.errors import InvalidInputError
@@ -77,7 +76,7 @@ class CatalogTable(Sink):
         if self.mode != "overwrite" or not is_plain or (is_partitioned and is_dynamic):
             yield self.name
             return
-        folder = files.locate(self.spark, unquote(place))
+        folder = locations.locate(self.spark, unquote(place))
         twin = f"{self.name.rpartition('.')[0]}.spark_fair_{uuid4().hex}".lstrip(".")
         if not all(
             unquote(uri).replace(":///", ":/").startswith(folder.uri)

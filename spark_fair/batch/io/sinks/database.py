@@ -10,10 +10,9 @@ from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_fair.batch.io.addresses import Address
-from spark_fair.batch.io.sinks.columns import converted, flattened, named_as_in
-from spark_fair.batch.io.sinks.sink import SAME_AS_INPUT, Sink
-from spark_fair.batch.runtime.causes import cause, refused_as_input
+from spark_fair.batch.io.sinks.sink import SAME_AS_INPUT, Sink, converted, flattened, named_as_in
+from spark_fair.batch.io.sources import Address
+from spark_fair.batch.runtime.failures import cause, refused_as_input
 from spark_fair.errors import InvalidInputError
 
 _LAST_NAME = re.compile(r'(?:"[^"]*"|`[^`]*`|\[[^]]*]|[^."`\]]+)$')

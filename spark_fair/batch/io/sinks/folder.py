@@ -8,18 +8,18 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_fair.batch.io import files, swap
-from spark_fair.batch.io.addresses import Address, format_of_name
+from spark_fair.batch.io import locations, swap
 from spark_fair.batch.io.outputs import real_uri, refuse_overlap
-from spark_fair.batch.io.sinks.columns import (
+from spark_fair.batch.io.sinks.sink import (
     CSV_OPTIONS,
     EXACT_TIMES,
+    Sink,
     as_csv_cells,
     converted,
     flattened,
     named_as_in,
 )
-from spark_fair.batch.io.sinks.sink import Sink
+from spark_fair.batch.io.sources import Address, format_of_name
 from spark_fair.batch.runtime import scratch
 from spark_fair.engine.columns import column
 from spark_fair.errors import InvalidInputError
@@ -33,12 +33,12 @@ class OutputFolder(Sink):
     def __init__(self, spark: SparkSession, address: Address, mode: str | None) -> None:
         super().__init__(spark, address, mode or "overwrite")
         self._is_mode_given = bool(mode)
-        self._folder = files.locate(spark, real_uri(files.locate(spark, self.name).uri))
+        self._folder = locations.locate(spark, real_uri(locations.locate(spark, self.name).uri))
 
     def check(self, inputs: Sequence[Address]) -> None:
         folder = self._folder
         refuse_overlap(self.spark, [folder], inputs)
-        files.writable_folder(self.spark, folder.parent.uri, "The folder above --output,")
+        locations.writable_folder(self.spark, folder.parent.uri, "The folder above --output,")
         swap.recover(folder)
         names = [name for name in folder.names() if not (name.endswith(".crc") or scratch.made_for(name))]
         foreign = [f"holds '{name}'" for name in names if not name.startswith(_OF_A_RUN)]
@@ -71,7 +71,7 @@ class OutputFolder(Sink):
         if self.mode != "append" or not self._parts:
             return None
         reader, mark = self.spark.read.format(self.format).options(**self._options), self._folder / MARK
-        schema = reader.load(files.literal_path(self._parts[-1].uri)).schema
+        schema = reader.load(locations.literal_path(self._parts[-1].uri)).schema
         # JSON leaves out a column of nulls, and has only the types that each value shows.
         is_nameless = self.format == "json" or (self.format == "csv" and schema.names[:1] == ["_c0"])
         names = json.loads(mark.read_text()) if is_nameless and mark.exists() else None

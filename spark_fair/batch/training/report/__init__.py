@@ -1,7 +1,7 @@
 """A version's report, made from its manifest and the audit of its held-out rows. Needs no Spark session."""
 
 from spark_fair.audit import Audit
-from spark_fair.batch.training.report import coefficients, goal, opening, reaching, rivals, scorecard, scores
+from spark_fair.batch.training.report import baselines, goal, model, opening, scores
 from spark_fair.batch.training.report.figures import Manifest
 
 
@@ -9,16 +9,16 @@ def version_report(audit: Audit, manifest: Manifest, previous: Manifest | None) 
     """The audit, led by the gate's verdict and the model. `previous` is the version that drift is from."""
     sections = [
         opening.gate_section(manifest),
-        rivals.in_service_section(audit, manifest),
+        baselines.in_service_section(audit, manifest),
         opening.warnings_section(manifest),
-        rivals.champion_section(audit, manifest),
+        baselines.champion_section(audit, manifest),
         goal.new_people_section(audit, manifest),
-        reaching.section(manifest),
+        goal.section(manifest),
         scores.shares_section(audit, manifest),
         goal.training_section(audit, manifest),
         scores.calibration_section(audit, manifest),
-        *(scorecard.sections(manifest) if manifest.get("card") else [coefficients.section(manifest)]),
-        rivals.drift_section(audit, manifest, previous),
+        *(model.sections(manifest) if manifest.get("card") else [model.section(manifest)]),
+        baselines.drift_section(audit, manifest, previous),
         opening.columns_section(manifest),
     ]
     return audit.with_top(opening.top(audit, manifest)).with_sections(*filter(None, sections))

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from spark_fair.audit.charts import MOST_GROUPS_DRAWN
+from spark_fair.audit.page import MOST_GROUPS_DRAWN
 from spark_fair.kinds import kind_of
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, RowChart

@@ -1,4 +1,4 @@
-"""What the goal changed on the training rows, and whether the ratio can be expected to hold on new people."""
+"""What the goal changed on the training rows, how it was reached, and whether it can be expected to hold."""
 
 import pandas as pd
 
@@ -19,6 +19,7 @@ _KEPT_IN_JSON = [
     *("attribute", "group", "count", "rate", "impact_ratio"),
     *("unconstrained_rate", "expected_rate", "gained", "lost"),
 ]
+_MOST_GROUPS, _MOST_COLUMNS = 8, 25
 
 
 def new_people_section(audit: Audit, manifest: Manifest) -> ReportSection:
@@ -100,3 +101,47 @@ def _groups_table(groups: pd.DataFrame, held_out: dict[str, float]) -> TextTable
         "On the held-out rows": lambda row: formats.percent(held_out.get(row.group)),
     }
     return TextTable.of(groups.itertuples(), cells)
+
+
+def section(manifest: Manifest) -> ReportSection | None:
+    summary = FairTrainingSummary(manifest["training"])
+    gaps = summary.gapTable
+    if gaps.empty:
+        return None
+    turned = gaps.column[gaps.turned.astype(bool)].unique()
+    binding = [
+        f"{row.group} ({formats.counted(row.count, 'row')})" for row in summary.bindingGroups.itertuples()
+    ]
+    opening, *notes = prose("reaching", summary, turned, binding, manifest["small_groups"])
+    parts, tone = [*gap_tables(gaps), _swaps(summary.swaps)], "inconclusive" if len(turned) else ""
+    return ReportSection("How the ratio was reached", notes, gaps, parts, summary=opening, tone=tone)
+
+
+def gap_tables(gaps: pd.DataFrame) -> list[TextTable]:
+    widest = sorted(gaps.groupby(["attribute", "group"]), key=lambda each: -abs(each[1].unconstrained.sum()))
+    return [_gaps(f"The gap of {group} ({name})", rows) for (name, group), rows in widest[:_MOST_GROUPS]]
+
+
+def _gaps(title: str, rows: pd.DataFrame) -> TextTable:
+    sizes = rows[["unconstrained", "constrained"]].abs().max(axis=1)
+    shown = rows.loc[sizes.nlargest(_MOST_COLUMNS).index]
+    whole = {"column": "All columns", **rows[["unconstrained", "constrained"]].sum(), "turned": False}
+    cells: Cells = {
+        "Column": lambda row: row.column,
+        "Without the goal": lambda row: f"{row.unconstrained:+z.2f}",
+        "With the goal": lambda row: f"{row.constrained:+z.2f}",
+        "Mark": lambda row: "turned in its favor" * bool(row.turned),
+    }
+    listed = pd.DataFrame([*shown.to_dict("records"), whole])
+    return TextTable.of(listed.itertuples(), cells, title, words=["Mark"])
+
+
+def _swaps(swaps: pd.DataFrame) -> TextTable:
+    cells: Cells = {
+        "Swapped": lambda row: row.swap,
+        "Training rows": lambda row: formats.count(row.rows),
+        "With the favorable label": lambda row: formats.percent(
+            row.favorable_labels / row.rows if row.rows else None
+        ),
+    }
+    return TextTable.of(swaps.itertuples(), cells, "Whom the goal swaps in and out")

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from spark_fair.audit import Audit
-from spark_fair.audit.charts import MOST_GROUPS_DRAWN
-from spark_fair.batch.columns.notes import ColumnNote, notes_table
+from spark_fair.audit.page import MOST_GROUPS_DRAWN
+from spark_fair.batch.columns.learning import ColumnNote, notes_table
 from spark_fair.batch.training.gate import ratio_name
 from spark_fair.batch.training.report import scores
 from spark_fair.batch.training.report.figures import Manifest, gate_ratio, has_probability
-from spark_fair.batch.training.report.scorecard import points_text
+from spark_fair.batch.training.report.model import points_text
 from spark_fair.kinds import kind_of
 from spark_fair.report import formats
 from spark_fair.report.charts import ChartRow, RowChart

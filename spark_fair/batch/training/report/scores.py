@@ -3,7 +3,7 @@
 import pandas as pd
 
 from spark_fair.audit import Audit
-from spark_fair.audit.charts import calibration, calibration_chart
+from spark_fair.audit.page import calibration, calibration_chart
 from spark_fair.batch.training.report.figures import Manifest, by_attribute, has_probability
 from spark_fair.report.charts import LineChart, Series
 from spark_fair.report.page import ReportSection, paragraph, prose

@@ -1,1 +1,0 @@
-"""The mathematics of an audit of amounts."""

@@ -1,1 +1,0 @@
-"""Whether new rows differ from those that a model was trained on."""

@@ -1,1 +1,0 @@
-"""What only the search for a fairer model needs."""
