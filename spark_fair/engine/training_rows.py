@@ -30,7 +30,7 @@ KERNEL_FEATURE = "kernel_landmark_"
 
 class RawInputs(Protocol):
     def columns(self, df: DataFrame) -> dict[str, Column]:
-        """As `arrow_bins` reads them."""
+        """As `arrow_columns` reads them."""
 
 
 @dataclass(frozen=True)
