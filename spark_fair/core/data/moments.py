@@ -1,6 +1,6 @@
 """The second pass: feature scales, covariance sums and the warm start's sample."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 
@@ -47,17 +47,24 @@ class Moments:
     """Each feature's weighted standard deviation, as MLlib defines it. Exactly 0 for a constant."""
     subgroup_moments: dict[Labels, SubgroupMoments]
     sample: Sample | None
+    amounts: Sums
+    """A regression's sums of its label, which share this pass."""
 
     @property
     def means(self) -> Array:
         return self.counts.pivot + self.mean_less_pivot
 
 
-def measure_moments(counts: Counts, comparisons: Collection[Labels], limits: SampleLimits) -> Steps[Moments]:
+def measure_moments(
+    counts: Counts,
+    comparisons: Collection[Labels],
+    limits: SampleLimits,
+    of_amounts: Callable[[Block], Sums] | None = None,
+) -> Steps[Moments]:
     layouts = [Subgroups(counts.attributes, labels) for labels in comparisons]
     sampler = Sampler.plan(counts, limits)
     sums = yield Request(
-        partial(_moments, counts.pivot if counts.pivot.any() else None, layouts, sampler),
+        partial(_moments, counts.pivot if counts.pivot.any() else None, layouts, sampler, of_amounts),
         "feature scales and covariance sums",
         counts.width * (1 + sum(len(subgroups) for subgroups in layouts)),
     )
@@ -79,13 +86,19 @@ def measure_moments(counts: Counts, comparisons: Collection[Labels], limits: Sam
     deviations = np.sqrt(scatter / max(counts.weight - counts.squared_weight / counts.weight, 1e-300))
     pieces = [piece for piece in sums.get("sample", []) if len(piece)]
     sample = Sample.of(pieces, counts, sampler) if sampler and pieces else None
-    return Moments(counts, mean, deviations, subgroup_moments, sample)
+    return Moments(counts, mean, deviations, subgroup_moments, sample, sums["amounts"])
 
 
-def _moments(pivot: Array | None, layouts: list[Subgroups], sampler: Sampler | None, block: Block) -> Sums:
+def _moments(
+    pivot: Array | None,
+    layouts: list[Subgroups],
+    sampler: Sampler | None,
+    of_amounts: Callable[[Block], Sums] | None,
+    block: Block,
+) -> Sums:
     # Squares of uncentred values would lose a feature such as a timestamp to rounding.
     features = block.features if pivot is None else subtract(block.features, pivot)
-    sums: Sums = {}
+    sums: Sums = {"amounts": of_amounts and of_amounts(block)}
     for subgroups in layouts:
         members = subgroups.members(block)
         sums[subgroups.labels] = {

@@ -55,8 +55,7 @@ class RegressionFit:
 def fit_regression(learner: Learner, moments: Moments, goal: Goal) -> Steps[RegressionFit]:
     """The solver works on amounts of about 1, since its tolerances are not all relative."""
     assert learner.family is not None
-    amounts = yield Request(_amounts, "measuring the amounts", moments.counts.width, reads_attributes=False)
-    weight = moments.counts.weight
+    amounts, weight = moments.amounts, moments.counts.weight
     mean, observed = amounts["total"] / weight, divide(amounts["by_feature"], moments.means * weight)
     variance = max(amounts["squares"] / weight - mean**2, 0.0)
     family = _with_unit(learner.family, mean, variance)
@@ -205,6 +204,6 @@ def train_regressions(
     requests: Sequence[tuple[Learner, Goal]],
     limits: SampleLimits,
 ) -> list[RegressionFit]:
-    data, moments = measured(source, attributes, requests, limits)
+    data, moments = measured(source, attributes, requests, limits, _amounts)
     fits = run(data, together([fit_regression(learner, moments, goal) for learner, goal in requests]))
     return [replace(fit, passes=data.passes) for fit in fits]
