@@ -139,7 +139,7 @@ def test_any_row_of_numbers_becomes_mllibs_matrix(value):
 
 def test_bounds_that_do_not_fit_the_features_are_refused_by_name(spark, frame, problem):
     for df, lower, message in [
-        (frame, {"incme": 0}, "names 'incme', which is not a feature. The nearest are: income"),
+        (frame, {"incme": 0}, "names 'incme', which is not a feature. Did you mean 'income'"),
         (frame, {"debt": 2}, "coefficient of 'debt' is 2, above its upper bound of 1"),
         (frame.withMetadata("features", {"ml_attr": {"num_attrs": 4}}), {"debt": 0}, "records no names"),
     ]:
