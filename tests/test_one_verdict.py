@@ -22,7 +22,7 @@ from spark_fair.core.diagnostics import Diagnostics
 from spark_fair.core.settings import Learner
 from spark_fair.errors import InvalidInputError
 from spark_fair.evaluation import FairnessEvaluator
-from spark_fair.models.shared.summary import summarize
+from spark_fair.models.shared.summary import FairTrainingSummary, summarize
 from spark_fair.tradeoff import tradeoff
 from spark_fair.tradeoff.measures import Measures
 from tests.batch.conftest import LOAN_FLAGS, run
@@ -131,11 +131,11 @@ def test_the_routes_that_need_no_spark_agree_on_many_draws():
         expected = by_the_book(people, case.parity, case.references)
         is_met = expected is not None and expected >= REQUIRED
 
-        summary = summarize(fit, Diagnostics(fit), 0, 0.5)
+        summary = FairTrainingSummary(summarize(fit, Diagnostics(fit), 0, 0.5))
         sums = case.problem.data().total(Comparison.of([fit.rule], fit.moments, case.favorable).request())
         report = audited(people, parity=case.parity, reference_groups=case.references)
         figures = [
-            summary["impactRatio"],
+            summary.impactRatio,
             Measures("train", sums, fit, 0).overall.impact_ratio[0],
             report.impact_ratio,
         ]
