@@ -135,8 +135,8 @@ def level_code(df: DataFrame, binning: Levels, missing: str, otherwise: str) -> 
     code = f"if({text} IS NULL, {missing}, coalesce({sql.lookup(bin_of_text, key)}, {otherwise}))"
     if binning.spellings:
         # Nearly every row spells its level as most did in training, and needs no regular expression.
-        folded = {level: folded_text(level, binning.is_exact) for level in binning.levels}
-        usual = {level: bin_of_text[own] for level, own in folded.items() if own in bin_of_text}
+        level_of = {folded_text(level, binning.is_exact): level for level in binning.levels}
+        usual = {level_of[own]: index for own, index in bin_of_text.items() if own in level_of}
         as_it_is = quoted(name) if isinstance(column_type(df, name, _SETTING), T.StringType) else text
         code = f"coalesce({sql.lookup(usual, as_it_is)}, {code})"
     return sql.apart(code)

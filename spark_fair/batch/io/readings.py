@@ -61,7 +61,11 @@ class MissingValues:
 
     def is_missing_text(self, text: str) -> str:
         is_code = matches(text, "|".join(map(_spellings, self.codes))) if self.codes else "false"
-        return f"(lower({text}) IN ({sql.texts(self.words)}) OR {is_code})" if self.words else is_code
+        if not self.words:
+            return is_code
+        # Lowering every cell would be a third of the cost of scoring a row.
+        is_short = f"length({text}) <= {max(map(len, self.words))}"
+        return f"({is_short} AND lower({text}) IN ({sql.texts(self.words)}) OR {is_code})"
 
     def code_in_text(self, text: str) -> str:
         """The code that a text holds, as a double, or else null."""

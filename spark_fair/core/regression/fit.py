@@ -69,7 +69,8 @@ def fit_regression(learner: Learner, moments: Moments, goal: Goal) -> Steps[Regr
             scaled, free.coefficients, observed / family.unit, moments.means / noise
         )
     fitter = Fitter(_objective(scaled, moments, level), moments)
-    before = yield from fitter.solve(fitter.bounds(goal, None), slack=0.01)
+    # Bounds that are a multiple of this fit's covariances magnify its error.
+    before = yield from fitter.solve(fitter.bounds(goal, None), slack=0.01 if goal.covariance_factor else 0.2)
     model_before = fitter.coordinates.model(before.theta)
     start = before
     if goal.is_restrained:
