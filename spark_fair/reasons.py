@@ -1,4 +1,4 @@
-"""The main reasons for each unfavorable decision of a fair model, by input column."""
+"""The main reasons for each unfavorable decision of a fair classifier, by input column."""
 
 import json
 from collections.abc import Sequence
@@ -64,16 +64,16 @@ def add_reasons(
     counts by coefficient × (value − training mean), summed over its slots, and is given by its name.
 
     Args:
-        model: a fitted fair model, or a `PipelineModel` or tuned model that ends in one.
+        model: a fitted fair classifier, or a `PipelineModel` or tuned model that ends in one.
         df: the output of `model.transform`.
         inputs: for a linear model, the input column of each slot of the features. By default it is traced
             through the pipeline's stages, or else taken from the slots' names: "job=clerk" belongs to "job".
     """
     *stages, fair = _stages(model)
     card = getattr(fair, "card", None)
-    if card is None and not hasattr(fair, "featureMeans"):
+    if card is None and not (hasattr(fair, "featureMeans") and hasattr(fair, "getFavorableLabel")):
         raise InvalidInputError(
-            f"Reasons need a fitted fair model, not a {type(fair).__name__}. "
+            f"Reasons explain denials, so they need a fitted fair classifier, not a {type(fair).__name__}. "
             "Pass one, or a PipelineModel that ends in one."
         )
     if isinstance(top, bool) or not isinstance(top, Integral) or top < 1:

@@ -15,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 from spark_fair.batch.io.locations import Location
 from spark_fair.batch.runtime import secrets
 from spark_fair.errors import InvalidInputError
+from spark_fair.kinds import kind_of
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,9 @@ def log_version(
     """The MLflow run's id."""
     version, verdict = manifest["version"], manifest["gate"]["verdict"]
     totals = manifest["metrics"] | {f"rows.{name}": count for name, count in manifest["rows"].items()}
-    rates = [(("rate", row["attribute"], row["group"]), row["rate"], 0) for row in manifest["groups"]]
-    metrics = [*((name, value, 0) for name, value in totals.items()), *_named(rates)]
+    figure = "mean" if kind_of(manifest).prices else "rate"
+    by_group = [((figure, row["attribute"], row["group"]), row[figure], 0) for row in manifest["groups"]]
+    metrics = [*((name, value, 0) for name, value in totals.items()), *_named(by_group)]
     tags = {"version": version, "verdict": verdict, "promoted": promoted, "folder": folder}
     texts = {name: (folder / name).read_text() for name in ("manifest.json", "report.json", "report.html")}
     return _log_run(experiment, uri, version, tags, metrics, manifest["settings"], texts)

@@ -11,6 +11,8 @@ import pytest
 from pyspark.ml import PipelineModel
 from sklearn.metrics import d2_tweedie_score
 
+from spark_fair.batch.io.locations import LocalLocation
+from spark_fair.batch.store import tracking
 from tests.additive.engines import jpmml_backend, required
 from tests.browser import check_page
 from tests.problems import policies
@@ -209,3 +211,13 @@ def test_prices_and_decisions_are_kept_apart(job, trained, book, tmp_path):
     assert "--regressor" in job("train", *common, "--store", tmp_path, "--family", "poisson").refusal()
     flags = ("--input", book, "--output", tmp_path / "out", "--reasons", 2)
     assert "gives prices" in job("score", "--store", trained[0], *flags).refusal()
+
+
+def test_mlflow_gets_each_groups_mean_price(trained, monkeypatch):
+    store, result, _ = trained
+    folder, sent = LocalLocation(store / "versions" / result["version"]), []
+    manifest = json.loads((folder / "manifest.json").read_text())
+    monkeypatch.setattr(tracking, "_log_run", lambda *run: sent.extend(run[4]))
+    tracking.log_version("prices", None, folder, manifest, promoted=True)
+    means = {f"mean sex {row['group']}": row["mean"] for row in manifest["groups"]}
+    assert len(means) == 2 and means.items() <= {name: value for name, value, _ in sent}.items()
