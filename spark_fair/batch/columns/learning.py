@@ -15,6 +15,7 @@ from spark_fair.batch.io.notation import DATE_TYPES
 from spark_fair.batch.io.readings import Reading, code_column, is_hidden
 from spark_fair.batch.runtime import failures
 from spark_fair.core.binning.bins import number_text
+from spark_fair.core.data.passes import add
 from spark_fair.engine.arrow_profile import NumberSummary, TextSummary
 from spark_fair.report import formats
 from spark_fair.report.tables import Cells, TextTable
@@ -82,7 +83,10 @@ def learn_features(reader: FeatureReader, profile: TableProfile, rules: FeatureR
                 log.warning("The feature '%s' has no value in any training row.", name)
             elif profile.held_out.rows and not profile.held_out.columns[name].present:
                 log.warning("The feature '%s' has no value in any held-out row.", name)
-            is_sound = not text or checks.check_text(name, text, rules.why_text.get(name))
+            # One stray word makes a column text, on whichever side of the split it falls.
+            is_sound = not text or checks.check_text(
+                name, add(text, profile.held_out.columns[name]), rules.why_text.get(name)
+            )
             features.append(
                 _category(name, summary, profile, rules, is_sound)
                 if isinstance(summary, TextSummary)

@@ -187,3 +187,9 @@ def test_a_dry_run_names_every_fault_and_warning_at_once_and_makes_nothing(job, 
     )
     assert done.status == 0 and "No faults" in done.out
     assert not (tmp_path / "unmade").exists()
+
+
+def test_a_stray_word_in_a_held_out_row_is_quoted(job, book, tmp_path):
+    book.assign(children=(book.id % 4).mask(book.id == 1_400, "two")).to_csv(tmp_path / "in.csv", index=False)
+    flags = ("--input", tmp_path / "in.csv", *ROLES, "--validation-where", "id >= 1000", "--dry-run")
+    assert "'children' holds numbers, but also 1 value(s) such as 'two'" in job("train", *flags).out
