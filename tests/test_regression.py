@@ -16,6 +16,7 @@ from sklearn.metrics import mean_tweedie_deviance
 
 from spark_fair.classification import FairLogisticRegression
 from spark_fair.errors import InvalidInputError, UnmetGoalError
+from spark_fair.reasons import add_reasons
 from spark_fair.regression import FairGeneralizedLinearRegression, FairRatingTable
 from tests.problems import policies, portfolio
 from tests.shared_data import shared_file
@@ -132,6 +133,17 @@ def test_a_direction_holds_and_the_total_is_the_losses(book, link):
     rates = model.relativities.query("bin != '(missing)' and column != 'region' and exposure > 0")
     assert (rates.groupby("column").relativity.diff().dropna() > -1e-12).all()
     assert model.summary.actualToExpected == pytest.approx(1, abs=1e-9)
+    # Neighbours that the direction makes alike are one bin, with the exposure of them all.
+    steps = rates.groupby("column")[["relativity", "unconstrained_relativity"]].diff().dropna()
+    assert steps.any(axis=1).all()
+    years = book.groupBy().sum("years").first()[0]
+    assert list(model.relativities.groupby("column").exposure.sum()) == pytest.approx([years] * 3)
+
+
+def test_prices_have_no_reasons(counts):
+    model = glm().fit(counts)
+    with pytest.raises(InvalidInputError, match="need a fitted fair classifier"):
+        add_reasons(model, model.transform(counts))
 
 
 def test_both_are_tuned_saved_and_loaded_in_a_pipeline(book, table, tmp_path):

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Literal
 
 import numpy as np
@@ -154,6 +154,15 @@ class Levels:
 
 
 Binning = Intervals | Levels
+
+
+def without_idle_edges(binning: Binning, values: np.ndarray) -> tuple[Binning, np.ndarray]:
+    """Neighbouring intervals become one where each row of `values` is alike. With each new bin's start."""
+    is_new = np.ones(values.shape[1], dtype=bool)
+    if isinstance(binning, Intervals):
+        is_new[1 : binning.intervals] = np.diff(values[:, : binning.intervals]).any(axis=0)
+        binning = replace(binning, edges=tuple(compress(binning.edges, is_new[1:])))
+    return binning, np.flatnonzero(is_new)
 
 
 def choose_levels(rows: Mapping[str, int], max_bins: int, min_rows: int) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from spark_fair.additive.definition import TICKS_PER_POINT, Card, Champion, Characteristic, Scale, on_grid
-from spark_fair.core.binning.bins import OTHER, Binning, Intervals, Levels
+from spark_fair.core.binning.bins import OTHER, Binning, Levels, without_idle_edges
 from spark_fair.core.binning.sketch import LabelledSketch
 from spark_fair.core.champion import in_sample_sign, runs_backwards, stray_rows
 from spark_fair.core.data.blocks import Array
@@ -78,14 +78,9 @@ def card_of(
 
 
 def _characteristic(binning: Binning, figures: Array) -> Characteristic:
-    """Neighbouring intervals become one where they have the same points, both with and without the goal."""
-    is_new = np.ones(figures.shape[1], dtype=bool)
-    if isinstance(binning, Intervals):
-        is_step = np.diff(figures[:2, : binning.intervals]).any(axis=0)
-        is_new[1 : binning.intervals] = is_step
-        binning = replace(binning, edges=tuple(np.array(binning.edges)[is_step].tolist()))
-    points, unconstrained = figures[:2, is_new].tolist()
-    counts, weights, favorable = np.add.reduceat(figures[2:], np.flatnonzero(is_new), axis=1).tolist()
+    binning, starts = without_idle_edges(binning, figures[:2])
+    points, unconstrained = figures[:2, starts].tolist()
+    counts, weights, favorable = np.add.reduceat(figures[2:], starts, axis=1).tolist()
     return Characteristic(
         binning=binning,
         points=tuple(points),

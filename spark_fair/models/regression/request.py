@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
@@ -10,8 +11,9 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from spark_fair.additive.definition import Effect, Tariff
-from spark_fair.core.binning.bins import Intervals
+from spark_fair.core.binning.bins import Binning, Intervals, without_idle_edges
 from spark_fair.core.binning.edges import LEVEL_PENALTY
+from spark_fair.core.fairness.quality import share
 from spark_fair.core.regression.fit import RegressionFit
 from spark_fair.core.settings import Family, Learner
 from spark_fair.engine.arrow import Amounts
@@ -29,44 +31,40 @@ from spark_fair.models.regression.params import (
 from spark_fair.models.shared.request import FitRequest, Fitted, filled, goal_of, solve, source_of
 from spark_fair.report.tables import to_record
 
+_RELATIVITIES = ["relativity", "unconstrained_relativity"]
+
 
 def table_state(fit: RegressionFit, bins: Bins) -> dict[str, Any]:
-    """Each column's effects average 0, by exposure. A blank that training never met gets the highest."""
     assert fit.learner.family is not None
-    link, moments, starts = fit.learner.family.link, fit.moments, bins.coding.starts
-    effects = np.array([model.coefficients for model in fit.models])
-    bases = [model.intercept + model.coefficients @ moments.means for model in fit.models]
-    rows, spans = moments.counts.present.sum(axis=1), [slice(*ends) for ends in pairwise(starts)]
-    for span in spans:
-        own = effects[:, span]
-        own -= (own @ moments.means[span])[:, None]
-        if not rows[span][-1]:
-            own[:, -1] = own.max(axis=1)
-    tariff, free = (
-        Tariff(
-            [
-                Effect(each, tuple(own[span].tolist()))
-                for each, span in zip(bins.binnings, spans, strict=True)
-            ],
-            float(base),
-            link,
-        )
-        for own, base in zip(effects, bases, strict=True)
-    )
-    shown = np.exp(effects) if link == "log" else effects
+    link, means = fit.learner.family.link, fit.moments.means
+    spans = (slice(*ends) for ends in pairwise(bins.coding.starts))
+    binnings, tables = zip(*map(partial(_column_rates, fit), bins.binnings, spans), strict=True)
+    states = []
+    for model, name in zip(fit.models, _RELATIVITIES, strict=True):
+        effects = [Effect(each, tuple(table[name])) for each, table in zip(binnings, tables, strict=True)]
+        tariff = Tariff(effects, float(model.intercept + model.coefficients @ means), link)
+        states.append({"tariff": tariff.to_json()})
+    table = pd.concat(tables)
+    table[_RELATIVITIES] = tariff.shown(table[_RELATIVITIES])
+    return states[0] | {"unconstrained": states[1], "relativities": to_record(table)}
+
+
+def _column_rates(fit: RegressionFit, binning: Binning, span: slice) -> tuple[Binning, pd.DataFrame]:
+    """Its effects average 0, by exposure. A blank that training never met gets the highest."""
+    counts, effects = fit.moments.counts, np.array([model.coefficients[span] for model in fit.models])
+    shares = fit.moments.means[span] * counts.present[span].any(axis=1)
+    effects -= (effects @ shares)[:, None]
+    if not shares[-1]:
+        effects[:, -1] = effects.max(axis=1)
+    binning, starts = without_idle_edges(binning, effects)
+    shares, losses = np.add.reduceat([shares, shares * fit.observed[span]], starts, axis=1)
     table = {
-        "column": bins.feature_columns,
-        "bin": [label for binning in bins.binnings for label in binning.labels],
-        "exposure": moments.means * moments.counts.weight * (rows > 0),
-        "observed": np.where(rows > 0, fit.observed, np.nan),
-        "relativity": shown[0],
-        "unconstrained_relativity": shown[1],
+        "column": binning.column,
+        "bin": binning.labels,
+        "exposure": shares * counts.weight,
+        "observed": share(losses, shares),
     }
-    return {
-        "tariff": tariff.to_json(),
-        "unconstrained": {"tariff": free.to_json()},
-        "relativities": to_record(pd.DataFrame(table)),
-    }
+    return binning, pd.DataFrame(table | dict(zip(_RELATIVITIES, effects[:, starts], strict=True)))
 
 
 def family_of(params: RegressionParams) -> Family:
