@@ -311,7 +311,7 @@ class ControlData:
 def cached_controls(
     rows: DataFrame, columns: Mapping[str, Column], label: Column, weight: Column | None, name: str
 ) -> SparkData:
-    """`columns` are named as `engine.arrow_controls` reads them."""
+    """`columns` are named as `engine.arrow.control_sums` reads them."""
     extra = {"_label": label} | ({} if weight is None else {"_weight": weight})
     source = Source(_Columns(columns), "_label", None if weight is None else "_weight")
     return SparkData(rows.withColumns(extra), source, name)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from spark_fair.audit.figures import group_table, whole
@@ -12,7 +11,7 @@ from spark_fair.audit.page import finding_label
 from spark_fair.audit.result import Audit
 from spark_fair.audit.settings import AuditRequest
 from spark_fair.audit.sums import sum_attributes
-from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio, verdict
+from spark_fair.core.fairness.ratios import GroupRatios
 from spark_fair.report import formats
 from spark_fair.report.charts import COLORS, LineChart, Series
 from spark_fair.report.page import Part, ReportSection, paragraph, prose
@@ -56,28 +55,16 @@ def period_tables(
 
 def _figures(ratios: GroupRatios, usually_held: list[str]) -> dict[str, Any]:
     """A period too small to compare two groups has no figure, where a whole audit would give a rough one."""
-    names, judged = ratios.counts.names, ratios.names(ratios.has_rate & ~ratios.exempt)
+    judged = ratios.names(ratios.has_rate & ~ratios.exempt)
     figures: dict[str, Any] = {"left_out": [name for name in usually_held if name not in judged]}
     if len(judged) < 2:
         reason = f"fewer than two groups have {max(ratios.min_group_size, 1):g} rows"
         return figures | {"finding": "undefined", "reason": reason}
-    figure = lowest_ratio([ratios])
-    if figure is None or ratios.reference is None:
-        return figures | {
-            "finding": "undefined",
-            "reason": ratios.obstacle or "a group shares no stratum with the reference",
-        }
-    others = ratios.deciding & (np.arange(len(names)) != ratios.reference)
-    lowest = int(np.where(others, ratios.ratios, np.inf).argmin())
-    return figures | {
-        "impact_ratio": figure,
-        "ratio_low": ratios.tests[0, lowest],
-        "ratio_high": ratios.tests[1, lowest],
-        "finding": verdict([ratios]),
-        "lowest_group": names[lowest],
-        "reference_group": names[ratios.reference],
-        "reason": None,
-    }
+    if (lowest := ratios.lowest()) is None:
+        reason = ratios.obstacle or "a group shares no stratum with the reference"
+        return figures | {"finding": "undefined", "reason": reason}
+    named = {"lowest_group": lowest.pop("group"), "reference_group": lowest.pop("reference")}
+    return figures | lowest | named | {"reason": None}
 
 
 def period_section(report: Audit, unit: str = "period", statements: Sequence[str] = ()) -> ReportSection:

@@ -7,13 +7,13 @@ in many a small one. Nor can the ratio be asked to prove itself under the thresh
 the falls to 0.7. So it counts if it is surely under the threshold, or surely under its value in training.
 """
 
-import itertools
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
+from spark_fair.core.binning.edges import roundest
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
 
 _FEWEST_EXPECTED = 10  # twice the textbook's 5, since the tests are read far out in the tail
@@ -108,7 +108,7 @@ def decile_edges(values: np.ndarray) -> list[float]:
     for last in np.unique(np.searchsorted(weights, weights[-1] * np.arange(1, _BINS) / _BINS)).tolist():
         if min(rows_up_to[last] - rows_cut_off, len(values) - rows_up_to[last]) >= FEWEST_ROWS:
             quarter = distinct[last + 1] / 4 - distinct[last] / 4
-            edges.append(_roundest(distinct[last] + quarter, distinct[last + 1] - quarter))
+            edges.append(roundest(distinct[last] + quarter, distinct[last + 1] - quarter))
             rows_cut_off = rows_up_to[last]
     return edges
 
@@ -125,19 +125,10 @@ def usual_range(values: np.ndarray) -> tuple[float, float] | None:
     margin = 2 * (high - low) or max(abs(high) / 100, 0.001)
     if not math.isfinite(abs(low) + abs(high) + 2 * margin):
         return None
-    floor = _roundest(low - 2 * margin, low - margin)
+    floor = roundest(low - 2 * margin, low - margin)
     if low >= 0:
-        floor = max(floor, _roundest(low / 20, low / 10))
-    return floor, _roundest(high + margin, high + 2 * margin)
-
-
-def _roundest(low: float, high: float) -> float:
-    """The number from `low` to `high` with the fewest digits."""
-    middle = float(low / 2 + high / 2)
-    if low <= 0 <= high:
-        return 0.0
-    rounded = (float(f"{middle:.{digits}g}") for digits in itertools.count(1))
-    return next(number for number in rounded if low <= number <= high or number == middle)
+        floor = max(floor, roundest(low / 20, low / 10))
+    return floor, roundest(high + margin, high + 2 * margin)
 
 
 @dataclass(frozen=True)

@@ -58,11 +58,10 @@ _MOST_EXAMPLES = 10  # each is a query
 
 
 def check_rows(
-    df: DataFrame, scorer: Scorer, profile: TrainingProfile | None, settings: ScoreSettings
+    decided: DataFrame, scorer: Scorer, profile: TrainingProfile | None, settings: ScoreSettings
 ) -> dict[str, Any]:
     """The run's counts, from one scan. Raises if the rows do not fit the model."""
-    checked = scorer.decide(df)
-    codes = count_decision_codes(checked, scorer, profile)[None]
+    codes = count_decision_codes(decided, scorer, profile)[None]
     rows, undecided = codes[DECISION].total(), codes[DECISION][MISSING]
     if not rows:
         raise InvalidInputError(f"{no_rows(settings)} The earlier output is left as it was.")
@@ -72,7 +71,7 @@ def check_rows(
     )
     worst = dict((+misfits).most_common(_MOST_EXAMPLES))
     columns = [
-        _Column(each, codes[each.name], _example(df, each) if each.name in worst else "", settings)
+        _Column(each, codes[each.name], _example(decided, each) if each.name in worst else "", settings)
         for each in features
     ]
     shifts = _warn_of_shifts(codes, profile)
@@ -205,9 +204,10 @@ def run(settings: ScoreSettings) -> Result:
         profile = TrainingProfile.load(store.folder(version))
         with kept(df):
             # Every row is scored and checked before any is written. Scoring again is faster than caching.
-            counts = check_rows(df, scorer, profile, settings)
+            decided = scorer.decide(df, settings.reasons)
+            counts = check_rows(decided, scorer, profile, settings)
             account = account_for(table, settings, counts["rows"])
-            sink.write(scorer.decide(df, settings.reasons).select(*map(F.expr, table.copied), *added))
+            sink.write(decided.select(*map(F.expr, table.copied), *added))
     log.info("Scored %s rows with version %s.", f"{counts['rows']:,}", version)
     return Result(
         {

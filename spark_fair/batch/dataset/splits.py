@@ -178,9 +178,8 @@ def _dataset(found: _Profiled, settings: ModelSettings) -> Dataset:
         groups = attributes.tidied(rows, values)
         references = attributes.reference_groups(settings.reference_groups, values)
     train, held_out = profile.train.rows, profile.held_out.rows
-    used, skipped = train + held_out, profile.rows - train - held_out
-    if settings.validation:  # the account is of --input
-        used, skipped = train, rows.where(~F.col(HELD_OUT)).count() - train if skipped else 0
+    counts = {"selected": profile.rows, "skipped": profile.rows - train - held_out}
+    counts |= {"train": train, "held_out": held_out, "unmatched_ids": unmatched}
     return Dataset(
         train=valid.where(~F.col(HELD_OUT)),
         held_out=valid.where(F.col(HELD_OUT)),
@@ -194,14 +193,8 @@ def _dataset(found: _Profiled, settings: ModelSettings) -> Dataset:
         weight=chosen.weight and WEIGHT,
         exposure=chosen.exposure and EXPOSURE,
         controls=chosen.controls,
-        counts={
-            "selected": profile.rows,
-            "skipped": profile.rows - train - held_out,
-            "train": train,
-            "held_out": held_out,
-            "unmatched_ids": unmatched,
-        },
-        account=account_for(loaded.table, settings, used, {"with no label or a bad number": skipped}),
+        counts=counts,
+        account=_account(chosen, counts, settings),
         profile=profile.train,
         sample=profile.sample,
         columns=_notes(chosen, learnt, dates, settings),
@@ -213,6 +206,14 @@ def _dataset(found: _Profiled, settings: ModelSettings) -> Dataset:
         },
         derivations={name: sql for name, sql in settings.derive.items() if name in needed},
     )
+
+
+def _account(chosen: ChosenColumns, counts: dict[str, int], settings: ModelSettings) -> dict[str, Any]:
+    """Of --input alone, without the rows of --validation."""
+    used, skipped = counts["train"] + counts["held_out"] * (not settings.validation), counts["skipped"]
+    if settings.validation and skipped:
+        skipped = chosen.rows.where(~F.col(HELD_OUT)).count() - used
+    return account_for(chosen.loaded.table, settings, used, {"with no label or a bad number": skipped})
 
 
 def _leaks(

@@ -114,7 +114,7 @@ class ColumnProfile:
 
 
 def histogram(bins: NumberBins | LevelBins, codes: Mapping[int, int]) -> Histogram:
-    """From the rows of each code, as `feature_codes` gives them."""
+    """From the rows of each code, as `count_codes` gives them."""
     counts, novel = [0] * len(bins.labels), 0
     for code, rows in codes.items():
         if code not in (MISSING, UNREADABLE):

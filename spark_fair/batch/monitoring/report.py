@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from spark_fair.batch.dataset.selection import Calendar
 from spark_fair.batch.monitoring.profile import ColumnProfile, TrainingProfile
 from spark_fair.batch.monitoring.review import ALL_PERIODS, PeriodCounts, Review
 from spark_fair.core.drift import Histogram, stability_index
-from spark_fair.core.fairness.ratios import verdict
 from spark_fair.report import formats
 
 Row = dict[str, Any]
@@ -73,22 +70,10 @@ def _decisions(period: PeriodCounts | None, profile: TrainingProfile | None) -> 
 
 
 def _ratios(period: PeriodCounts) -> Iterator[Row]:
-    """Each attribute's lowest ratio, which is undefined if that of any held group is."""
+    figures = ("group", "reference", "impact_ratio", "ratio_low", "ratio_high")
     for (attribute, label), ratios in period.ratios.items():
-        row: Row = {"period": period.label, "attribute": attribute, "label": label, "finding": "undefined"}
-        row |= dict.fromkeys(("group", "reference", "impact_ratio", "ratio_low", "ratio_high"))
-        others = [group for group in np.flatnonzero(ratios.deciding).tolist() if group != ratios.reference]
-        if others and ratios.reference is not None and not np.isnan(ratios.ratios[others]).any():
-            lowest = min(others, key=lambda group: ratios.ratios[group])
-            row |= {
-                "finding": verdict([ratios]),
-                "group": ratios.counts.names[lowest],
-                "reference": ratios.counts.names[ratios.reference],
-                "impact_ratio": ratios.ratios[lowest],
-                "ratio_low": ratios.tests[0, lowest],
-                "ratio_high": ratios.tests[1, lowest],
-            }
-        yield row
+        lowest = ratios.lowest() or {"finding": "undefined", **dict.fromkeys(figures)}
+        yield {"period": period.label, "attribute": attribute, "label": label, **lowest}
 
 
 def _price_ratios(period: PeriodCounts, least: float) -> Iterator[Row]:

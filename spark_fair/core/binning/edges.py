@@ -84,8 +84,10 @@ def _full_bin(weights: Array, bins: int) -> float:
     return float(shares.min())
 
 
-def roundest(above: float, at_most: float, ideal: float) -> float:
+def roundest(above: float, at_most: float, ideal: float | None = None) -> float:
     """The number in (above, at_most] with the fewest digits; of several, the nearest to `ideal`."""
+    above, at_most = float(above), float(at_most)
+    ideal = above / 2 + at_most / 2 if ideal is None else ideal
     low, high = Decimal(repr(above)), Decimal(repr(at_most))
     largest = max(abs(low), abs(high)).adjusted() + 1
     for exponent in range(largest, largest - 17, -1):

@@ -13,6 +13,8 @@ from scipy import sparse
 Array: TypeAlias = np.ndarray
 Matrix: TypeAlias = Any
 """A 2-D array or a CSR matrix."""
+AMOUNT, OFFSET = -2, -1
+"""Their places among the features of a block's `side`."""
 
 # Above this share of stored entries, BLAS on a dense copy beats SciPy's sparse product.
 _DENSE_GRAM_FROM = 0.08

@@ -1,12 +1,21 @@
 """The second pass: feature scales, covariance sums and the warm start's sample."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from spark_fair.core.data.blocks import Array, Block, subgroup_sums, subtract, transposed_times, with_values
+from spark_fair.core.data.blocks import (
+    AMOUNT,
+    OFFSET,
+    Array,
+    Block,
+    subgroup_sums,
+    subtract,
+    transposed_times,
+    with_values,
+)
 from spark_fair.core.data.counts import Counts
 from spark_fair.core.data.passes import Request, Steps, Sums
 from spark_fair.core.data.sample import Sample, SampleLimits, Sampler
@@ -55,16 +64,11 @@ class Moments:
         return self.counts.pivot + self.mean_less_pivot
 
 
-def measure_moments(
-    counts: Counts,
-    comparisons: Collection[Labels],
-    limits: SampleLimits,
-    of_amounts: Callable[[Block], Sums] | None = None,
-) -> Steps[Moments]:
+def measure_moments(counts: Counts, comparisons: Collection[Labels], limits: SampleLimits) -> Steps[Moments]:
     layouts = [Subgroups(counts.attributes, labels) for labels in comparisons]
     sampler = Sampler.plan(counts, limits)
     sums = yield Request(
-        partial(_moments, counts.pivot if counts.pivot.any() else None, layouts, sampler, of_amounts),
+        partial(_moments, counts.pivot if counts.pivot.any() else None, layouts, sampler),
         "feature scales and covariance sums",
         counts.width * (1 + sum(len(subgroups) for subgroups in layouts)),
     )
@@ -89,16 +93,10 @@ def measure_moments(
     return Moments(counts, mean, deviations, subgroup_moments, sample, sums["amounts"])
 
 
-def _moments(
-    pivot: Array | None,
-    layouts: list[Subgroups],
-    sampler: Sampler | None,
-    of_amounts: Callable[[Block], Sums] | None,
-    block: Block,
-) -> Sums:
+def _moments(pivot: Array | None, layouts: list[Subgroups], sampler: Sampler | None, block: Block) -> Sums:
     # Squares of uncentred values would lose a feature such as a timestamp to rounding.
     features = block.features if pivot is None else subtract(block.features, pivot)
-    sums: Sums = {"amounts": of_amounts and of_amounts(block)}
+    sums: Sums = {"amounts": _amounts(block, block.side) if block.side else None}
     for subgroups in layouts:
         members = subgroups.members(block)
         sums[subgroups.labels] = {
@@ -113,3 +111,15 @@ def _moments(
     if sampler:
         sums["sample"] = [sampler.draw(block)]
     return sums
+
+
+def _amounts(block: Block, side: Block) -> Sums:
+    amounts, offsets = side.features[:, AMOUNT], side.features[:, OFFSET]
+    terms = {
+        "total": amounts,
+        "squares": amounts**2,
+        "offsets": offsets,
+        "exp_offsets": np.exp(offsets.clip(max=300)),
+    }
+    sums = {name: block.weights @ term for name, term in terms.items()}
+    return sums | {"by_feature": transposed_times(block.features, block.weights * amounts)}

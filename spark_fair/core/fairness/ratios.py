@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -194,6 +195,21 @@ class GroupRatios:
     def deciding(self) -> np.ndarray:
         """The groups whose ratios make the verdict. A named reference is only divided by."""
         return self.held & ~self._is_named
+
+    def lowest(self) -> dict[str, Any] | None:
+        """The figures of the held group that is furthest behind. None if the ratio of any is undefined."""
+        others = np.flatnonzero(self.deciding & (np.arange(len(self.ratios)) != self.reference))
+        if self.reference is None or not len(others) or np.isnan(self.ratios[others]).any():
+            return None
+        group = others[self.ratios[others].argmin()]
+        return {
+            "finding": verdict([self]),
+            "group": self.counts.names[group],
+            "reference": self.counts.names[self.reference],
+            "impact_ratio": self.ratios[group],
+            "ratio_low": self.tests[0, group],
+            "ratio_high": self.tests[1, group],
+        }
 
     def reason(self, group: int) -> str | None:
         """Why a group has no ratio, if so."""

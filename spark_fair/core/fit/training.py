@@ -6,7 +6,7 @@ every step's curvature. One pass to fetch them saves many.
 """
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -118,7 +118,6 @@ def measured(
     attributes: Sequence[Attribute],
     requests: Sequence[tuple[Learner, Goal]],
     limits: SampleLimits,
-    of_amounts: Callable[[Block], Sums] | None = None,
 ) -> tuple[CountedData, Moments]:
     """The first two passes, with every check that they allow."""
     data = CountedData(source)
@@ -126,7 +125,7 @@ def measured(
     for learner, goal in requests:
         check_attributes(counts, learner, goal)
     layouts = {(None,), *(goal.compared_labels for _, goal in requests)}
-    moments = run(data, measure_moments(counts, layouts, limits, of_amounts))
+    moments = run(data, measure_moments(counts, layouts, limits))
     for learner, goal in requests:
         check_coefficient_bounds(moments, learner)
         check_goal(moments, goal)

@@ -8,15 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse, special
 
-from spark_fair.core.data.blocks import Array, Block, Matrix, gram, transposed_times
+from spark_fair.core.data.blocks import AMOUNT, OFFSET, Array, Block, Matrix, gram, transposed_times
 from spark_fair.core.data.moments import Moments
 from spark_fair.core.data.passes import Sums
 from spark_fair.core.data.sample import Sample
 from spark_fair.core.problem.coordinates import Box, Coordinates
 from spark_fair.core.settings import MAX_NEWTON_FEATURES, Family, Learner
 
-AMOUNT, OFFSET = -2, -1
-"""Their places among the features of a block's `side`."""
 # In the logarithm of a multiple of the mean. Past it, a trial step would overflow.
 _FARTHEST = 60.0
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from spark_fair.core.convex.covariance import Bounds, Covariances
 from spark_fair.core.convex.solver import Solution, factor_limits
-from spark_fair.core.data.blocks import Array, Block, transposed_times
+from spark_fair.core.data.blocks import Array, Block
 from spark_fair.core.data.moments import Moments
 from spark_fair.core.data.passes import Data, Request, Steps, Sums, run, together
 from spark_fair.core.data.sample import SampleLimits
@@ -17,7 +17,7 @@ from spark_fair.core.fit.fitter import Fitter
 from spark_fair.core.fit.training import measured
 from spark_fair.core.problem.coordinates import Linear
 from spark_fair.core.problem.leeway import Leeway, with_shown_directions
-from spark_fair.core.problem.objective import AMOUNT, OFFSET, Deviance, Objective
+from spark_fair.core.problem.objective import Deviance, Objective
 from spark_fair.core.ratio.goal import RatioGoal
 from spark_fair.core.regression.goals import AdjustedGap, MeanGoal, adjusted_gaps, meet
 from spark_fair.core.settings import Attribute, Family, Goal, Learner
@@ -171,19 +171,6 @@ def _meeting(fitter: Fitter, bounds: Bounds, goal: MeanGoal, solution: Solution)
     return (yield from meet(objective, bounds, goal, solution))
 
 
-def _amounts(block: Block) -> Sums:
-    assert block.side is not None
-    amounts, offsets = block.side.features[:, AMOUNT], block.side.features[:, OFFSET]
-    terms = {
-        "total": amounts,
-        "squares": amounts**2,
-        "offsets": offsets,
-        "exp_offsets": np.exp(offsets.clip(max=300)),
-    }
-    sums = {name: block.weights @ term for name, term in terms.items()}
-    return sums | {"by_feature": transposed_times(block.features, block.weights * amounts)}
-
-
 def _totals(
     deviance: Deviance, subgroups: Subgroups, constant: Linear, models: list[Linear], block: Block
 ) -> Sums:
@@ -205,6 +192,6 @@ def train_regressions(
     requests: Sequence[tuple[Learner, Goal]],
     limits: SampleLimits,
 ) -> list[RegressionFit]:
-    data, moments = measured(source, attributes, requests, limits, _amounts)
+    data, moments = measured(source, attributes, requests, limits)
     fits = run(data, together([fit_regression(learner, moments, goal) for learner, goal in requests]))
     return [replace(fit, passes=data.passes) for fit in fits]

@@ -11,12 +11,12 @@ from spark_fair.core.convex.covariance import Bounds
 from spark_fair.core.convex.curvature import first_curvature, next_curvature
 from spark_fair.core.convex.solver import Evaluation, Solution, evaluate
 from spark_fair.core.convex.step import constrained_step
-from spark_fair.core.data.blocks import Array, Block, gram, subgroup_sums
+from spark_fair.core.data.blocks import OFFSET, Array, Block, gram, subgroup_sums
 from spark_fair.core.data.passes import Request, Steps, Sums, together
 from spark_fair.core.data.subgroups import Subgroups, divide
 from spark_fair.core.explain.design import NO_SAMPLE, Design, find_design, invert
 from spark_fair.core.problem.coordinates import Linear
-from spark_fair.core.problem.objective import OFFSET, Deviance, Objective
+from spark_fair.core.problem.objective import Deviance, Objective
 from spark_fair.core.ratio.goal import RatioGoal
 from spark_fair.core.settings import Control
 from spark_fair.errors import InvalidInputError
