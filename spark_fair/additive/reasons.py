@@ -45,14 +45,14 @@ def with_reasons(card: Deciding, df: DataFrame, is_denied: Column, *, top: int, 
     described = F.from_json(F.lit(json.dumps([_described(reason, places) for reason in reasons])), _REASONS)
     listed = F.transform(F.expr(cited_sql(_WORST, count)), lambda place: _text(described[place]))
     arrays = {_WORST: worst, _NUMBERS: f"array({', '.join(numbers)})", _TEXTS: f"array({', '.join(texts)})"}
-    # Each is written twice, for the reason that `sql.apart` gives.
     working = {name: F.expr(f"if({_DENIED}, {value}, NULL)") for name, value in arrays.items()}
     if_denied = ", ".join(sql.apart(f"if({_DENIED}, {each}, NULL)") for each in lost)
+    # Each is written twice, for the reason that `sql.apart` gives.
     return (
         df.withColumn(_DENIED, is_denied)
         .withColumn(_LOST, F.expr(sql.apart(f"array({if_denied})")))
         .withColumns({name: F.greatest(value, value) for name, value in working.items()})
-        .withColumn(output, F.when(F.col(_WORST).isNotNull(), listed))
+        .withColumn(output, F.greatest(listed, listed))
         .drop(_DENIED, _LOST, *working)
     )
 

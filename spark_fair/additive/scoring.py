@@ -46,7 +46,7 @@ def bin_sql(df: DataFrame, binning: Binning) -> str:
     """The position of each row's bin in `binning.labels`. Never null."""
     if isinstance(binning, Intervals):
         number_sql(df, binning.column)  # refuses text
-        return sql.apart(_interval_index(binning))
+        return _interval_index(binning)
     _check_stored_alike(df, binning)
     return level_code(df, binning, str(binning.missing), str(binning.other))
 
@@ -139,7 +139,7 @@ def level_code(df: DataFrame, binning: Levels, missing: str, otherwise: str) -> 
         usual = {level_of[own]: index for own, index in bin_of_text.items() if own in level_of}
         as_it_is = quoted(name) if isinstance(column_type(df, name, _SETTING), T.StringType) else text
         code = f"coalesce({sql.lookup(usual, as_it_is)}, {code})"
-    return sql.apart(code)
+    return code
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,8 @@ def score(card: Card, df: DataFrame, names: OutputNames, *, skip_invalid: bool =
 
 def total_ticks(card: Additive, df: DataFrame) -> Column:
     """Null without a champion's score. A linear model's is not finite if its numbers are too large."""
-    return F.expr(sql.total([sql.double(card.base_ticks), *(term_ticks(df, term) for term in card.terms)]))
+    terms = (sql.apart(term_ticks(df, term)) for term in card.terms)
+    return F.expr(sql.total([sql.double(card.base_ticks), *terms]))
 
 
 def price(link: str, margin: Column) -> Column:
@@ -206,7 +207,7 @@ def term_ticks(df: DataFrame, term: Term) -> str:
     if not (isinstance(term, Effect) and term.slope):
         return by_bin
     rise = f"({number_sql(df, term.column)} - {sql.double(term.center)}) * {sql.double(term.slope)}"
-    return sql.apart(f"if({index} = 0, {sql.double(term.ticks[0])} + {rise}, {by_bin})")
+    return f"if({index} = 0, {sql.double(term.ticks[0])} + {rise}, {by_bin})"
 
 
 def _unusable(champion: Champion) -> Column:

@@ -190,13 +190,13 @@ class FeatureReader:
         if rare := [text for text, slot in feature.slot_of_spelling.items() if slot == own.other]:
             folded = folded_sql(self.text(feature.name), feature.is_exact)
             otherwise = f"if({folded} IN ({sql.texts(rare)}), {own.other}, {otherwise})"
-        return level_code(self._df, own, str(MISSING), otherwise)
+        return sql.apart(level_code(self._df, own, str(MISSING), otherwise))
 
     def value(self, feature: Feature) -> str:
         """Its `number`, or the position of its level's bin."""
         if isinstance(feature, Number):
             return self.number(feature.name)
-        return bin_sql(self._df, replace(feature.binning, column=self.located(feature.name)))
+        return sql.apart(bin_sql(self._df, replace(feature.binning, column=self.located(feature.name))))
 
     def with_values(self, values: Sequence[str]) -> DataFrame:
         """The table, and these under `value_names`."""
