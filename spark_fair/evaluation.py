@@ -73,7 +73,7 @@ def quality(
         "areaUnderROC": ("a finite number", output.isNull() | is_finite(output)),
         "logLoss": ("a probability, from 0 to 1", output.between(0, 1)),
     }.get(metric, ("0 or 1", output.isin(0, 1)))
-    faults = {
+    errors = {
         f"The label '{label}' must be 0 or 1": ~truth.isin(0, 1),
         f"For {metric}, '{name}' must be {rule}": ~valid,
         f"The weight '{weight}' must be finite and 0 or more": ~is_finite(row_weight) | (row_weight < 0),
@@ -81,13 +81,13 @@ def quality(
     complete = truth.isNotNull() & output.isNotNull()
     wanted, selected = truth == favorable_label, output == favorable_label
     parts = [wanted, wanted & selected, ~wanted, ~wanted & selected, row_log_loss(truth, output)]
-    sums, (incomplete, *fault_counts) = rows.agg(
+    sums, (incomplete, *error_counts) = rows.agg(
         F.array(
             *(F.sum(F.when(complete, row_weight * part.cast("double")).otherwise(0.0)) for part in parts)
         ),
-        F.array(*(F.count(F.when(condition, 1)) for condition in (~complete, *faults.values()))),
+        F.array(*(F.count(F.when(condition, 1)) for condition in (~complete, *errors.values()))),
     ).collect()[0]
-    for message, count in zip(faults, fault_counts, strict=True):
+    for message, count in zip(errors, error_counts, strict=True):
         if count:
             raise InvalidInputError(f"{message}, but in {count:,} of the rows it is not. Fix or drop them.")
     if incomplete:

@@ -21,22 +21,22 @@ _QUARTILES = {"quartile_1": "lowest", "quartile_2": "second", "quartile_3": "thi
 class AmountAudit(Report):
     """What `audit_amounts` found. `tables` may have `drivers`, `strata` and `periods`."""
 
-    crossing: str | None
+    intersection: str | None
 
     @classmethod
     def of(
-        cls, tables: dict[str, pd.DataFrame], settings: dict[str, Any], crossing: str | None, missing: int
+        cls, tables: dict[str, pd.DataFrame], settings: dict[str, Any], intersection: str | None, missing: int
     ) -> Self:
         groups, attributes = tables.pop("groups"), tables.pop("attributes")
         overall = tables.pop("overall").to_dict("records")[0] | {"undecided": missing}
         facts = {"groups": groups, "attributes": attributes, "overall": overall, "settings": settings}
-        warnings = prose("amount_cautions", **facts)
+        warnings = prose("amount_warnings", **facts)
         return cls(
             **facts,
             warnings=warnings,
             provenance=stamp(),
             tables=tables,
-            crossing=crossing,
+            intersection=intersection,
             title="Audit of amounts",
         )
 
@@ -66,10 +66,12 @@ class AmountAudit(Report):
             "Gap that counts": f"{100 * self.settings['max_gap']:g}% or more",
             "Rows": formats.count(self.overall["count"]),
         }
-        charts = [self._gap_chart(name, rows) for name, rows in self._by_attribute() if name != self.crossing]
-        cautions = [ReportSection("Read with care", self.warnings, as_list=True)] * bool(self.warnings)
+        charts = [
+            self._gap_chart(name, rows) for name, rows in self._by_attribute() if name != self.intersection
+        ]
+        warnings = [ReportSection("Read with care", self.warnings, as_list=True)] * bool(self.warnings)
         method = ReportSection("Method", prose("amount_method", settings=self.settings))
-        own = [*cautions, *self._own_sections()]
+        own = [*warnings, *self._own_sections()]
         return render_page(
             title=self.title,
             subtitle=f"'{self.settings['amount']}', where {self.settings['favorable_amount']} is favorable",
@@ -109,7 +111,7 @@ class AmountAudit(Report):
     def _own_sections(self) -> Iterator[ReportSection]:
         for (attribute, rows), unknown in zip(self._by_attribute(), self.attributes.unknown, strict=True):
             parts: list[Part] = [*self._gap_tables(rows, unknown)]
-            if attribute != self.crossing:
+            if attribute != self.intersection:
                 parts += _distributions(rows) if rows["median"].notna().any() else []
                 parts += self._further_tables(attribute)
             yield ReportSection(f"By {attribute}", parts=parts)

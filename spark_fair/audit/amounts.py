@@ -19,9 +19,9 @@ from spark_fair.core.data.passes import Request, Sums, run, together
 from spark_fair.core.explain.least_squares import regress
 from spark_fair.core.settings import Control
 from spark_fair.engine.columns import (
-    crossed_column,
-    crossed_name,
     group_column,
+    intersection_column,
+    intersection_name,
     number_column,
     require_spark_frame,
 )
@@ -88,16 +88,18 @@ def audit_amounts(
         df, request, {"exposure": F.lit(1.0), "loss": F.lit(0.0), **numbers, **columns}
     )
     needs_logarithm = bool(logarithm and (names or request.within))
-    faults = _faults(request, exposure, loss, needs_logarithm)
-    layout, places, columns = _layout(rows, request, list(columns), list(faults.values()))
-    found += [Control(crossed_name(request.within), layout.splits["within"], True)] if request.within else []
+    errors = _errors(request, exposure, loss, needs_logarithm)
+    layout, places, columns = _layout(rows, request, list(columns), list(errors.values()))
+    found += (
+        [Control(intersection_name(request.within), layout.splits["within"], True)] if request.within else []
+    )
     value = F.try_divide("score", "exposure")
     columns["outcome"] = F.log(value) if needs_logarithm else value
     weights = F.when(is_finite(value), F.col("weight") * F.col("exposure")).otherwise(0.0)
     with cached_controls(rows, columns, F.col("score").isNull(), weights, "audit_amounts") as cached:
         data = ControlData(cached)
-        first = data.total(Request(partial(amounts.first_pass, layout, len(faults)), "adding up the amounts"))
-        _check(first, list(faults), amount)
+        first = data.total(Request(partial(amounts.first_pass, layout, len(errors)), "adding up the amounts"))
+        _check(first, list(errors), amount)
         adjusted = places if found else {}
         solvers = [regress(place, own_controls(found, request, name)) for name, place in adjusted.items()]
         spreads, *regressions = run(
@@ -116,33 +118,33 @@ def audit_amounts(
     tables = amount_tables(
         first["cells"], spreads, dict(zip(adjusted, regressions, strict=True)), request, settings
     )
-    return AmountAudit.of(tables, settings, request.crossing, first["missing"]).with_provenance(
+    return AmountAudit.of(tables, settings, request.intersection, first["missing"]).with_provenance(
         spark_version=df.sparkSession.version
     )
 
 
-def _faults(
+def _errors(
     request: AuditRequest, exposure: str | None, loss: str | None, is_logged: bool
 ) -> dict[str, Column]:
-    faults = {
-        text.replace("the score", "the amount"): test for text, test in counting.faults(request).items()
+    errors = {
+        text.replace("the score", "the amount"): test for text, test in counting.errors(request).items()
     }
     has_amount = F.col("score").isNotNull()
     message = f"the exposure '{exposure}' is not a positive number. Mend or drop those rows."
-    faults[message] = has_amount & ~(is_finite(F.col("exposure")) & (F.col("exposure") > 0))
+    errors[message] = has_amount & ~(is_finite(F.col("exposure")) & (F.col("exposure") > 0))
     message = f"the loss '{loss}' is missing or infinite. Write 0 where there was no claim."
-    faults[message] = has_amount & ~is_finite(F.col("loss"))
+    errors[message] = has_amount & ~is_finite(F.col("loss"))
     message = (
         f"the amount '{request.score}' is zero or negative, which has no logarithm. Drop those rows, or take "
         "the adjusted gap in the amount's units, with logarithm=False (--no-logarithm)."
     )
-    return faults | {message: (F.col("score") <= 0) & F.lit(is_logged)}
+    return errors | {message: (F.col("score") <= 0) & F.lit(is_logged)}
 
 
 def _layout(
-    rows: DataFrame, request: AuditRequest, controls: list[str], faults: list[Column]
+    rows: DataFrame, request: AuditRequest, controls: list[str], errors: list[Column]
 ) -> tuple[amounts.Layout, dict[str, Control], dict[str, Column]]:
-    """The columns as `cached_controls` takes them, after the controls' own. The last number is the fault."""
+    """The columns as `cached_controls` takes them, after the controls' own. The last number is the error."""
     kinds = {
         kind: [F.col(name) for name in controls if name.startswith(kind)] for kind in ("category", "number")
     }
@@ -152,7 +154,9 @@ def _layout(
         return len(kinds[kind]) - 1
 
     def crossed(parts: list[str]) -> int:
-        return placed("category", crossed_column([group_column(rows, part, "sensitive") for part in parts]))
+        return placed(
+            "category", intersection_column([group_column(rows, part, "sensitive") for part in parts])
+        )
 
     groups = [(name, group) for name, own in request.group_probabilities.items() for group in own]
     splits = {"within": counting.strata_of(request), "period": ["period"] * bool(request.period)}
@@ -166,13 +170,13 @@ def _layout(
         amount=placed("number", F.try_divide("score", "exposure")),
         loss=placed("number", F.try_divide("loss", "exposure")),
     )
-    placed("number", F.coalesce(*(F.when(test, float(n)) for n, test in enumerate(faults, 1)), F.lit(0.0)))
+    placed("number", F.coalesce(*(F.when(test, float(n)) for n, test in enumerate(errors, 1)), F.lit(0.0)))
     columns = {f"{kind}{place}": value for kind, own in kinds.items() for place, value in enumerate(own)}
     return layout, {name: Control(name, place, True) for name, place in layout.attributes.items()}, columns
 
 
-def _check(first: Sums, faults: list[str], amount: str) -> None:
-    for rows, message in zip(first["faults"] if first else [], faults, strict=False):
+def _check(first: Sums, errors: list[str], amount: str) -> None:
+    for rows, message in zip(first["errors"] if first else [], errors, strict=False):
         if rows:
             raise InvalidInputError(f"In {rows:,} of the rows, {message}")
     for refusal in first.get("refusals", []) if first else []:

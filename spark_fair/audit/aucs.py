@@ -19,7 +19,7 @@ from spark_fair.audit.ranking import auc_by_key
 from spark_fair.audit.settings import AuditRequest
 from spark_fair.core.fairness.quality import auc
 from spark_fair.engine import collecting
-from spark_fair.engine.columns import crossed_column, crossed_name, group_column
+from spark_fair.engine.columns import group_column, intersection_column, intersection_name
 
 EVERYONE = "everyone"
 """The key of all rows together."""
@@ -48,7 +48,7 @@ def group_aucs(
     members = [member(F.lit(EVERYONE))]
     if by_group:
         for attribute, parts in settings.categories.items():
-            group = crossed_column([group_column(rows, part, "sensitive") for part in parts])
+            group = intersection_column([group_column(rows, part, "sensitive") for part in parts])
             members.append(member(F.concat(F.lit(auc_key(attribute, "")), group)))
         shares = counting.shares(settings)
         members += [member(F.lit(key), shares[name]) for key, name in _share_names(settings).items()]
@@ -92,7 +92,7 @@ def _members(table: pd.DataFrame, settings: AuditRequest) -> Iterator[tuple[str,
         known = table[parts].reset_index(drop=True).dropna()
         places = defaultdict(list)
         for values, rows in known.groupby(parts, observed=True):
-            places[auc_key(attribute, crossed_name(values))].append(rows.index)
+            places[auc_key(attribute, intersection_name(values))].append(rows.index)
         yield from ((key, np.sort(np.concatenate(each))) for key, each in places.items())
 
 

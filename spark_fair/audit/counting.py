@@ -27,9 +27,9 @@ from spark_fair.engine.arrow import control_sums
 from spark_fair.engine.columns import (
     HIDDEN,
     column,
-    crossings,
     group_column,
     in_precision_of,
+    intersections,
     number_column,
 )
 from spark_fair.engine.spark_data import SparkData
@@ -136,8 +136,8 @@ def categories(names: Iterable[str]) -> list[str]:
 
 
 def row_columns(rows: DataFrame, settings: AuditRequest) -> dict[str, Column]:
-    """Those of `select_rows`, with each row's shares and faults. Cells are made of these and the `median`."""
-    tests = {f"fault{i}": fault for i, fault in enumerate(faults(settings).values())}
+    """Those of `select_rows`, with each row's shares and errors. Cells are made of these and the `median`."""
+    tests = {f"error{i}": error for i, error in enumerate(errors(settings).values())}
     return {name: F.col(name) for name in rows.columns} | shares(settings) | tests
 
 
@@ -147,7 +147,7 @@ def cell_keys(columns: Columns, settings: AuditRequest) -> dict[str, Any]:
         keys |= _keys_by_score(columns, settings)
     if settings.weight is not None:
         keys["has_weight"] = columns["weight"] > 0
-    return keys | {name: fault for name, fault in columns.items() if name.startswith("fault")}
+    return keys | {name: error for name, error in columns.items() if name.startswith("error")}
 
 
 def _keys_by_score(columns: Columns, settings: AuditRequest) -> dict[str, Any]:
@@ -192,10 +192,10 @@ def checked_cells(records: Sequence[Sequence[Any]], names: list[str], settings: 
     cells = pd.DataFrame(records, columns=names)
     if len(cells) > MAX_CELLS:
         raise _too_many_cells(cells, settings)
-    for i, message in enumerate(faults(settings)):
-        if len(faulty := cells["count"][cells[f"fault{i}"].astype(bool)]):
+    for i, message in enumerate(errors(settings)):
+        if len(invalid := cells["count"][cells[f"error{i}"].astype(bool)]):
             raise InvalidInputError(
-                f"In {'some' if settings.count else f'{faulty.sum():,}'} of the rows, {message}"
+                f"In {'some' if settings.count else f'{invalid.sum():,}'} of the rows, {message}"
             )
     return cells.astype({"count": "int64"})
 
@@ -216,21 +216,21 @@ def shares(settings: AuditRequest) -> dict[str, Column]:
     return shares
 
 
-def faults(settings: AuditRequest) -> dict[str, Column]:
+def errors(settings: AuditRequest) -> dict[str, Column]:
     """Conditions that no row may meet, by the end of their error message."""
-    faults = {} if settings.count is None else dict([count_fault(settings.count, F.col("copies"))])
+    errors = {} if settings.count is None else dict([count_error(settings.count, F.col("copies"))])
     if settings.weight is not None:
         message = (
             f"the weight '{settings.weight}' is missing, negative or infinite. "
             "Weights must be finite and 0 or more: fix or drop those rows."
         )
-        faults[message] = ~is_finite(F.col("weight")) | (F.col("weight") < 0)
+        errors[message] = ~is_finite(F.col("weight")) | (F.col("weight") < 0)
     if settings.score is not None:
         message = (
             f"the score '{settings.score}' is infinite, or is a vector without exactly two elements. "
             "Fix or drop those rows."
         )
-        faults[message] = F.col("score").isNotNull() & ~is_finite(F.col("score"))
+        errors[message] = F.col("score").isNotNull() & ~is_finite(F.col("score"))
     for (attribute, columns), names in zip(
         settings.group_probabilities.items(), _probabilities(settings), strict=True
     ):
@@ -239,15 +239,15 @@ def faults(settings: AuditRequest) -> dict[str, Column]:
             "more than 1. If they are percentages, divide them by 100."
         )
         values = [F.coalesce(F.nanvl(F.col(name), F.lit(0.0)), F.lit(0.0)) for name in names]
-        faults[message] = (
+        errors[message] = (
             (F.least(*values) < 0)
             | (F.greatest(*values) > 1)
             | (reduce(operator.add, values) > MAX_PROBABILITY_SUM)
         )
-    return faults
+    return errors
 
 
-def count_fault(name: str, copies: Column) -> tuple[str, Column]:
+def count_error(name: str, copies: Column) -> tuple[str, Column]:
     message = f"the count '{name}' is missing, negative or fractional. Mend it, or give it as the weight."
     return message, ~is_finite(copies) | (copies < 0) | (copies != F.rint(copies))
 
@@ -273,7 +273,7 @@ class _Columns:
 
 def own_controls(controls: Sequence[Control], settings: AuditRequest, attribute: str) -> list[Control]:
     """One attribute may be a control for another, but not for itself."""
-    parts = (crossings(settings.sensitive, False) | crossings(settings.sensitive, True))[attribute]
+    parts = (intersections(settings.sensitive, False) | intersections(settings.sensitive, True))[attribute]
     return [control for control in controls if control.name.lower() not in map(str.lower, parts)]
 
 
@@ -282,8 +282,8 @@ def expanded(df: DataFrame, count: str | None) -> DataFrame:
     if count is None:
         return df
     copies = number_column(df, count, "count")
-    message, is_faulty = counting.count_fault(count, copies)
-    if rows := df.where(is_faulty).count():
+    message, is_invalid = counting.count_error(count, copies)
+    if rows := df.where(is_invalid).count():
         raise InvalidInputError(f"In {rows:,} of the rows, {message}")
     return df.withColumn(f"{HIDDEN}copy", F.explode(F.array_repeat(F.lit(0), copies.cast("int"))))
 

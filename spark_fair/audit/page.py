@@ -180,35 +180,37 @@ def calibration_chart(groups: pd.DataFrame, title: str = "Mean score against the
     return RowChart(title, rows, percent=True, limits=(0, 1), legend=legend)
 
 
-def headline(groups: pd.DataFrame, attributes: pd.DataFrame, required: float, crossing: str | None) -> str:
-    """The audit in a sentence or two. A crossing holds the same people again, so is counted apart."""
+def headline(
+    groups: pd.DataFrame, attributes: pd.DataFrame, required: float, intersection: str | None
+) -> str:
+    """The audit in a sentence or two. An intersection holds the same people again, so is counted apart."""
     for finding in ("adverse", "inconclusive"):
         if len(found := groups[groups.finding == finding].sort_values("impact_ratio")):
-            plain = found[found.attribute != crossing]
+            plain = found[found.attribute != intersection]
             named = [
                 f"'{row.group}' ({row.attribute})" for row in (plain if len(plain) else found).itertuples()
             ]
             return paragraph(
-                "shortfall_headline", finding, named, len(found) - len(named), crossing, required
+                "shortfall_headline", finding, named, len(found) - len(named), intersection, required
             )
     return paragraph(
         "clear_headline", list(attributes.attribute[attributes.finding == "undefined"]), required
     )
 
 
-def cautions(
+def warnings(
     groups: pd.DataFrame, attributes: pd.DataFrame, overall: Mapping[str, Any], settings: AuditRequest
 ) -> Iterator[str]:
     """What a reader must know before trusting the figures."""
-    yield from prose("audit_cautions", overall, settings)
+    yield from prose("audit_warnings", overall, settings)
     for attribute in attributes.itertuples():
         name, own = attribute.attribute, groups[groups.attribute == attribute.attribute]
-        if name != settings.crossing:
+        if name != settings.intersection:
             rate = _rate_far_above_unknown(attribute, own, settings)
-            yield from prose("unknown_cautions", attribute, attribute.unknown / overall["count"], rate)
+            yield from prose("unknown_warnings", attribute, attribute.unknown / overall["count"], rate)
         for case, applies in _cases(name, own, settings).items():
             if applies.any():
-                yield paragraph("group_caution", case, name, own.group[applies], settings)
+                yield paragraph("group_warning", case, name, own.group[applies], settings)
 
 
 def _rate_far_above_unknown(attribute: Any, groups: pd.DataFrame, settings: AuditRequest) -> float | None:
@@ -222,7 +224,7 @@ def _rate_far_above_unknown(attribute: Any, groups: pd.DataFrame, settings: Audi
 
 def _cases(attribute: str, groups: pd.DataFrame, settings: AuditRequest) -> dict[str, pd.Series]:
     present = groups["count"] > 0
-    named = set(settings.crossed if attribute == settings.crossing else [attribute])
+    named = set(settings.crossed if attribute == settings.intersection else [attribute])
     is_named = attribute in settings.reference_groups or named <= set(settings.reference_groups)
     cases = {
         "absent": ~present,

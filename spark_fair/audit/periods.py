@@ -69,7 +69,7 @@ def _figures(ratios: GroupRatios, usually_held: list[str]) -> dict[str, Any]:
 
 def period_section(report: Audit, unit: str = "period", statements: Sequence[str] = ()) -> ReportSection:
     notes, periods = list(statements), report.tables["periods"]
-    periods = periods[periods.attribute != report.crossing]
+    periods = periods[periods.attribute != report.intersection]
     charts: list[Part] = []
     tables: list[Part] = []
     for attribute, rows in periods.groupby("attribute", sort=False):

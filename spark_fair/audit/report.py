@@ -28,7 +28,7 @@ class Report:
 
     Attributes:
         groups: a row for each group, with its figures and its finding.
-        attributes: a row for each attribute and crossing, with its finding and its unknowns.
+        attributes: a row for each attribute and intersection, with its finding and its unknowns.
         overall: figures of all rows together.
         warnings: what to know before trusting the figures.
         tables: further tables, such as `periods`, by their key in JSON.

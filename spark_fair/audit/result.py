@@ -36,14 +36,16 @@ class Audit(Report):
     strata: DataFrame | None = None
 
     @property
-    def crossing(self) -> str | None:
+    def intersection(self) -> str | None:
         """The attribute whose groups are combinations of the others', if there is one."""
         plain = [*self.settings["sensitive"], *self.settings["group_probabilities"]]
         return next((name for name in self.attributes.attribute if name not in plain), None)
 
     @property
     def headline(self) -> str:
-        return page.headline(self.groups, self.attributes, self.settings["min_impact_ratio"], self.crossing)
+        return page.headline(
+            self.groups, self.attributes, self.settings["min_impact_ratio"], self.intersection
+        )
 
     @property
     def impact_ratio(self) -> float | None:
@@ -79,8 +81,8 @@ class Audit(Report):
     def to_html(self) -> str:
         names = list(self.attributes.attribute)
         findings = dict(zip(names, self.attributes.finding, strict=True))
-        # The crossing is drawn at the top only if the verdict rests on it.
-        plain = [name for name in names if name != self.crossing]
+        # The intersection is drawn at the top only if the verdict rests on it.
+        plain = [name for name in names if name != self.intersection]
         leading = plain if gravest(findings[name] for name in plain) == self.finding else names
         top = self.top or PageTop(self.headline, self.finding, self._key_facts(), self._charts(leading))
         drawn = {getattr(part, "title", None) for part in top.parts}

@@ -84,7 +84,7 @@ def audit(
         min_impact_ratio: the threshold. A ratio exactly at it is not below it.
         reference_groups: {"race": "White"} divides by that group's rate, not by the highest.
         min_group_size: a smaller group is shown and tested, but is not the reference unless all are small.
-        intersectional: also audit the crossing of the `sensitive` columns.
+        intersectional: also audit the intersection of the `sensitive` columns.
         group_probabilities: {"race": ["p_black", "p_white"]}. Rows count fractionally in each group.
         bands: {"age": [25, 60]} cuts a column of `sensitive` at these edges.
         exclude_below: groups under this share of the rows, such as 0.02, get a rate but no ratio.
@@ -135,7 +135,7 @@ def _within_strata(cells: "_Coded", rows: DataFrame, counted: AuditRequest) -> A
         report = cells.audit(strata.pair_sums([]), by_period)
         references = report.attributes.set_index("attribute").reference_group.fillna("")
         table = strata.against(references.to_dict())
-        plain = report.groups[report.groups.attribute != report.crossing]
+        plain = report.groups[report.groups.attribute != report.intersection]
         shortfalls = largest_shortfalls(table, list(plain.attribute.unique()), int(plain.strata.sum()))
     report = replace(report, strata=table, tables={**report.tables, "largest_shortfalls": shortfalls})
     return report.with_sections(strata_section(report, shortfalls))
@@ -221,8 +221,8 @@ def audit_cells(
         ratios |= {(sums.name, label): sums.judge(settings, among) for among, label in LABELS.items()}
         tables.append(figures.group_figures(sums, settings, median, aucs))
         records.append(figures.attribute_figures(sums, tables[-1], total, settings))
-        if sums.name != settings.crossing:
-            doubts += [f"In '{sums.name}', {caution}" for caution in ratios[sums.name, None].cautions()]
+        if sums.name != settings.intersection:
+            doubts += [f"In '{sums.name}', {warning}" for warning in ratios[sums.name, None].warnings()]
     groups = pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
     attributes = pd.DataFrame(records)
     return Audit(
@@ -230,7 +230,7 @@ def audit_cells(
         attributes=attributes,
         overall=overall,
         rule=rule,
-        warnings=[*doubts, *page.cautions(groups, attributes, overall, settings)],
+        warnings=[*doubts, *page.warnings(groups, attributes, overall, settings)],
         settings=asdict(settings),
         provenance=stamp(),
         ratios=ratios,

@@ -11,7 +11,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_fair.core.fairness.ratios import FOUR_FIFTHS, GroupRatios
-from spark_fair.engine.columns import crossed_name, crossings, group_name, in_precision_of, number_column
+from spark_fair.engine.columns import (
+    group_name,
+    in_precision_of,
+    intersection_name,
+    intersections,
+    number_column,
+)
 from spark_fair.errors import InvalidInputError, check_among
 
 CONFIDENCE = 0.95
@@ -83,7 +89,7 @@ class AuditRequest:
     held_in_training: list[tuple[str, str, int | None]] = field(default_factory=list)
     period: str | None = None
     uncrossed: Sequence[str] = ()
-    """Those of `sensitive` that are no part of the crossing."""
+    """Those of `sensitive` that are no part of the intersection."""
 
     def __post_init__(self) -> None:
         self.sensitive, self.judged = as_list(self.sensitive), as_list(self.judged)
@@ -115,20 +121,24 @@ class AuditRequest:
         return [name for name in self.sensitive if name not in self.uncrossed]
 
     @property
-    def crossing(self) -> str | None:
-        """The name of the crossing of the sensitive columns, if there is one."""
-        return crossed_name(self.crossed) if self.intersectional and len(self.crossed) > 1 else None
+    def intersection(self) -> str | None:
+        """The name of the intersection of the sensitive columns, if there is one."""
+        return intersection_name(self.crossed) if self.intersectional and len(self.crossed) > 1 else None
 
     @property
     def categories(self) -> dict[str, list[str]]:
-        """Each sensitive column and the crossing, with the cells' columns that hold its parts."""
-        parts = crossings(self.sensitive, False) | crossings(self.crossed, self.intersectional)
+        """Each sensitive column and the intersection, with the cells' columns that hold its parts."""
+        parts = intersections(self.sensitive, False) | intersections(self.crossed, self.intersectional)
         return {name: [f"group{self.sensitive.index(part)}" for part in parts[name]] for name in parts}
 
     @property
     def attributes(self) -> list[str]:
         """The name of every table of the audit, in order."""
-        return [*self.sensitive, *self.group_probabilities, *([self.crossing] if self.crossing else [])]
+        return [
+            *self.sensitive,
+            *self.group_probabilities,
+            *([self.intersection] if self.intersection else []),
+        ]
 
     def _check_attributes(self) -> None:
         names = self.attributes

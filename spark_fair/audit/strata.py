@@ -13,7 +13,7 @@ from spark_fair.audit.settings import AuditRequest
 from spark_fair.core.fairness.ratios import GroupRatios, lowest_ratio
 from spark_fair.core.fairness.strata import PAIR_TERMS
 from spark_fair.engine import sql
-from spark_fair.engine.columns import crossed_column, group_column
+from spark_fair.engine.columns import group_column, intersection_column
 from spark_fair.errors import InvalidInputError
 from spark_fair.report import formats
 from spark_fair.report.page import ReportSection, prose
@@ -35,7 +35,7 @@ class Strata:
     def of(rows: DataFrame, settings: AuditRequest, is_selected: Column, by: list[str]) -> "Strata":
         """`rows` are as `counting.select_rows` gives them. Any with no stratum or decision is left out."""
         members = [
-            _member(name, crossed_column([group_column(rows, part, name) for part in parts]), F.lit(1.0))
+            _member(name, intersection_column([group_column(rows, part, name) for part in parts]), F.lit(1.0))
             for name, parts in settings.categories.items()
         ]
         shares = counting.shares(settings)
@@ -132,7 +132,7 @@ def largest_shortfalls(strata: DataFrame, attributes: list[str], tests: int) -> 
 
 def strata_section(report: Audit, shortfalls: pd.DataFrame) -> ReportSection:
     required, within = report.settings["min_impact_ratio"], formats.listed(report.settings["within"])
-    groups = report.groups[~report.groups.reference & (report.groups.attribute != report.crossing)]
+    groups = report.groups[~report.groups.reference & (report.groups.attribute != report.intersection)]
     beside = {
         "Group": lambda row: f"{row.group} ({row.attribute})",
         "Pooled ratio": lambda row: formats.ratio(row.pooled_ratio, required),

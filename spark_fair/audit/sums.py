@@ -14,11 +14,11 @@ from spark_fair.core.binning.bins import reading_order, value_key
 from spark_fair.core.fairness.gate import Mean, MeanRatio
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios
 from spark_fair.core.fairness.strata import PAIR_TERMS, StratifiedRatios
-from spark_fair.engine.columns import crossed_name, group_name
+from spark_fair.engine.columns import group_name, intersection_name
 from spark_fair.errors import InvalidInputError
 
 MAX_AUDIT_GROUPS = 2_000
-"""Groups per attribute, or per crossing."""
+"""Groups per attribute, or per intersection."""
 
 LABELS = {"all": None, "positive": 1, "negative": 0}
 
@@ -158,8 +158,12 @@ def sum_attributes(
             table = pd.DataFrame([cell_sums(cells, share_name(i, j)).sum() for j in range(len(names))], names)
         else:
             table = _by_category(attribute, sums, cells[settings.categories[attribute]].dropna(), settings)
-        if attribute == settings.crossing and reference is None and references.keys() >= {*settings.crossed}:
-            crossed = crossed_name(references[name] for name in settings.crossed)
+        if (
+            attribute == settings.intersection
+            and reference is None
+            and references.keys() >= {*settings.crossed}
+        ):
+            crossed = intersection_name(references[name] for name in settings.crossed)
             reference = crossed if crossed in table.index else None
         yield AttributeSums(
             attribute, table, reference, None if pairs is None else pairs[pairs.attribute == attribute]
@@ -169,19 +173,21 @@ def sum_attributes(
 def _by_category(
     attribute: str, sums: pd.DataFrame, parts: pd.DataFrame, settings: AuditRequest
 ) -> pd.DataFrame:
-    names = [crossed_name(cell) for cell in parts.to_numpy()]
+    names = [intersection_name(cell) for cell in parts.to_numpy()]
     table = sums.loc[parts.index].groupby(np.array(names, dtype=object)).sum()
     if len(table) > MAX_AUDIT_GROUPS:
         raise too_many_groups(attribute, f"{len(table):,}", settings)
-    present = sorted(table.index, key=lambda name: [*map(reading_order, name.split(crossed_name(["", ""])))])
+    present = sorted(
+        table.index, key=lambda name: [*map(reading_order, name.split(intersection_name(["", ""])))]
+    )
     held = [group for name, group, _ in settings.held_in_training if name == attribute]
     groups = dict.fromkeys([*present, *held, *settings.expected_groups.get(attribute, [])])
     return table.reindex(list(groups), fill_value=0.0)
 
 
 def too_many_groups(attribute: str, count: str, settings: AuditRequest) -> InvalidInputError:
-    is_crossing = attribute == settings.crossing
-    fix = "Turn intersectional off" if is_crossing else "Cut it into bands or broader categories"
+    is_intersection = attribute == settings.intersection
+    fix = "Turn intersectional off" if is_intersection else "Cut it into bands or broader categories"
     return InvalidInputError(
         f"'{attribute}' has {count} groups, and the limit is {MAX_AUDIT_GROUPS:,}. {fix}."
     )

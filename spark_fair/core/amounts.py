@@ -134,11 +134,11 @@ def _limited(block: Block, position: int, name: str, most: int) -> Groups:
     return groups
 
 
-def first_pass(layout: Layout, faults: int, block: Block) -> Sums:
-    """A row's last number is that of its fault, from 1. Its label says that it has no amount."""
-    found = {"faults": np.bincount(block.features[:, -1].astype(int), minlength=faults + 1)[1:]}
+def first_pass(layout: Layout, errors: int, block: Block) -> Sums:
+    """A row's last number is that of its error, from 1. Its label says that it has no amount."""
+    found = {"errors": np.bincount(block.features[:, -1].astype(int), minlength=errors + 1)[1:]}
     try:
-        return found if found["faults"].any() else found | _moments(layout, block)
+        return found if found["errors"].any() else found | _moments(layout, block)
     except InvalidInputError as refusal:  # raised here, it would reach the user inside Spark's trace
         return found | {"refusals": [str(refusal)]}
 

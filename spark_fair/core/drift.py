@@ -114,7 +114,7 @@ def decile_edges(values: np.ndarray) -> list[float]:
 
 
 def usual_range(values: np.ndarray) -> tuple[float, float] | None:
-    """Limits so far beyond the 1st and 99th percentiles that a value past them suggests a fault.
+    """Limits so far beyond the 1st and 99th percentiles that a value past them suggests an error.
 
     The low one of a column of amounts stays above zero, to catch smaller units and codes such as -999.
     """

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 MAX_GROUPS = 100
-"""Groups per categorical attribute, or per crossing."""
+"""Groups per categorical attribute, or per intersection."""
 MAX_PROBABILITY_SUM = 1.02
 """Of one row's groups. Published probabilities are rounded."""
 MAX_NEWTON_FEATURES = 2048

@@ -56,7 +56,7 @@ def control_columns(batch: pa.RecordBatch) -> tuple[list[Array], list[Groups]]:
 
 
 @dataclass(frozen=True)
-class Fault:
+class RowError:
     """A rule that rows of one column break."""
 
     column: str
@@ -64,7 +64,7 @@ class Fault:
     is_skippable: bool = False
 
 
-_Check = tuple[Fault, Array, Array]
+_Check = tuple[RowError, Array, Array]
 """With the rows that break it, and a value to show for each."""
 
 
@@ -88,7 +88,7 @@ class RowLayout:
     """0 takes the batches as they come, and joins only small ones."""
     is_cached: bool = False
     is_checked: bool = False
-    """An earlier pass over these same rows found no fault."""
+    """An earlier pass over these same rows found no error."""
     amounts: Amounts | None = None
 
 
@@ -163,13 +163,13 @@ def _split(block: Block, block_bytes: float) -> Iterator[Block]:
 class _Reader:
     def __init__(self, layout: RowLayout) -> None:
         self._layout = layout
-        self._faults: dict[Fault, int] = {}
-        self._examples: dict[Fault, list[str]] = {}
+        self._errors: dict[RowError, int] = {}
+        self._examples: dict[RowError, list[str]] = {}
         self._skipped = self._weightless = 0
 
     def report(self) -> Sums:
         counts = {"skipped": self._skipped, "weightless": self._weightless}
-        return {"faults": self._faults, "examples": self._examples, **counts}
+        return {"errors": self._errors, "examples": self._examples, **counts}
 
     def block(self, batch: pa.RecordBatch) -> Block | None:
         """The batch's valid rows that have a weight."""
@@ -197,11 +197,11 @@ class _Reader:
             if not isinstance(values, Groups):
                 checks += _attribute_checks(attribute, values)
         invalid = np.zeros(len(block), dtype=bool)
-        for fault, rows, shown in checks:
+        for error, rows, shown in checks:
             if rows.any():
-                self._faults[fault] = self._faults.get(fault, 0) + int(rows.sum())
+                self._errors[error] = self._errors.get(error, 0) + int(rows.sum())
                 value = shown[rows][0]
-                self._examples[fault] = ["null or NaN" if np.isnan(value) else f"{value:g}"]
+                self._examples[error] = ["null or NaN" if np.isnan(value) else f"{value:g}"]
                 invalid |= rows
         return invalid
 
@@ -230,44 +230,52 @@ def _label_checks(layout: RowLayout, batch: pa.RecordBatch, labels: Array) -> It
     else:
         rule, fix = f"this family's labels must be {'0 or more' if amounts.power else 'numbers'}", ""
         is_wrong = (labels < 0) & bool(amounts.power)
-    yield Fault(layout.label, rule, True), ~is_known, labels
-    yield Fault(layout.label, rule + fix), is_known & is_wrong, labels
+    yield RowError(layout.label, rule, True), ~is_known, labels
+    yield RowError(layout.label, rule + fix), is_known & is_wrong, labels
     if amounts and amounts.exposure:
         values = numbers_of(batch["exposure"])
         is_positive = np.isfinite(values) & (values > 0)
-        yield Fault(amounts.exposure, "exposures must be above 0", True), ~is_positive, values
+        yield RowError(amounts.exposure, "exposures must be above 0", True), ~is_positive, values
     if amounts and amounts.offset:
         values = numbers_of(batch["offset"])
-        yield Fault(amounts.offset, "offsets must be finite", True), ~np.isfinite(values), values
+        yield RowError(amounts.offset, "offsets must be finite", True), ~np.isfinite(values), values
     if layout.weight:
         values = numbers_of(batch["weight"])
-        yield Fault(layout.weight, "weights must be finite", True), ~np.isfinite(values), values
-        yield Fault(layout.weight, "weights must be 0 or more"), np.isfinite(values) & (values < 0), values
+        yield RowError(layout.weight, "weights must be finite", True), ~np.isfinite(values), values
+        yield RowError(layout.weight, "weights must be 0 or more"), np.isfinite(values) & (values < 0), values
 
 
 def _feature_checks(features: str | Coding | None, block: Block, batch: pa.RecordBatch) -> Iterator[_Check]:
     if isinstance(features, str):
         is_null = numbers_of(batch["size"]) == NULL_VECTOR
-        yield Fault(features, "feature vectors must not be null", True), is_null, np.full(len(block), np.nan)
+        yield (
+            RowError(features, "feature vectors must not be null", True),
+            is_null,
+            np.full(len(block), np.nan),
+        )
         with np.errstate(invalid="ignore"):
             # Scaled down so that no sum of finite values overflows.
             sums = block.features @ np.full(block.features.shape[1], 2.0**-40)
-        yield Fault(features, "features must be finite", True), ~np.isfinite(sums), sums
+        yield RowError(features, "features must be finite", True), ~np.isfinite(sums), sums
     elif features and features.champion:
         scores = numbers_of(batch[CHAMPION])
         wanted = "a finite number" if features.surest_probability is None else "a probability"
-        fault = Fault(features.champion, f"the champion's score must be {wanted}", True)
-        yield fault, ~np.isfinite(features.champion_feature(scores)), scores
+        error = RowError(features.champion, f"the champion's score must be {wanted}", True)
+        yield error, ~np.isfinite(features.champion_feature(scores)), scores
 
 
 def _attribute_checks(attribute: Attribute, values: Array) -> Iterator[_Check]:
     if attribute.kind == "continuous":
-        yield Fault(attribute.name, "values must be finite, or null for unknown"), np.isinf(values), values
+        yield RowError(attribute.name, "values must be finite, or null for unknown"), np.isinf(values), values
         return
     for name, shares in zip(attribute.groups, values.T, strict=True):
-        yield Fault(name, "probabilities must be from 0 to 1"), (shares < -1e-9) | (shares > 1 + 1e-9), shares
+        yield (
+            RowError(name, "probabilities must be from 0 to 1"),
+            (shares < -1e-9) | (shares > 1 + 1e-9),
+            shares,
+        )
     total, rule = values.sum(axis=1), "a row's probabilities must add up to at most 1"
-    yield Fault("' + '".join(attribute.groups), rule), total > MAX_PROBABILITY_SUM, total
+    yield RowError("' + '".join(attribute.groups), rule), total > MAX_PROBABILITY_SUM, total
 
 
 def _attribute(batch: pa.RecordBatch, index: int, attribute: Attribute) -> Groups | Array:

@@ -147,7 +147,7 @@ class Profiler:
     """Doubles or text, summarised for each side."""
     grouping: tuple[str, ...]
     """Text that is counted in all rows. One with over `most_groups` values ends the partition."""
-    faults: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
     """Booleans. A row with one is on neither side, and nor is one that is infinite in any of `finite`."""
     finite: tuple[str, ...] = ()
     most_groups: int = MAX_DISTINCT_VALUES
@@ -182,15 +182,15 @@ class Profiler:
         return self(map(usable, batches))
 
     def _profile(self, table: pa.Table) -> Sums:
-        faulty = {name: table[name].to_numpy() for name in self.faults}
-        faulty |= {name: np.isinf(table[name].to_numpy()) for name in self.finite}
+        invalid = {name: table[name].to_numpy() for name in self.errors}
+        invalid |= {name: np.isinf(table[name].to_numpy()) for name in self.finite}
         sums = {
             "rows": len(table),
-            "faults": {name: int(rows.sum()) for name, rows in faulty.items()},
+            "errors": {name: int(rows.sum()) for name, rows in invalid.items()},
             "grouping": {name: TextSummary.of(table[name], self.most_groups) for name in self.grouping},
         }
         if self.sample_rows:
-            is_valid = ~np.any([np.zeros(len(table), bool), *faulty.values()], axis=0)
+            is_valid = ~np.any([np.zeros(len(table), bool), *invalid.values()], axis=0)
             is_held_out = table[HELD_OUT].to_numpy()
             table, held_out = (table.filter(is_valid & side) for side in (~is_held_out, is_held_out))
             sums |= {"held_out": self._side(held_out, {}), "sample": RowSample.of(table, self.sample_rows)}

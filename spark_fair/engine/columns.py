@@ -112,17 +112,17 @@ def group_name(value: object) -> str:
     return str(value)
 
 
-def crossed_name(parts: Iterable[str]) -> str:
-    """The name of a crossing, or of one of its cells: "sex & race", "Female & Black"."""
+def intersection_name(parts: Iterable[str]) -> str:
+    """The name of an intersection, or of one of its cells: "sex & race", "Female & Black"."""
     return " & ".join(parts)
 
 
-def crossings(sensitive: Sequence[str], intersectional: bool) -> dict[str, tuple[str, ...]]:
-    """The attributes that a model is held to, with their columns: the crossing, or each on its own."""
+def intersections(sensitive: Sequence[str], intersectional: bool) -> dict[str, tuple[str, ...]]:
+    """The attributes that a model is held to, with their columns: the intersection, or each on its own."""
     parts = [tuple(sensitive)] if intersectional and sensitive else [(name,) for name in sensitive]
-    return {crossed_name(names): names for names in parts}
+    return {intersection_name(names): names for names in parts}
 
 
-def crossed_column(parts: Sequence[Column]) -> Column:
-    """Each row's cell of a crossing: null, so unknown, if any part is."""
-    return reduce(lambda left, right: F.concat(left, F.lit(crossed_name(["", ""])), right), parts)
+def intersection_column(parts: Sequence[Column]) -> Column:
+    """Each row's cell of an intersection: null, so unknown, if any part is."""
+    return reduce(lambda left, right: F.concat(left, F.lit(intersection_name(["", ""])), right), parts)

@@ -110,9 +110,9 @@ class Scoring:
         """`value` where the vector has the model's size, and `skipped()` for a null that is to be skipped."""
         vector, width = vector_fields(df, self.features), len(self.coefficients)
         fits = F.when(vector["type"] == 1, F.size(vector["values"])).otherwise(vector["size"]) == width
-        misfit = self._failure(f"a vector whose size is not the model's {width}", can_skip=False)
+        wrong_size = self._failure(f"a vector whose size is not the model's {width}", can_skip=False)
         null = skipped() if self.skip_invalid else self._failure("a null vector")
-        return F.when(fits, value).when(F.isnotnull(vector), misfit).otherwise(null)
+        return F.when(fits, value).when(F.isnotnull(vector), wrong_size).otherwise(null)
 
     def _dot(self, vector: Column) -> Column:
         # One JSON literal: `lit` of a list takes seconds for a few thousand numbers.

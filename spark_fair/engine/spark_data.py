@@ -18,7 +18,7 @@ from spark_fair.core.data.counts import mixed_widths, too_many_groups
 from spark_fair.core.data.passes import Request, Sums, add
 from spark_fair.core.data.sample import SampleLimits
 from spark_fair.engine import jvm
-from spark_fair.engine.arrow import Fault, PartitionTask, partition_sums
+from spark_fair.engine.arrow import PartitionTask, RowError, partition_sums
 from spark_fair.engine.arrow_columns import Coding
 from spark_fair.engine.rdd_route import RddRoute
 from spark_fair.engine.shipping import Portable, missing_libraries_explained
@@ -164,9 +164,9 @@ class SparkData:
             raise mixed_widths(*details) if kind == "widths" else too_many_groups(*details)
         first = self._first_pass
         if first is None:
-            faults = [f for f in result["faults"] if not (f.is_skippable and self._source.skip_invalid)]
-            if faults:
-                raise InvalidInputError(" ".join(_explain(fault, result) for fault in faults))
+            errors = [e for e in result["errors"] if not (e.is_skippable and self._source.skip_invalid)]
+            if errors:
+                raise InvalidInputError(" ".join(_explain(error, result) for error in errors))
             self._first_pass = result
             is_clean = not (result["skipped"] or result["weightless"])
             self._layout = replace(self._layout, is_checked=is_clean and self._route.is_cached)
@@ -179,10 +179,10 @@ class SparkData:
             )
 
 
-def _explain(fault: Fault, result: Sums) -> str:
-    rows = result["faults"][fault]
-    fix = "Mend or drop them, or set handleInvalid='skip'." if fault.is_skippable else "Recode or drop them."
+def _explain(error: RowError, result: Sums) -> str:
+    rows = result["errors"][error]
+    fix = "Mend or drop them, or set handleInvalid='skip'." if error.is_skippable else "Recode or drop them."
     return (
-        f"Column '{fault.column}' has {rows:,} invalid {'row' if rows == 1 else 'rows'}, with values such as "
-        f"{result['examples'][fault][0]}: {fault.rule}. {fix}"
+        f"Column '{error.column}' has {rows:,} invalid {'row' if rows == 1 else 'rows'}, with values such as "
+        f"{result['examples'][error][0]}: {error.rule}. {fix}"
     )

@@ -16,10 +16,10 @@ from spark_fair.engine.arrow_columns import Coding
 from spark_fair.engine.columns import (
     column,
     column_type,
-    crossed_column,
-    crossed_name,
-    crossings,
     group_column,
+    intersection_column,
+    intersection_name,
+    intersections,
     number_column,
 )
 from spark_fair.errors import InvalidInputError
@@ -55,14 +55,14 @@ class Source:
     controls: tuple[str, ...] = ()
 
     @property
-    def crossings(self) -> list[tuple[str, ...]]:
+    def intersections(self) -> list[tuple[str, ...]]:
         """The columns of each attribute of kind "groups"."""
-        return list(crossings(self.sensitive, self.intersectional).values())
+        return list(intersections(self.sensitive, self.intersectional).values())
 
     @property
     def attributes(self) -> tuple[Attribute, ...]:
         return (
-            *(Attribute(crossed_name(names)) for names in self.crossings),
+            *(Attribute(intersection_name(names)) for names in self.intersections),
             *(Attribute(name, "probabilities", columns) for name, columns in self.probabilities),
             *(Attribute(name, "continuous") for name in self.continuous),
         )
@@ -109,8 +109,8 @@ def flatten(df: DataFrame, source: Source) -> DataFrame:
     columns |= find_controls(df, source.controls, ())[1]
     for index, attribute in enumerate(source.attributes):
         if attribute.kind == "groups":
-            columns[f"z{index}"] = crossed_column(
-                [group_column(df, name, "sensitiveCols") for name in source.crossings[index]]
+            columns[f"z{index}"] = intersection_column(
+                [group_column(df, name, "sensitiveCols") for name in source.intersections[index]]
             )
         elif attribute.kind == "continuous":
             columns[f"z{index}"] = number_column(df, attribute.name, "continuousSensitiveCols")

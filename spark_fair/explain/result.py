@@ -29,8 +29,8 @@ _MOST_ODDS_CHARTED = 15
 
 
 def drivers_section(report: Audit, drivers: pd.DataFrame) -> ReportSection:
-    """Charts for the large groups that are furthest behind, and a table of all but the crossing's."""
-    shown = drivers[drivers.attribute != report.crossing].dropna(subset="gap")
+    """Charts for the large groups that are furthest behind, and a table of all but the intersection's."""
+    shown = drivers[drivers.attribute != report.intersection].dropna(subset="gap")
     gaps = shown.groupby(["attribute", "group"], sort=False).gap.sum()
     behind = (-gaps if report.settings["favorable_score"] == "low" else gaps).sort_values(kind="stable")
     exempt = report.groups.set_index(["attribute", "group"]).exempt
@@ -119,12 +119,12 @@ def _drivers_table(report: Audit, rows: pd.DataFrame) -> TextTable:
 def odds_section(report: Audit, adjusted: pd.DataFrame) -> ReportSection:
     level = f"{100 * report.settings['confidence']:g}%"
     rows = adjusted.merge(report.groups[["attribute", "group", "count"]], on=["attribute", "group"])
-    plain = rows[rows.attribute != report.crossing]
+    plain = rows[rows.attribute != report.intersection]
     charts: list[Part] = []
     tables: list[Part] = []
     for attribute, table in rows.groupby("attribute", sort=False):
         title = f"Odds of denial against {_reference(report, attribute)}, by {attribute}"
-        if attribute != report.crossing and table.odds_ratio.notna().any():
+        if attribute != report.intersection and table.odds_ratio.notna().any():
             drawn = table.nlargest(_MOST_ODDS_CHARTED, "count").sort_index()
             legend = (f"after the controls, with its {level} interval", "before them")
             charts.append(
@@ -193,11 +193,11 @@ def explanation_of(
             driver_rows += [place | row for row in _driver_rows(result, index, names)]
             odds = _odds_row(result, index, report.settings["confidence"])
             odds_rows.append(place | odds | {"raw_odds_ratio": group.denial_odds_ratio})
-        notes |= dict.fromkeys(_cautions(attribute, result))
+        notes |= dict.fromkeys(_warnings(attribute, result))
     drivers = pd.DataFrame(driver_rows, columns=_DRIVERS).astype({"proxy": bool})
     adjusted = pd.DataFrame(odds_rows, columns=_ADJUSTED)
     notes |= dict.fromkeys(
-        prose("proxy_cautions", drivers[drivers.proxy & (drivers.attribute != report.crossing)])
+        prose("proxy_warnings", drivers[drivers.proxy & (drivers.attribute != report.intersection)])
     )
     explained = Explanation(**{field.name: getattr(report, field.name) for field in fields(report)})
     explained = replace(
@@ -242,7 +242,7 @@ def _odds_row(result: Decomposition, group: int, confidence: float) -> dict[str,
     return {"odds_ratio": odds_ratio, "low": low, "high": high, "p_value": p_value, "reason": None}
 
 
-def _cautions(attribute: str, result: Decomposition) -> list[str]:
+def _warnings(attribute: str, result: Decomposition) -> list[str]:
     design = result.design
     one_sided = {
         term.control.name: [
@@ -253,4 +253,4 @@ def _cautions(attribute: str, result: Decomposition) -> list[str]:
         if not design.is_one_sided[design.groups.columns].all()
     }
     revealed = [*map(str, compress(design.groups.levels, result.drivers.is_revealed))]
-    return prose("control_cautions", attribute, result, revealed, one_sided)
+    return prose("control_warnings", attribute, result, revealed, one_sided)

@@ -180,11 +180,11 @@ def _champion_top(record: SearchRecord) -> PageTop:
 def _sections(record: SearchRecord) -> Iterator[ReportSection]:
     search, rows = record.search, record.rows
     judged = search.measures[-1].name
-    cautions = list(search.warnings())
+    warnings = list(search.warnings())
     if judged == "train":
-        cautions += ["No rows were held out. Figures on training rows can look better than on new rows."]
-    if cautions:
-        yield ReportSection("Before you choose", cautions, as_list=True)
+        warnings += ["No rows were held out. Figures on training rows can look better than on new rows."]
+    if warnings:
+        yield ReportSection("Before you choose", warnings, as_list=True)
     if search.differences is not None:
         yield _comparison(record)
     tables = [

@@ -169,17 +169,17 @@ class Search:
 
     def warnings(self) -> Iterator[str]:
         rows = self.rows
-        faults = {
+        failures = {
             "The model is degenerate": rows.degenerate,
             "The goal is not met": ~rows.goal_met & ~rows.degenerate,
             "The fit has not converged": ~rows.converged,
         }
-        for fault, is_faulty in faults.items():
-            values = ", ".join(f"{value:g}" for value in rows[self.setting][is_faulty].dropna())
+        for failure, has_failed in failures.items():
+            values = ", ".join(f"{value:g}" for value in rows[self.setting][has_failed].dropna())
             places = [f"at {self.setting} {values}"] * bool(values)
-            places += [f"for '{name}'" for name in rows.candidate[is_faulty & (rows.kind != "goal")]]
+            places += [f"for '{name}'" for name in rows.candidate[has_failed & (rows.kind != "goal")]]
             if places:
-                yield f"{fault} {formats.listed(places)}. Each model's summary says why."
+                yield f"{failure} {formats.listed(places)}. Each model's summary says why."
         for measured in self.measures:
             title = ROWS_TITLES[measured.name]
             if measured.left_out:

@@ -141,7 +141,7 @@ def crossed(spark):
     return audit(df, sensitive=["sex", "region"], min_impact_ratio=0.9, **scored)
 
 
-def test_a_crossing_is_not_counted_as_more_groups(crossed):
+def test_an_intersection_is_not_counted_as_more_groups(crossed):
     assert crossed.headline == (
         "Evidence of adverse impact: 'F' (sex) is selected at under 0.9 of the reference rate, by a "
         "statistically significant difference. So are 2 combinations of sex & region."

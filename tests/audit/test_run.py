@@ -166,7 +166,7 @@ def test_a_cutoff_and_an_edge_are_compared_in_the_columns_own_precision(spark):
     assert report.groups[["count", "selected"]].to_numpy().tolist() == [[2, 0], [1, 1]]
 
 
-def test_named_references_carry_over_to_the_crossing(spark):
+def test_named_references_carry_over_to_the_intersection(spark):
     counts = {("F", "x"): (30, 40), ("F", "y"): (10, 40), ("M", "x"): (20, 40), ("M", "y"): (20, 40)}
     df = from_counts(spark, counts, ["the.sex", "race"])
     report = audit(df, sensitive=["the.sex", "race"], reference_groups={"the.sex": "M", "race": "x"})

@@ -38,7 +38,7 @@ def test_a_profile_in_parts_agrees_with_pandas_on_the_whole(seed, cut):
     train = table[~table.bad & ~np.isinf(table.x) & ~table[HELD_OUT]]
     x, town = sums["train"]["columns"].values()
     assert (sums["rows"], sums["train"]["rows"]) == (len(table), len(train))
-    assert sums["faults"] == {"bad": table.bad.sum(), "x": np.isinf(table.x).sum()}
+    assert sums["errors"] == {"bad": table.bad.sum(), "x": np.isinf(table.x).sum()}
     assert (x.present, x.low, x.high, x.whole.count) == tuple(train.x.agg(["count", "min", "max", "nunique"]))
     assert x.mean == pytest.approx(train.x.mean())
     assert town.counts == train.town.value_counts().to_dict()

@@ -49,7 +49,7 @@ def test_the_default_goal_is_the_80_percent_rule_unless_a_covariance_goal_is_set
     assert goal(continuousSensitiveCols="age").min_impact_ratio is None
 
 
-def test_a_crossing_takes_the_tightest_bound_of_its_columns():
+def test_an_intersection_takes_the_tightest_bound_of_its_columns():
     crossed = goal(
         sensitiveCols=["sex", "race"], intersectional=True, covarianceBound={"sex": 0.2, "race": 0.1}
     )

@@ -1,1 +1,1 @@
-"""Workloads, contests and timing for the benchmark and the other measuring scripts."""
+"""Workloads, contenders and timing for the benchmark and the other measuring scripts."""

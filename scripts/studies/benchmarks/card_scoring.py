@@ -19,7 +19,7 @@ def _score(model: Any, df: DataFrame, *, with_reasons: bool = False) -> None:
     scored.select(*outputs).write.format("noop").save(mode="overwrite")
 
 
-def contest(work: Workloads) -> list[Contender]:
+def contenders(work: Workloads) -> list[Contender]:
     df = applications(work, 2_000_000)
     few = df.limit(WARM_UP_ROWS)
     model = FairScorecard(inputCols=[*NUMBERS, *CATEGORIES], sensitiveCols=["group"], selectionRate=0.7).fit(

@@ -26,7 +26,7 @@ def _loans(rng: np.random.Generator, count: int) -> pa.Table:
     return pa.Table.from_pandas(table.assign(applied_on=table.applied_on.dt.date))
 
 
-def contest(work: Workloads) -> list[Contender]:
+def contenders(work: Workloads) -> list[Contender]:
     """Every row has an outcome, which is the most work for `monitor`."""
     loans, folder = work._generated("loans", _ROWS, _loans, _SCHEMA), TemporaryDirectory()
     loans.createOrReplaceTempView("loans")

@@ -22,7 +22,7 @@ def _describe(model: Any) -> dict[str, Any]:
     }
 
 
-def contest(work: Workloads) -> list[Contender]:
+def contenders(work: Workloads) -> list[Contender]:
     large = work.dense(2_000_000, 100, correlated=True)
     is_rare = (F.col("group") == "second") & (F.pmod(F.hash("features"), F.lit(800)) == 0)
     # Checkpointed, so that hashing the rows is not part of the time.

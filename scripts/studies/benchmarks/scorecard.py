@@ -76,7 +76,7 @@ def _describe_mllib(model: Any) -> dict[str, Any]:
     }
 
 
-def contest(work: Workloads) -> list[Contender]:
+def contenders(work: Workloads) -> list[Contender]:
     df = applications(work, 2_000_000)
     few = df.limit(WARM_UP_ROWS)
     ours = FairScorecard(inputCols=[*NUMBERS, *CATEGORIES], sensitiveCols=["group"], minImpactRatio=0.9)

@@ -31,7 +31,7 @@ class ProfilePlan:
     """Categories that are counted in every row, valid or not."""
     finite: list[str] = field(default_factory=list)
     """Those of `numbers` in which an infinity makes a row invalid."""
-    faults: Mapping[str, Column] = field(default_factory=dict)
+    errors: Mapping[str, Column] = field(default_factory=dict)
     """What else does."""
     also_sampled: Mapping[str, Column] = field(default_factory=dict)
     held_out: str = "false"
@@ -55,7 +55,7 @@ class Side:
 @dataclass(frozen=True)
 class TableProfile:
     rows: int
-    faults: dict[str, int]
+    errors: dict[str, int]
     infinite: dict[str, int]
     grouping: dict[str, TextSummary]
     train: Side
@@ -77,8 +77,8 @@ def profile_rows(df: DataFrame, plan: ProfilePlan) -> TableProfile | None:
         code_column(name): f"string({code})" for name in plan.numbers if (code := reader.missing_code(name))
     }
     place = {name: f"c{index}" for index, name in enumerate([*read, *plan.also_sampled])}
-    faults = {f"fault{index}": fault for index, fault in enumerate(plan.faults)}
-    added = {name: plan.faults[fault] for name, fault in faults.items()}
+    errors = {f"error{index}": error for index, error in enumerate(plan.errors)}
+    added = {name: plan.errors[error] for name, error in errors.items()}
     added |= {place[name]: value for name, value in plan.also_sampled.items()}
     flat = df.select(
         *(F.expr(f"{value} AS {place[name]}") for name, value in read.items()),
@@ -89,7 +89,7 @@ def profile_rows(df: DataFrame, plan: ProfilePlan) -> TableProfile | None:
     profiler = Profiler(
         summarised=tuple(place[name] for name in read),
         grouping=tuple(place[name] for name in plan.grouping),
-        faults=tuple(faults),
+        errors=tuple(errors),
         finite=tuple(place[name] for name in plan.finite),
         most_groups=MAX_SPELLINGS,
         most_levels=max(
@@ -115,8 +115,8 @@ def profile_rows(df: DataFrame, plan: ProfilePlan) -> TableProfile | None:
     sampled = {name: _series(sums["sample"].table[column]) for name, column in place.items()}
     return TableProfile(
         rows=sums["rows"],
-        faults={fault: sums["faults"][name] for name, fault in faults.items()},
-        infinite={name: sums["faults"][place[name]] for name in plan.finite},
+        errors={error: sums["errors"][name] for name, error in errors.items()},
+        infinite={name: sums["errors"][place[name]] for name in plan.finite},
         grouping={name: sums["grouping"][place[name]] for name in plan.grouping},
         train=side("train"),
         held_out=side("held_out"),

@@ -136,11 +136,11 @@ def _promote(store: ModelStore, settings: ModelsSettings) -> Result:
     gate = store.manifest(version)["gate"]
     has_passed = gate["verdict"] == "pass"
     if not has_passed and not settings.override:
-        faults = [
+        failed = [
             f"{check['name']}: {check['detail']}" for check in gate["checks"] if check["verdict"] != "pass"
         ]
         log.error(
-            "The gate's verdict on %s is %s. %s %s", version, gate["verdict"], " ".join(faults), _OVERRIDE
+            "The gate's verdict on %s is %s. %s %s", version, gate["verdict"], " ".join(failed), _OVERRIDE
         )
         return _not_promoted(store)
     _check_loads(store, version, settings)

@@ -79,7 +79,7 @@ def _monitor(spark: SparkSession, version: WatchedVersion, settings: MonitorSett
         "notes": notes,
         "prices": version.prices,
         "cutoff": cutoff_text(version.manifest),
-        **monitoring_figures(counted.periods, counted.calendar, found, profile, least),
+        **monitoring_figures(counted.periods, counted.calendar, found, profile, least, version.prices),
         "limits": limits | {"alert_ratio": least},
         "provenance": {
             **stamp(),

@@ -28,6 +28,7 @@ from spark_fair.batch.io.readings import ReadRequest, saved_readings
 from spark_fair.batch.io.sinks import Sink, open_sink
 from spark_fair.batch.io.sources import input_addresses, resolve
 from spark_fair.batch.io.tables import read_input
+from spark_fair.batch.monitoring.drift_alerts import Observed, drift_alerts
 from spark_fair.batch.monitoring.profile import (
     ColumnProfile,
     NumberBins,
@@ -35,7 +36,6 @@ from spark_fair.batch.monitoring.profile import (
     count_decision_codes,
     histogram,
 )
-from spark_fair.batch.monitoring.shifts import Observed, shift_alerts
 from spark_fair.batch.names import matching_names
 from spark_fair.batch.runtime import failures, secrets
 from spark_fair.batch.runtime.result import Result
@@ -52,7 +52,7 @@ from spark_fair.report import formats
 log = logging.getLogger(__name__)
 
 _TIME = "scored_at"
-_FEWEST_MISFITS_REFUSED = 10  # or one new level would stop a batch of five applicants
+_FEWEST_VIOLATIONS_REFUSED = 10  # or one new level would stop a batch of five applicants
 _MOSTLY = 0.5
 _MOST_EXAMPLES = 10  # each is a query
 
@@ -66,15 +66,15 @@ def check_rows(
     if not rows:
         raise InvalidInputError(f"{no_rows(settings)} The earlier output is left as it was.")
     features = scorer.preparation.features
-    misfits = Counter(
+    violations = Counter(
         {each.name: codes[each.name][UNSEEN] + codes[each.name][UNREADABLE] for each in features}
     )
-    worst = dict((+misfits).most_common(_MOST_EXAMPLES))
+    worst = dict((+violations).most_common(_MOST_EXAMPLES))
     columns = [
         _Column(each, codes[each.name], _example(decided, each) if each.name in worst else "", settings)
         for each in features
     ]
-    shifts = _warn_of_shifts(codes, profile)
+    shifts = _warn_of_drift(codes, profile)
     with failures.gathered():
         for column in columns:
             column.check(profile.inputs.get(column.feature.name) if profile else None)
@@ -141,7 +141,7 @@ class _Column:
         return in_training + (1 - in_training) * max(_MOSTLY, self.settings.max_misfit)
 
     def _is_too_many(self, count: int, most: float) -> bool:
-        return count >= _FEWEST_MISFITS_REFUSED and round(count - most * self.codes.total(), 6) > 0
+        return count >= _FEWEST_VIOLATIONS_REFUSED and round(count - most * self.codes.total(), 6) > 0
 
     def _judge(self, count: int, most: float, what: str, mend: str, otherwise: str = "") -> None:
         if self._is_too_many(count, most):
@@ -159,10 +159,10 @@ class _Column:
 def _example(df: DataFrame, feature: Feature) -> str:
     reader = FeatureReader(df)
     if isinstance(feature, Category):
-        is_misfit = f"{reader.level_code(feature)} = {UNSEEN}"
+        is_violation = f"{reader.level_code(feature)} = {UNSEEN}"
     else:
-        is_misfit = is_unreadable(reader.number(feature.name))
-    found = df.where(is_misfit).selectExpr(f"left({reader.text(feature.name)}, 100)").head(1)
+        is_violation = is_unreadable(reader.number(feature.name))
+    found = df.where(is_violation).selectExpr(f"left({reader.text(feature.name)}, 100)").head(1)
     return f", such as '{found[0][0]}'" if found else ""
 
 
@@ -173,12 +173,12 @@ def _why_undecided(scorer: Scorer) -> str:
     return f"no {wanted} as the champion's score, '{champion.column}'"
 
 
-def _warn_of_shifts(codes: Codes, profile: TrainingProfile | None) -> list[str]:
+def _warn_of_drift(codes: Codes, profile: TrainingProfile | None) -> list[str]:
     """As `monitor` alerts by default. The rows are scored all the same, since the change may be real."""
     if profile is None:
         return []
     limits = AlertSettings.model_validate({"min_period_rows": 1})  # ten rows in other units are proof enough
-    alerts = list(shift_alerts("", Observed.of(codes, profile), profile, limits, limits.false_alarm_rate))
+    alerts = list(drift_alerts("", Observed.of(codes, profile), profile, limits, limits.false_alarm_rate))
     for alert in alerts:
         log.warning("The input is far from the training profile. %s", alert.detail)
     return [alert.subject for alert in alerts]

@@ -98,14 +98,14 @@ def _dry_run(settings: TrainSettings) -> Result:
                 data = rows.enter_context(open_dataset(spark, settings))
                 columns = data.columns
                 estimator = make_estimator(data, settings, _goal(data, settings))
-            # Some faults show only to the estimator, so it is given the rows, but takes no step.
+            # Some errors show only to the estimator, so it is given the rows, but takes no step.
             fit_together([estimator.setMaxIter(0)], _for_fit(data, preparation_of(data, settings)))
         except InvalidInputError as error:
             refusal = secrets.scrub(str(error))
     parts = [
         *[str(notes_table(columns))] * bool(columns),
         *(f"Warning: {warning}" for warning in warnings),
-        refusal or f"No faults. {_sizes(data)}",
+        refusal or f"No errors. {_sizes(data)}",
     ]
     return Result({}, ExitStatus.BAD_INPUT if refusal else ExitStatus.DONE, "\n\n".join(parts))
 

@@ -19,7 +19,7 @@ from spark_fair.batch.runtime import failures
 from spark_fair.batch.settings.groups import AttributeSettings
 from spark_fair.core.binning.bins import value_key
 from spark_fair.engine import sql
-from spark_fair.engine.columns import crossings, quoted
+from spark_fair.engine.columns import intersections, quoted
 from spark_fair.errors import InvalidInputError, check_among
 
 log = logging.getLogger(__name__)
@@ -114,7 +114,7 @@ class Attributes:
     def compared(self, intersectional: bool) -> list[str]:
         """The tables of an audit that the gate judges."""
         fitted = self.fitted
-        return [*crossings(fitted.categorical, intersectional), *fitted.probabilities, *self.watched]
+        return [*intersections(fitted.categorical, intersectional), *fitted.probabilities, *self.watched]
 
     @property
     def fitted(self) -> "Attributes":

@@ -179,10 +179,10 @@ def _retyped(
     kinds = column_kinds(selected)
     mixed = [name for name, reading in readings.items() if reading.why_text]
     # These were known to be numbers, so their good cells are plain already.
-    misfitting = [name for name, reading in readings.items() if reading.is_numeric and kinds[name] == "text"]
+    with_strays = [name for name, reading in readings.items() if reading.is_numeric and kinds[name] == "text"]
     marks = {reading.decimal for reading in readings.values() if reading.decimal}
     usual = min(marks) if len(marks) == 1 else None
-    plain = convert_text(selected, misfitting, settings.model_copy(update={"decimal": "."}), ReadRequest())
+    plain = convert_text(selected, with_strays, settings.model_copy(update={"decimal": "."}), ReadRequest())
     again = convert_text(selected, mixed, settings, ReadRequest(), usual)
     values = {name: each.value for name, each in (plain | again).items() if each.reading.is_numeric}
     if values:

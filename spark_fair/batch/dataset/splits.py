@@ -90,7 +90,7 @@ class _Profiled:
 def open_dataset(
     spark: SparkSession, settings: ModelSettings, also_keep: Sequence[str] = ()
 ) -> Iterator[Dataset]:
-    """Every step sees the same rows. All their faults are named in one error."""
+    """Every step sees the same rows. All their errors are named at once."""
     with ExitStack() as keeping:
         with failures.gathered():
             found = _profiled(choose_columns(spark, settings, also_keep), settings, keeping)
@@ -224,7 +224,7 @@ def _leaks(
     champion: str | None,
     allowed: list[str],
 ) -> dict[str, str]:
-    if not set(attributes.columns) <= set(sample.columns):  # one has a fault, which is already reported
+    if not set(attributes.columns) <= set(sample.columns):  # one has an error, which is already reported
         return {}
     leaks, numeric = {}, attributes.probabilities | {name: [name] for name in attributes.continuous}
     for name, what in find_leaks(sample, features, attributes.categorical, numeric, labels, champion):
@@ -248,7 +248,7 @@ def _outcomes(label: str, values: Values, profile: TableProfile, settings: Model
     holdout.check_sides(
         settings, outcomes, train=profile.train.rows, favorable=favorable, held_out=profile.held_out.rows
     )
-    # After a fault, the other checks go on without the label's meaning.
+    # After an error, the other checks go on without the label's meaning.
     return outcomes or Outcomes(label, favorable=[], unfavorable=list(values), values=values)
 
 

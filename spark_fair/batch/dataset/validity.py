@@ -44,7 +44,7 @@ def with_row_checks(
         champion = chosen.roles.features[-1]
         checks[f"no champion's score '{champion}'"] = number_of(rows, champion).isNull()
     floating = [name for name in plan.numbers if isinstance(reader.type_of(name), T.DoubleType | T.FloatType)]
-    return replace(plan, faults=checks, finite=floating)
+    return replace(plan, errors=checks, finite=floating)
 
 
 def _fails(value: Column, test: Callable[[Column], Column]) -> Column:
@@ -53,18 +53,18 @@ def _fails(value: Column, test: Callable[[Column], Column]) -> Column:
 
 def valid_rows(df: DataFrame, plan: ProfilePlan, profile: TableProfile, settings: ModelSettings) -> DataFrame:
     reader = FeatureReader(df)
-    found = {fault: (rows, plan.faults[fault]) for fault, rows in profile.faults.items() if rows}
+    found = {error: (rows, plan.errors[error]) for error, rows in profile.errors.items() if rows}
     found |= {
         f"an infinite '{name}'": (rows, F.expr(is_unreadable(reader.number(name))))
         for name, rows in profile.infinite.items()
         if rows
     }
-    for fault, (rows, _) in found.items():
+    for error, (rows, _) in found.items():
         if settings.handle_invalid == "error":
             failures.report(
-                f"{rows:,} of {profile.rows:,} rows have {fault}. Mend them, leave them out with --where, "
+                f"{rows:,} of {profile.rows:,} rows have {error}. Mend them, leave them out with --where, "
                 "or give --handle-invalid skip."
             )
         else:
-            log.warning("Skipped %s of %s rows, which have %s.", f"{rows:,}", f"{profile.rows:,}", fault)
+            log.warning("Skipped %s of %s rows, which have %s.", f"{rows:,}", f"{profile.rows:,}", error)
     return df.where(~F.array_contains(F.array(*(test for _, test in found.values())), True)) if found else df

@@ -35,7 +35,7 @@ class Converted:
     reading: Reading
     value: str
     code: str | None = None
-    misfit: str | None = None
+    stray: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Inference:
         return Converted(reading, _text(name, cells, missing), code)
 
     def _numbers(self, name: str, cells: CellShapes, trained: Reading | None) -> Converted:
-        """A column with misfits stays text, with its good cells made plain, for its user to name them."""
+        """A column with stray cells stays text, with its good cells made plain, for its user to name them."""
         decimal = self._decimal(name, cells, trained)
         mark, dash_is_zero = decimal or ".", _is_accounting(cells) or bool(trained and trained.dash_is_zero)
         fitting = {
@@ -100,10 +100,10 @@ class Inference:
         code = self.missing.code_in_number(number)
         value = f"IF({code} IS NULL, {scaled(number, times)}, NULL)"
         code = f"coalesce({self.missing.code_in_text(_text(name, cells))}, {code})"
-        if not (misfits := cells.shapes - fitting.keys()):
+        if not (strays := cells.shapes - fitting.keys()):
             return Converted(reading, value, code)
-        misfit = f"IF({shape_of(text)} IN ({sql.texts(sorted(misfits))}), {text}, NULL)"
-        return Converted(reading, f"coalesce({misfit}, string({value}))", code, misfit)
+        stray = f"IF({shape_of(text)} IN ({sql.texts(sorted(strays))}), {text}, NULL)"
+        return Converted(reading, f"coalesce({stray}, string({value}))", code, stray)
 
     def _decimal(self, name: str, cells: CellShapes, trained: Reading | None) -> str | None:
         """Where its own cells do not show the mark, 1.234 is either of two numbers."""

@@ -51,7 +51,7 @@ def read_input(
 def read_table(
     spark: SparkSession, addresses: list[Address], csv: CsvSettings, request: ReadRequest, setting: str
 ) -> Table:
-    """The rows of all the addresses. All the faults that they have are named together."""
+    """The rows of all the addresses. All the errors that they have are named together."""
     formats = [(address, format_of(spark, address, setting)) for address in addresses]
     parts: list[tuple[str, Table]] = []
     with failures.gathered():

@@ -77,9 +77,9 @@ def numbers(df: DataFrame, name: str, setting: str) -> Column:
     needs = f"{setting} needs numbers, but column '{name}'"
     if why := converted.reading.why_text:
         raise InvalidInputError(f"{needs} cannot be read so: {why}. Write them all one way.")
-    if converted.misfit:
+    if converted.stray:
         raise InvalidInputError(
-            f"{needs} holds '{example(df, converted.misfit)}'. Mend it, or name it with --missing-value "
+            f"{needs} holds '{example(df, converted.stray)}'. Mend it, or name it with --missing-value "
             "if it means no value."
         )
     return F.expr(converted.value)

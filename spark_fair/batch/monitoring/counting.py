@@ -16,11 +16,11 @@ from spark_fair.batch.columns.encodings import Codes
 from spark_fair.batch.dataset.loading import MATCHED, count_unmatched
 from spark_fair.batch.dataset.selection import DAY, Calendar, Day, calendar_of, date_range, no_rows
 from spark_fair.batch.io.values import refuse_identifiers
+from spark_fair.batch.monitoring.drift_alerts import Observed
 from spark_fair.batch.monitoring.groups import GroupedRows, grouped_rows
 from spark_fair.batch.monitoring.profile import NumberBins, TrainingProfile, count_decision_codes
 from spark_fair.batch.monitoring.review import ALL_PERIODS, PeriodCounts
 from spark_fair.batch.monitoring.rows import PERIOD, MonitoredRows, WatchedVersion
-from spark_fair.batch.monitoring.shifts import Observed
 from spark_fair.batch.settings.jobs import MonitorSettings
 from spark_fair.core.fairness.quality import share
 from spark_fair.core.fairness.ratios import GroupRatios

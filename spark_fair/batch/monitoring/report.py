@@ -19,8 +19,9 @@ def monitoring_figures(
     found: Review,
     profile: TrainingProfile | None,
     least: float,
+    prices: bool,
 ) -> dict[str, Any]:
-    """Tables as lists of rows. A period that is too small to judge is in `periods` alone."""
+    """Tables as lists of rows. A period too small to judge is in `periods` alone. Prices select no one."""
     spans = {each.label: {"first": each.first, "last": each.last} for each in calendar.periods}
     judged = {period.label for period in found.periods}
     return {
@@ -30,7 +31,7 @@ def monitoring_figures(
                 "period": period.label,
                 **spans.get(period.label, {"first": None, "last": None}),
                 "rows": period.rows,
-                **_decisions(period if period.label in judged else None, profile),
+                **_decisions(period if period.label in judged else None, profile, prices),
             }
             for period in periods
         ],
@@ -41,7 +42,7 @@ def monitoring_figures(
         ],
         "groups": [row for period in found.periods for row in _groups(period)],
         "inputs": [
-            {"period": period.label, "column": name, **_shift(column, period.observed.inputs[name])}
+            {"period": period.label, "column": name, **_drift(column, period.observed.inputs[name])}
             for period in found.periods
             if profile and period.observed
             for name, column in profile.inputs.items()
@@ -50,20 +51,21 @@ def monitoring_figures(
         "training": profile
         and {
             "rows": profile.rows,
-            "selection_rate": profile.selected / profile.rows,
+            "selection_rate": None if prices else profile.selected / profile.rows,
             "inputs": {name: _shares(column.training) for name, column in profile.inputs.items()},
         },
     }
 
 
-def _decisions(period: PeriodCounts | None, profile: TrainingProfile | None) -> Row:
+def _decisions(period: PeriodCounts | None, profile: TrainingProfile | None, prices: bool) -> Row:
     figures: Row = {"judged": period is not None}
     figures |= dict.fromkeys(("undecided", "selection_rate", "mean_score", "score_psi"))
     if period:
         figures["undecided"] = period.rows - period.decided
-        figures |= {"actual_to_expected": period.actual_to_expected} if period.price_ratios else {}
+        figures |= {"actual_to_expected": period.actual_to_expected} if prices else {}
     if period and period.decided:
-        figures |= {"selection_rate": period.selected / period.decided, "mean_score": period.mean_score}
+        figures["selection_rate"] = None if prices else period.selected / period.decided
+        figures["mean_score"] = period.mean_score
         if profile and period.observed:
             figures["score_psi"] = stability_index(profile.score.training, period.observed.score)
     return figures
@@ -111,7 +113,7 @@ def _groups(period: PeriodCounts) -> Iterator[Row]:
             }
 
 
-def _shift(column: ColumnProfile, now: Histogram) -> Row:
+def _drift(column: ColumnProfile, now: Histogram) -> Row:
     return {"psi": stability_index(column.training, now), **_shares(now)}
 
 
@@ -148,4 +150,4 @@ def group_notes(found: Review) -> Iterator[str]:
                 yield f"In {attribute}, {unknown:,} row(s) have no known group, or no weight."
             if exempt := [f"'{name}'" for name in ratios.names(ratios.exempt)]:
                 yield f"In {attribute}, too small to be held to the ratio: {formats.listed(exempt)}."
-            yield from (f"In {attribute}, {caution}" for caution in ratios.cautions())
+            yield from (f"In {attribute}, {warning}" for warning in ratios.warnings())

@@ -11,8 +11,8 @@ from scipy import special
 
 from spark_fair.audit.settings import Comparison, comparison_name
 from spark_fair.batch.dataset.selection import Day
+from spark_fair.batch.monitoring.drift_alerts import Alert, Observed, drift_alerts
 from spark_fair.batch.monitoring.profile import TrainingProfile
-from spark_fair.batch.monitoring.shifts import Alert, Observed, shift_alerts
 from spark_fair.batch.settings.jobs import AlertSettings
 from spark_fair.core.drift import ratio_fall
 from spark_fair.core.fairness.gate import MeanRatio
@@ -80,7 +80,7 @@ def review(periods: Sequence[PeriodCounts], baseline: Baseline, limits: AlertSet
     for period in large:
         found = list((_price_findings if baseline.price_ratio else _ratio_findings)(period, baseline, level))
         if baseline.profile and period.observed:
-            found += shift_alerts(period.label, period.observed, baseline.profile, limits, level)
+            found += drift_alerts(period.label, period.observed, baseline.profile, limits, level)
         found += _quality_alerts(period, baseline, limits, level)
         if period.decided < period.rows:
             found.append(_undecided(period))

@@ -1,4 +1,4 @@
-"""Messages that name the cause: of Spark's and the storage's errors, and of all an input's faults at once."""
+"""Messages that name the cause: of a failure in Spark or the storage, and of all an input's errors."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -41,7 +41,7 @@ _OF_DATA = {
     "FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH": _IN_FILE,
 }
 _MOST_LISTED = 50
-_found: ContextVar[list[str] | None] = ContextVar("faults", default=None)
+_found: ContextVar[list[str] | None] = ContextVar("errors", default=None)
 
 
 @contextmanager
@@ -90,9 +90,9 @@ def storage_errors_explained() -> Iterator[None]:
             ) from None
         if found := _NO_RIGHT.search(str(error)):
             line = next(line for line in str(error).splitlines() if found[0] in line)
-            fault = f"{file}: {found[0]}" if file else secrets.scrub(line).strip()[-300:]
+            denial = f"{file}: {found[0]}" if file else secrets.scrub(line).strip()[-300:]
             raise InvalidInputError(
-                f"A file cannot be used ({fault}). Give this user access to it, or mount it for writing."
+                f"A file cannot be used ({denial}). Give this user access to it, or mount it for writing."
             ) from None
         raise
 
@@ -113,13 +113,13 @@ def data_errors_explained() -> Iterator[None]:
         raise
 
 
-def report(fault: str) -> None:
+def report(error: str) -> None:
     """Refuse the input: now, or when the enclosing `gathered` ends. The caller must be able to go on."""
     found = _found.get()
     if found is None:
-        raise InvalidInputError(fault)
-    if fault not in found:
-        found.append(fault)
+        raise InvalidInputError(error)
+    if error not in found:
+        found.append(error)
 
 
 @contextmanager
@@ -148,8 +148,8 @@ def gathered() -> Iterator[None]:
         raise InvalidInputError(found[0])
     if found:
         more = [f"And {len(found) - _MOST_LISTED:,} more."] * (len(found) > _MOST_LISTED)
-        lines = [f"{number}. {fault}" for number, fault in enumerate(found[:_MOST_LISTED], 1)]
-        raise InvalidInputError("\n".join([f"The input has {len(found):,} faults.", *lines, *more]))
+        lines = [f"{number}. {error}" for number, error in enumerate(found[:_MOST_LISTED], 1)]
+        raise InvalidInputError("\n".join([f"The input has {len(found):,} errors.", *lines, *more]))
 
 
 def each(find: Callable[[str], str], names: Iterable[str | None]) -> list[str]:

@@ -43,7 +43,7 @@ _LOCAL_CONF = {
 }
 
 
-_JAVA_FAULT = re.compile("JAVA_HOME|bin/java|UnsupportedClassVersion")
+_JAVA_ERROR = re.compile("JAVA_HOME|bin/java|UnsupportedClassVersion")
 _DRIVER_MEMORY = "2g"
 _SMALL_BYTES = 8 << 20
 # A job on a small input ends before Java's optimising compiler has paid for itself. Without that
@@ -223,7 +223,7 @@ def launch_jvm(*, has_small_input: bool, shows_log: bool) -> None:
         except RuntimeError:
             chatter.seek(0)
             said = chatter.read(2000).decode(errors="replace")
-            if _JAVA_FAULT.search(said) or not shutil.which("java"):
+            if _JAVA_ERROR.search(said) or not shutil.which("java"):
                 fix = "Install Java 17, and put it on PATH or set JAVA_HOME."
                 raise InvalidInputError(f"Spark cannot use Java ({' '.join(said.split())}). {fix}") from None
             raise SparkFairError(f"Spark did not start.\n{said}") from None

@@ -55,7 +55,7 @@ class AuditSettings(PresetSettings, AmountSettings, PeriodSettings, AttributeSet
     exclude_below: Annotated[float, Field(ge=0, le=0.5)] | None = setting(
         None, "SHARE", "leave groups under this share of the rows out of the ratios"
     )
-    intersectional: bool = setting(True, "", "also show the crossing of the attributes")
+    intersectional: bool = setting(True, "", "also show the intersection of the attributes")
     confidence: kinds.Share = setting(0.95, "LEVEL", "of the intervals and tests")
     control: kinds.Names = setting([], "COL", "explain the gaps by this column")
     categorical_control: kinds.Names = setting([], "COL", "a control whose numbers are codes, not amounts")

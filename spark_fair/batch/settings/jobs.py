@@ -72,7 +72,7 @@ class TrainSettings(TrackingSettings, GoalSettings):
     model_owner: kinds.Name | None = setting(None, "TEXT", "who answers for the model, for its report")
     model_purpose: kinds.Name | None = setting(None, "TEXT", "what the model decides, for its report")
 
-    dry_run: bool = setting(False, "", "list the columns, with every fault and warning, and store nothing")
+    dry_run: bool = setting(False, "", "list the columns, with every error and warning, and store nothing")
 
     @property
     def required_ratio(self) -> float:

@@ -51,8 +51,9 @@ def log_version(
 def log_monitoring(experiment: str, uri: str | None, report: Any, params: Any, texts: Any) -> str | None:
     """The MLflow run's id. Each period is a step; the last is all of them together."""
     steps = {row["period"]: step for step, row in enumerate(report["periods"])}
+    of_periods = ("rows", "selection_rate", "mean_score", "actual_to_expected", "score_psi")
     cells = [
-        *(((key,), row, key) for row in report["periods"] for key in ("rows", "selection_rate", "score_psi")),
+        *(((key,), row, key) for row in report["periods"] for key in of_periods if key in row),
         *((("impactRatio", row["attribute"], row["label"]), row, "impact_ratio") for row in report["ratios"]),
         *((("psi", row["column"]), row, "psi") for row in report["inputs"]),
         *((("areaUnderROC", row["attribute"], row["group"]), row, "auc") for row in report["outcomes"]),

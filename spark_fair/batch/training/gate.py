@@ -115,15 +115,15 @@ def _explained(found: RatioDecision, known: GroupRatios) -> str:
 
 def check_model(selection_rate: float, is_degenerate: bool, goal_met: bool) -> Check:
     """Giving everyone the same decision meets any ratio."""
-    fault = None
+    failure = None
     if selection_rate in (0, 1):
-        fault = "Degenerate: every held-out row gets the same decision. See --selection-rate."
+        failure = "Degenerate: every held-out row gets the same decision. See --selection-rate."
     elif is_degenerate:
-        fault = "Degenerate: the goal has all but removed one of the two decisions."
+        failure = "Degenerate: the goal has all but removed one of the two decisions."
     elif not goal_met:
-        fault = "The fit did not meet its goal."
-    detail = fault or f"{formats.percent(selection_rate)} of the held-out rows get the favorable decision."
-    return Check("decisions", "fail" if fault else "pass", selection_rate, detail)
+        failure = "The fit did not meet its goal."
+    detail = failure or f"{formats.percent(selection_rate)} of the held-out rows get the favorable decision."
+    return Check("decisions", "fail" if failure else "pass", selection_rate, detail)
 
 
 def check_skill(auc: float | None, favorable: float, unfavorable: float) -> Check:

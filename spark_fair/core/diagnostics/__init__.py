@@ -19,6 +19,6 @@ class Diagnostics(Evidence):
 
     def warnings(self) -> list[str]:
         """The failure first, if there is one."""
-        fault = self.failure or (self._collapse and f"The model is degenerate: {self._collapse}")
-        outcome = [str(fault)] if fault else messages.outcome_warnings(self)
+        error = self.failure or (self._collapse and f"The model is degenerate: {self._collapse}")
+        outcome = [str(error)] if error else messages.outcome_warnings(self)
         return [*outcome, *messages.group_warnings(self), *messages.solver_warnings(self)]

@@ -90,7 +90,7 @@ def group_warnings(evidence: Evidence) -> Iterator[str]:
         name = f"'{section.attribute.name}'{among(section)}"
         if goal.min_impact_ratio is not None and ratios.is_exempt:
             yield f"The ratio is not held for {name}, which lacks two groups large enough to compare."
-        yield from (f"In {name}, {caution}" for caution in ratios.cautions())
+        yield from (f"In {name}, {warning}" for warning in ratios.warnings())
     if isinstance(goal.covariance_bound, Mapping):
         for attribute in evidence.fit.moments.counts.attributes:
             is_held = attribute.is_categorical and goal.min_impact_ratio is not None

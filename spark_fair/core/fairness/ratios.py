@@ -222,7 +222,7 @@ class GroupRatios:
     def names(self, groups: np.ndarray) -> list[str]:
         return [name for name, is_in in zip(self.counts.names, groups, strict=True) if is_in]
 
-    def cautions(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         """Signs that the wrong groups are being compared."""
         for name in self.names(self.has_rate):
             if _MEANS_UNKNOWN.fullmatch(name.casefold().replace("_", " ").strip()):

@@ -102,7 +102,9 @@ class Rounding:
         sums = yield Request(task, "rounding the points", len(_SHIFTS) * _COUNTED * len(task.subgroups))
         rates = divide(sums["exact"] + sums["changes"], self.ratio.sizes.weights)
         exact_share = sums["exact"][-1] / self.ratio.sizes.weights[-1]
-        shift, best = min(np.ndindex(rates.shape[:2]), key=lambda at: self._faults(rates[at], exact_share))
+        shift, best = min(
+            np.ndindex(rates.shape[:2]), key=lambda at: self._shortfalls(rates[at], exact_share)
+        )
         model = RoundedModel.of(candidates.taken(best, _SHIFTS[shift]), self.grid)
         return Rule.at_cut(model, self.grid.margin_at(cutoff - 0.5), rule.on_probability)
 
@@ -120,7 +122,7 @@ class Rounding:
         excess = np.abs(in_ticks * self.grid.margin_per_tick) - self.limits[:, None]
         return drawn.taken(excess.max(axis=0, initial=0.0).argsort(kind="stable")[:_COUNTED])
 
-    def _faults(self, rates: Array, exact_share: float) -> tuple[bool, float]:
+    def _shortfalls(self, rates: Array, exact_share: float) -> tuple[bool, float]:
         wanted = self.goal.selection_rate or exact_share
         drift = abs(rates[-1] - wanted) - abs(exact_share - wanted)
         misses_ratio = self.goal.min_impact_ratio is not None and not self.ratio.holds(rates)

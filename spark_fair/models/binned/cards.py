@@ -90,7 +90,7 @@ def _characteristic(binning: Binning, figures: Array) -> Characteristic:
     )
 
 
-def cautions(card: Card, fit: Fit, scores: LabelledSketch | None) -> Iterator[str]:
+def card_warnings(card: Card, fit: Fit, scores: LabelledSketch | None) -> Iterator[str]:
     if card.champion and scores and fit.moments.counts.width - 1 not in fit.learner.left_out:
         yield from _of_champion(card.champion, scores, fit)
     counts = fit.moments.counts

@@ -12,7 +12,7 @@ from spark_fair.core.data.passes import run
 from spark_fair.core.fit.result import Fit
 from spark_fair.core.settings import Goal, Grid, Learner
 from spark_fair.engine.spark_data import SparkData
-from spark_fair.models.binned.cards import card_of, cautions
+from spark_fair.models.binned.cards import card_of, card_warnings
 from spark_fair.models.binned.inputs import Bins, Inputs
 from spark_fair.models.binned.params import ScorecardParams
 from spark_fair.models.shared.request import FitRequest, Fitted, classifier_request, solve
@@ -66,7 +66,7 @@ class ScorecardRequest(FitRequest):
             card = card_of(
                 fit, bins, rates[:, fit.goal.favorable_label], own.scale, own.reasons, own.monotone
             )
-            state, warnings = {"card": card.to_json()}, list(cautions(card, fit, bins.champion))
+            state, warnings = {"card": card.to_json()}, list(card_warnings(card, fit, bins.champion))
             results.append(Fitted(fit, source, data.skipped_rows, bins.feature_columns, state, warnings))
         return results
 

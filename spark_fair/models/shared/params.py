@@ -23,7 +23,7 @@ class AttributeParams(NamedParams):
         flag=False,
     )
     intersectional, getIntersectional, setIntersectional = param(
-        check.flag, "compare the crossing of the attributes, not each on its own", default=False
+        check.flag, "compare the intersection of the attributes, not each on its own", default=False
     )
     referenceGroups, getReferenceGroups, setReferenceGroups = param(
         check.groups_by_attribute,

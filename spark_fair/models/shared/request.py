@@ -16,7 +16,7 @@ from spark_fair.core.fairness.ratios import FOUR_FIFTHS
 from spark_fair.core.fit import Fit, train
 from spark_fair.core.regression.fit import RegressionFit, train_regressions
 from spark_fair.core.settings import MAX_GROUPS, Goal, Learner
-from spark_fair.engine.columns import crossed_name
+from spark_fair.engine.columns import intersection_name
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import KERNEL_FEATURE, RawInputs, Source, find_controls, vector_metadata
 from spark_fair.errors import InvalidInputError, check_among
@@ -36,7 +36,7 @@ class Fitted(Generic[F]):
     feature_names: list[str] | None
     state: dict[str, Any] | None = None
     """What a model on bins saves. One on a vector saves its coefficients."""
-    cautions: Sequence[str] = ()
+    warnings: Sequence[str] = ()
     """Warnings beside those of the fit itself."""
 
 
@@ -169,9 +169,9 @@ def _bound(bound: float | dict[str, float] | None, source: Source) -> float | di
         return bound
     names = [attribute.name for attribute in source.attributes]
     check_among("covarianceBound", bound, dict.fromkeys([*names, *source.sensitive]), "one of its attributes")
-    # A crossing takes the tightest bound given for it or for any of its columns.
+    # An intersection takes the tightest bound given for it or for any of its columns.
     keys = {name: [name] for name in names} | {
-        crossed_name(c): [crossed_name(c), *c] for c in source.crossings
+        intersection_name(c): [intersection_name(c), *c] for c in source.intersections
     }
     given = {name: [bound[key] for key in keys[name] if key in bound] for name in names}
     return {name: min(values) for name, values in given.items() if values}

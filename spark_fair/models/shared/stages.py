@@ -18,7 +18,7 @@ from spark_fair.core.diagnostics import Diagnostics
 from spark_fair.core.fairness.ratios import FOUR_FIFTHS
 from spark_fair.core.fit.result import Fit
 from spark_fair.core.problem.coordinates import Linear
-from spark_fair.engine.columns import crossings, require_spark_frame
+from spark_fair.engine.columns import intersections, require_spark_frame
 from spark_fair.engine.persistence import Savable, SavedState
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.errors import SparkFairWarning, UnmetGoalError
@@ -36,7 +36,7 @@ def audit_arguments(params: GroupParams) -> dict[str, Any]:
         "sensitive": sensitive,
         "group_probabilities": probabilities,
         "intersectional": params.getIntersectional(),
-        "judged": [*crossings(sensitive, params.getIntersectional()), *probabilities],
+        "judged": [*intersections(sensitive, params.getIntersectional()), *probabilities],
         "parity": params.getParity(),
         "favorable_decision": params.getFavorableLabel(),
         "favorable_label": params.getFavorableLabel(),
@@ -161,7 +161,7 @@ class FairEstimator(BaseEstimator[C], SharedParams):
         fit, diagnostics = fitted.fit, Diagnostics(fitted.fit, fitted.feature_names)
         threshold = self.getThreshold() if fit.goal.selection_rate is None else fit.rule.threshold
         summary = summarize(fit, diagnostics, fitted.skipped_rows, threshold, fitted.feature_names)
-        summary["warnings"] += fitted.cautions
+        summary["warnings"] += fitted.warnings
         state = fitted.state or coefficient_state(fit.rule.model, fitted)
         model = self._new_model({**state, "summary": summary})
         if fit.goal.selection_rate is not None:

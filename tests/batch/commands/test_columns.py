@@ -169,7 +169,7 @@ def test_a_dry_run_names_every_fault_and_warning_at_once_and_makes_nothing(job, 
         "weight 'w'",
         "in the label",
     ]
-    assert done.status == 2 and "The input has 8 faults" in done.out
+    assert done.status == 2 and "The input has 8 errors" in done.out
     warnings = [
         "'recovered' all but reveals the label",
         "'race' is named like",
@@ -185,7 +185,7 @@ def test_a_dry_run_names_every_fault_and_warning_at_once_and_makes_nothing(job, 
     done = job(
         "train", "--input", tmp_path / "clean.csv", *ROLES, "--store", tmp_path / "unmade", "--dry-run"
     )
-    assert done.status == 0 and "No faults" in done.out
+    assert done.status == 0 and "No errors" in done.out
     assert not (tmp_path / "unmade").exists()
 
 

@@ -154,6 +154,7 @@ def test_monitor_sees_the_month_in_which_prices_part(job, trained, tmp_path):
     report = json.loads((tmp_path / "report" / "report.json").read_text())
     assert [(alert["kind"], alert["period"]) for alert in report["alerts"]] == [("ratio", "2026-03")]
     assert report["periods"][-1]["actual_to_expected"] == pytest.approx(1, abs=0.15)
+    assert {row["selection_rate"] for row in [*report["periods"], report["training"]]} == {None}
     check_page((tmp_path / "report" / "report.html").read_text())
 
 

@@ -86,7 +86,7 @@ def test_codes_in_a_banded_column_are_named_and_a_long_tail_is_not(spark):
     incomes = [777, 999, -1, -350.5, -12.25, 1e300, *random.lognormal(4.5, 1, 994).round().tolist()]
     df = frame(spark, zip(ages, incomes, strict=True), "`the age` int, income double")
     bands = {"the age": [40.0, 62.0], "income": [50.0, 100.0]}
-    with pytest.raises(InvalidInputError, match="5 faults") as refusal, failures.gathered():
+    with pytest.raises(InvalidInputError, match="5 errors") as refusal, failures.gathered():
         Attributes([*bands], bands, {}, []).count_and_check(df, {})
     found = re.findall(r"'the age' is (\S+) in (\d+) row", str(refusal.value))
     assert dict(found) == {"-1": "2", "-99": "1", "8888": "30", "998": "2", "999": "1"}

@@ -139,7 +139,7 @@ def test_every_column_whose_scale_is_in_doubt_is_named_at_once(spark, tmp_path):
         "two_scales": (Reading("number", "%"), ["12%", "0.13"]),
     }
     path = saved(tmp_path, {name: cells for name, (_, cells) in cases.items()}, ";")
-    with pytest.raises(InvalidInputError, match="3 faults") as refusal:
+    with pytest.raises(InvalidInputError, match="3 errors") as refusal:
         read(spark, path, ReadRequest(trained={name: reading for name, (reading, _) in cases.items()}))
     assert all(f"'{name}'" in str(refusal.value) for name in cases)
 
@@ -209,7 +209,7 @@ def test_a_repeated_name_matters_only_to_a_job_that_needs_it(spark, tmp_path):
 def test_all_of_a_files_faults_are_named_at_once(spark, tmp_path):
     rows = ["a;b;b", *["1.234;x;y"] * 15_000, "1;2", "1;Zürich;y", "1;x;" + "y" * 1_000_001, "1;x;y"]
     (tmp_path / "a.csv").write_bytes("\n".join(rows).encode("cp1252"))
-    with pytest.raises(InvalidInputError, match="5 faults") as refusal:
+    with pytest.raises(InvalidInputError, match="5 errors") as refusal:
         read(spark, tmp_path / "a.csv")
     for fault in [
         "too few or too many",

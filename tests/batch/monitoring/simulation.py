@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from spark_fair.batch.columns.encodings import MISSING, UNSEEN, Category, Number
+from spark_fair.batch.monitoring.drift_alerts import Observed
 from spark_fair.batch.monitoring.profile import TrainingProfile
 from spark_fair.batch.monitoring.review import ALL_PERIODS, Baseline, PeriodCounts, review
-from spark_fair.batch.monitoring.shifts import Observed
 from spark_fair.batch.settings.jobs import AlertSettings
 from spark_fair.batch.store.scorer import DECISION, SCORE
 from spark_fair.core.fairness.ratios import GroupCounts, GroupRatios

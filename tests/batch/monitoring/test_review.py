@@ -68,7 +68,7 @@ def test_a_changed_input_is_named_with_what_happened_to_it(service, name, change
     assert words in alert.detail
 
 
-def test_a_sure_but_small_shift_alerts_only_under_a_tighter_limit(service):
+def test_a_sure_but_small_drift_alerts_only_under_a_tighter_limit(service):
     rows = draw(50_000)
     rows["income"] = rows["income"] * 1.1
     assert not service.monitor([rows]).alerts

@@ -37,6 +37,14 @@ def test_every_group_has_a_metric_of_its_own_whatever_the_order(monkeypatch):
     ]
 
 
+def test_a_period_of_prices_is_logged_with_its_mean_and_its_balance(monkeypatch):
+    sent = []
+    monkeypatch.setattr(tracking, "_log_run", lambda *run: sent.extend(run[4]))
+    periods = [{"period": "all", "rows": 9, "mean_score": 120.0, "actual_to_expected": 1.1}]
+    tracking.log_monitoring("e", None, report_of({}) | {"periods": periods}, {}, {})
+    assert {("mean_score", 120.0, 0), ("actual_to_expected", 1.1, 0)} <= set(sent)
+
+
 @pytest.mark.parametrize("is_flag", [True, False], ids=["flag", "variable"])
 def test_a_password_in_the_uri_reaches_the_server_and_no_message(is_flag, monkeypatch, capfd):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")

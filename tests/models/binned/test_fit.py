@@ -109,7 +109,7 @@ def test_a_number_with_one_interval_keeps_its_named_direction_and_is_no_reason()
     income = fitted.card.characteristics[0]
     assert (income.direction, income.points[0] < -10) == (1, True)
     assert possible_reasons(fitted.card)[0].baseline / 100 == income.points[0]
-    assert "no value of 'income' gets more points" in fitted.cautions[0]
+    assert "no value of 'income' gets more points" in fitted.warnings[0]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -139,7 +139,7 @@ def test_more_points_are_more_favorable_when_the_favorable_label_is_0():
     )
     pd.testing.assert_frame_equal(points_table(flipped.card), points_table(plain.card), atol=0.011)
     assert flipped.card.champion.slope == pytest.approx(plain.card.champion.slope, rel=1e-4)
-    assert (flipped.card.cutoff_points, flipped.cautions) == (plain.card.cutoff_points, [])
+    assert (flipped.card.cutoff_points, flipped.warnings) == (plain.card.cutoff_points, [])
 
 
 @pytest.mark.slow
@@ -166,8 +166,8 @@ def test_a_direction_that_stands_in_the_goals_way_is_named():
     ],
 )
 def test_a_column_that_needs_a_look_is_warned_of(params, table, words):
-    (caution,) = fit(table, **params).cautions
-    assert words in caution
+    (warning,) = fit(table, **params).warnings
+    assert words in warning
 
 
 @pytest.mark.parametrize(
@@ -210,7 +210,7 @@ def test_a_champion_of_any_kind_is_repaired_and_keeps_what_the_columns_lack(kind
     repaired, alone = fit(train, championCol="score", **goal), fit(train, **goal)
     aucs = [roc_auc_score(test.label, points_by_hand(each.card, test)) for each in (repaired, alone)]
     favored = points_by_hand(repaired.card, train) >= repaired.card.cutoff_points
-    assert (repaired.card.champion.kind, repaired.cautions) == (kind, [])
+    assert (repaired.card.champion.kind, repaired.warnings) == (kind, [])
     assert ratio_of(train.score > train.score.quantile(0.4), train) < 0.8 and ratio_of(favored, train) >= 0.9
     assert favored.mean() == repaired.fit.decisions.counts.share()
     assert aucs[0] > aucs[1] + 0.03
@@ -233,7 +233,7 @@ def test_a_champion_of_any_kind_is_repaired_and_keeps_what_the_columns_lack(kind
 def test_a_champion_that_cannot_be_trusted_is_warned_of(score, words):
     free = dict.fromkeys(INPUTS, 0)
     fitted = fit(ROWS.assign(score=score), championCol="score", monotone=free, **NO_GOAL)
-    assert words in fitted.cautions[0]
+    assert words in fitted.warnings[0]
     assert fitted.card.champion.slope >= 0
 
 

@@ -42,9 +42,9 @@ class OutputFolder(Sink):
         swap.recover(folder)
         names = [name for name in folder.names() if not (name.endswith(".crc") or scratch.made_for(name))]
         foreign = [f"holds '{name}'" for name in names if not name.startswith(_OF_A_RUN)]
-        if faults := foreign or ["is a file"] * (folder.exists() and not folder.is_folder()):
+        if errors := foreign or ["is a file"] * (folder.exists() and not folder.is_folder()):
             raise InvalidInputError(
-                f"--output {folder} {faults[0]}, which no run wrote. Choose another place."
+                f"--output {folder} {errors[0]}, which no run wrote. Choose another place."
             )
         if names and MARK not in names and not self._is_mode_given:
             raise InvalidInputError(

@@ -65,13 +65,13 @@ def named_as_in(table: str, columns: list[str], rows: DataFrame) -> DataFrame:
 
 def converted(table: str, types: dict[str, str], rows: DataFrame, *, exactly: bool = False) -> DataFrame:
     """The rows with these SQL types. A value that its column cannot hold is refused before any is written."""
-    values, faults = {}, []
+    values, errors = {}, []
     for field in rows.schema:
         if (wanted := types.get(field.name)) and wanted != field.dataType.simpleString():
             values[field.name], is_lost = _conversion(field, wanted, exactly)
-            faults.append(F.when(is_lost, F.array(F.lit(field.name), column(field.name).cast("string"))))
-    if faults and (found := rows.select(F.coalesce(*faults).alias("fault")).dropna().first()):
-        name, value = found.fault
+            errors.append(F.when(is_lost, F.array(F.lit(field.name), column(field.name).cast("string"))))
+    if errors and (found := rows.select(F.coalesce(*errors).alias("error")).dropna().first()):
+        name, value = found.error
         raise InvalidInputError(
             f"The column '{name}' of --output {table} is {types[name]}, which cannot hold '{value[:100]}'. "
             "Nothing was written. Mend the value, change the column's type, or write elsewhere."

@@ -56,9 +56,11 @@ def champion_section(audit: Audit, manifest: Manifest) -> ReportSection | None:
 
 
 def _shown(audit: Audit, groups: pd.DataFrame) -> pd.DataFrame:
-    """A crossing runs to hundreds of rows, so it is left to the JSON unless the gate judges it."""
+    """An intersection runs to hundreds of rows, so it is left to the JSON unless the gate judges it."""
     return (
-        groups if audit.crossing in audit.settings["judged"] else groups[groups.attribute != audit.crossing]
+        groups
+        if audit.intersection in audit.settings["judged"]
+        else groups[groups.attribute != audit.intersection]
     )
 
 

@@ -46,7 +46,9 @@ def shares_section(audit: Audit, manifest: Manifest) -> ReportSection:
 def calibration_section(audit: Audit, manifest: Manifest) -> ReportSection:
     if not has_probability(manifest):
         return ReportSection(_TITLE, summary="The score is a margin, not a chance, so it has no calibration.")
-    table = calibration(audit.groups[audit.groups.attribute != audit.crossing], audit.settings["confidence"])
+    table = calibration(
+        audit.groups[audit.groups.attribute != audit.intersection], audit.settings["confidence"]
+    )
     if table.empty:
         return ReportSection(_TITLE, summary="No held-out row has a known group.", tone="inconclusive")
     off = table[table.is_off]

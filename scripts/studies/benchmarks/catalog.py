@@ -225,7 +225,7 @@ def _single_machine(library: str, copies: int, work: Workloads) -> list[Contende
     return [replace(ours, peer=library), Contender(library, theirs)]
 
 
-CONTESTS: dict[str, tuple[str, Callable[[Workloads], list[Contender]]]] = {
+BENCHMARKS: dict[str, tuple[str, Callable[[Workloads], list[Contender]]]] = {
     "train": ("whole jobs on Maryland × 12 in Parquet", jobs.train),
     "score": ("whole jobs on Maryland × 12 in Parquet", partial(jobs.score, "logistic")),
     "score-card": ("whole jobs on Maryland × 12 in Parquet", partial(jobs.score, "scorecard")),
@@ -246,16 +246,16 @@ CONTESTS: dict[str, tuple[str, Callable[[Workloads], list[Contender]]]] = {
     ),
     "adult": ("Adult as it is", lambda work: _logistic(work.adult(1))),
     "wide": ("1M × 262,144 hashed, 40 a row; regParam 0.01", _wide),
-    "scopes": ("2M × 100 dense, correlated; ratio 0.8", scopes.contest),
+    "scopes": ("2M × 100 dense, correlated; ratio 0.8", scopes.contenders),
     "path": ("1M × 100 dense, correlated", _path),
-    "scorecard": ("2M × 11 numbers and 4 categories", scorecard.contest),
-    "card-scoring": ("scoring 2M × 11 numbers and 4 categories", card_scoring.contest),
+    "scorecard": ("2M × 11 numbers and 4 categories", scorecard.contenders),
+    "card-scoring": ("scoring 2M × 11 numbers and 4 categories", card_scoring.contenders),
     "transform": ("scoring the dense and sparse sets", _transform),
-    "audit": ("20M decisions by sex, race and their crossing", _audit),
+    "audit": ("20M decisions by sex, race and their intersection", _audit),
     "strata": ("20M decisions in 100,000 strata", _strata),
     "amounts": ("20M amounts, with ten controls", _amounts),
     "poisson": ("2M × 100 dense, correlated; counts", _poisson),
-    "monitor": ("whole jobs on 2M loans in Parquet, by month and two attributes", monitoring.contest),
+    "monitor": ("whole jobs on 2M loans in Parquet, by month and two attributes", monitoring.contenders),
     "explain": ("2M decisions by race, with 7 numeric and 3 categorical controls", explaining.contenders),
     "layouts": ("2M × 20 in memory; logistic, zero covariance", _layouts),
     "fairlearn": ("Adult", partial(_single_machine, "fairlearn", 1)),

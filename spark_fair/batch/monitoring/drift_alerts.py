@@ -39,7 +39,7 @@ class Observed:
         return cls(codes[DECISION][1], histogram(profile.score.bins, scored), inputs)
 
 
-def shift_alerts(
+def drift_alerts(
     period: str, now: Observed, profile: TrainingProfile, limits: AlertSettings, level: float
 ) -> Iterator[Alert]:
     """At most one alert for each subject. `level` is shared evenly among all the tests made here."""
@@ -48,13 +48,13 @@ def shift_alerts(
         shares = (profile.selected, profile.rows), (now.selected, now.score.rows)
         if change := tests.share_change(*shares, limits.max_rate_change, "get the favorable decision"):
             yield Alert("selection_rate", period, "decision", f"The share selected has moved: {change}.")
-        if faults := tests.faults(profile.score, now.score):
-            yield Alert("score", period, "score", f"The score has shifted: {faults}.")
+        if signs := tests.signs(profile.score, now.score):
+            yield Alert("score", period, "score", f"The score has shifted: {signs}.")
     for name, column in profile.inputs.items():
         if now.inputs[name].rows >= limits.min_period_rows and (
-            faults := tests.faults(column, now.inputs[name])
+            signs := tests.signs(column, now.inputs[name])
         ):
-            yield Alert("feature", period, name, f"'{name}' has shifted: {faults}.")
+            yield Alert("feature", period, name, f"'{name}' has shifted: {signs}.")
 
 
 _TESTS_OF_A_COLUMN = 4
@@ -67,8 +67,8 @@ class _Tests:
     limits: AlertSettings
     level: float
 
-    def faults(self, column: ColumnProfile, now: Histogram) -> str:
-        """A named fault explains the stability index, so the bins are described only where there is none."""
+    def signs(self, column: ColumnProfile, now: Histogram) -> str:
+        """A named sign explains the stability index, so the bins are described only where there is none."""
         before = column.training
         shares = {
             "missing": "have no value (missing)",
