@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 from sklearn.metrics import mean_tweedie_deviance
 
 from spark_fair.classification import FairLogisticRegression
-from spark_fair.errors import InvalidInputError, UnmetGoalError
+from spark_fair.errors import InvalidInputError, SparkFairWarning, UnmetGoalError
 from spark_fair.reasons import add_reasons
 from spark_fair.regression import FairGeneralizedLinearRegression, FairRatingTable
 from tests.problems import policies, portfolio
@@ -226,3 +226,13 @@ def test_the_published_premiums_of_xin_and_huang(spark, tmp_path, gender, premiu
     found = priced.groupBy("Gender").agg(F.expr("avg(prediction * severity * 365)")).sort("Gender").collect()
     df.unpersist()
     assert [round(row[1], 2) for row in found] == premiums
+
+
+def test_a_rating_table_warns_of_a_column_that_reveals_an_attribute_of_any_kind(book):
+    is_woman = (F.col("sex") == "F").cast("double")
+    rows = book.withColumns({"title": F.lower("sex"), "p_f": is_woman, "p_m": 1 - is_woman, "z": is_woman})
+    attributes = {"groupProbabilityCols": {"guess": ["p_f", "p_m"]}, "continuousSensitiveCols": ["z"]}
+    with pytest.warns(SparkFairWarning, match="'title' all but reveals 'sex'"):
+        model = FairRatingTable(**TABLE | FREE | attributes | {"inputCols": ["age", "title"]}).fit(rows)
+    revealed = [text.split("'")[1:4:2] for text in model.summary.warnings if "reveals" in text]
+    assert revealed == [["title", "sex"], ["title", "guess"], ["title", "z"]]

@@ -14,7 +14,7 @@ from scipy import sparse
 from spark_fair.core.data.blocks import Array, Block, Groups, Matrix, concatenate, csr
 from spark_fair.core.data.passes import Sums, add
 from spark_fair.core.settings import MAX_GROUPS, MAX_PROBABILITY_SUM, Attribute
-from spark_fair.engine.arrow_columns import CHAMPION, Coding, groups_of, numbers_of
+from spark_fair.engine.arrow_columns import CHAMPION, Coding, attribute_columns, groups_of, numbers_of
 
 DENSE, NULL_VECTOR = -1, -2
 """Stand-ins for a sparse vector's size."""
@@ -279,11 +279,12 @@ def _attribute_checks(attribute: Attribute, values: Array) -> Iterator[_Check]:
 
 
 def _attribute(batch: pa.RecordBatch, index: int, attribute: Attribute) -> Groups | Array:
+    columns = [batch[key] for key in attribute_columns(index, attribute).values()]
     if attribute.kind == "continuous":
-        return numbers_of(batch[f"z{index}"])
+        return numbers_of(columns[0])
     if attribute.kind == "probabilities":
-        return np.column_stack([numbers_of(batch[f"z{index}_{j}"]) for j in range(len(attribute.groups))])
-    groups = groups_of(batch[f"z{index}"])
+        return np.column_stack([numbers_of(shares) for shares in columns])
+    groups = groups_of(columns[0])
     if len(groups.names) > MAX_GROUPS:
         raise _RefusedError("groups", attribute.name, len(groups.names))
     return groups

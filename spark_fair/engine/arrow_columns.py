@@ -13,6 +13,7 @@ from pyspark.ml.linalg import Matrix
 
 from spark_fair.core.binning.bins import Binning, Levels, stored_forms
 from spark_fair.core.data.blocks import Array, Groups, csr
+from spark_fair.core.settings import Attribute
 
 CHAMPION = "champion"
 _MOST_EDGES_COMPARED = 64
@@ -61,6 +62,13 @@ def groups_of(column: pa.Array) -> Groups:
 
 def input_name(position: int) -> str:
     return f"x{position}"
+
+
+def attribute_columns(index: int, attribute: Attribute) -> dict[str, str]:
+    """The batches' columns that hold a fit's attribute, by the user's names for them."""
+    if attribute.kind == "probabilities":
+        return {name: f"z{index}_{position}" for position, name in enumerate(attribute.groups)}
+    return {attribute.name: f"z{index}"}
 
 
 @dataclass(frozen=True)

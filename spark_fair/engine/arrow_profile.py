@@ -22,6 +22,7 @@ HELD_OUT, DRAW = "held_out", "draw"
 """The batches' columns that say which side a row is on, and give it a uniform random number."""
 
 _HASHES_KEPT = 1024
+_SEEDING_ROWS = 64
 _CELLS_TOGETHER = 2_000_000
 
 
@@ -153,7 +154,7 @@ class Profiler:
     most_groups: int = MAX_DISTINCT_VALUES
     most_levels: int = MAX_DISTINCT_VALUES
     sample_rows: int = 0
-    """If there are any, the batches have HELD_OUT and DRAW."""
+    """Of the training side, by their DRAW. Batches with no HELD_OUT are all of that side."""
     sketched: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """The numbers that get bins, each with its special values."""
     label: str = "label"
@@ -177,7 +178,12 @@ class Profiler:
             for name in {self.weight, CHAMPION}.intersection(batch.schema.names):
                 values = numbers_of(batch[name])
                 is_usable &= np.isfinite(values) & ((values > 0) | (name == CHAMPION))
-            return batch if is_usable.all() else batch.filter(is_usable)
+            batch = batch if is_usable.all() else batch.filter(is_usable)
+            # Seeded by the rows, so that batches differ and a second fit draws the same.
+            random = np.random.default_rng(zlib.crc32(batch.slice(0, _SEEDING_ROWS).serialize()))
+            return pa.RecordBatch.from_arrays(
+                [*batch.columns, pa.array(random.random(len(batch)))], [*batch.schema.names, DRAW]
+            )
 
         return self(map(usable, batches))
 
@@ -189,12 +195,15 @@ class Profiler:
             "errors": {name: int(rows.sum()) for name, rows in invalid.items()},
             "grouping": {name: TextSummary.of(table[name], self.most_groups) for name in self.grouping},
         }
-        if self.sample_rows:
+        if HELD_OUT in table.column_names:
             is_valid = ~np.any([np.zeros(len(table), bool), *invalid.values()], axis=0)
             is_held_out = table[HELD_OUT].to_numpy()
             table, held_out = (table.filter(is_valid & side) for side in (~is_held_out, is_held_out))
-            sums |= {"held_out": self._side(held_out, {}), "sample": RowSample.of(table, self.sample_rows)}
-        return sums | {"train": self._side(table, self.sketched)}
+            sums["held_out"] = self._side(held_out, {})
+        return sums | {
+            "train": self._side(table, self.sketched),
+            "sample": RowSample.of(table, self.sample_rows),
+        }
 
     def _side(self, table: pa.Table, sketched: Mapping[str, Sequence[float]]) -> Sums:
         columns = dict(zip(table.column_names, table.columns, strict=True))

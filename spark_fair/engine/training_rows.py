@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 from spark_fair.core.data.sample import SampleLimits
 from spark_fair.core.settings import Attribute, Control
 from spark_fair.engine.arrow import DENSE, NULL_VECTOR, Amounts, RowLayout
-from spark_fair.engine.arrow_columns import Coding
+from spark_fair.engine.arrow_columns import Coding, attribute_columns
 from spark_fair.engine.columns import (
     column,
     column_type,
@@ -108,14 +108,15 @@ def flatten(df: DataFrame, source: Source) -> DataFrame:
             columns[role] = number_column(df, name, f"{role}Col")
     columns |= find_controls(df, source.controls, ())[1]
     for index, attribute in enumerate(source.attributes):
-        if attribute.kind == "groups":
-            columns[f"z{index}"] = intersection_column(
-                [group_column(df, name, "sensitiveCols") for name in source.intersections[index]]
-            )
-        elif attribute.kind == "continuous":
-            columns[f"z{index}"] = number_column(df, attribute.name, "continuousSensitiveCols")
-        for position, name in enumerate(attribute.groups):
-            columns[f"z{index}_{position}"] = number_column(df, name, "groupProbabilityCols")
+        for name, key in attribute_columns(index, attribute).items():
+            if attribute.kind == "groups":
+                parts = source.intersections[index]
+                columns[key] = intersection_column(
+                    [group_column(df, part, "sensitiveCols") for part in parts]
+                )
+            else:
+                setting = "groupProbabilityCols" if attribute.groups else "continuousSensitiveCols"
+                columns[key] = number_column(df, name, setting)
     return df.select(*(value.alias(name) for name, value in columns.items()))
 
 

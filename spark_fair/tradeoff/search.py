@@ -206,4 +206,4 @@ def _champion_warnings(champion: ChampionRow, judged_on: str) -> Iterator[str]:
             "share, so the comparison is not quite at the same share."
         )
     if judged_on == "train":
-        yield "The candidates are compared with the champion on their own training rows, which flatters them."
+        yield "The candidates are compared with the champion on their own training rows, which is optimistic."

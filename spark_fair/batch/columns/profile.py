@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -13,9 +12,9 @@ from spark_fair.batch.columns.encodings import FeatureReader
 from spark_fair.batch.io.readings import code_column
 from spark_fair.batch.io.values import MAX_SPELLINGS
 from spark_fair.core.binning.bins import MAX_DISTINCT_VALUES
-from spark_fair.engine.arrow_columns import texts_of
 from spark_fair.engine.arrow_profile import DRAW, HELD_OUT, NumberSummary, Profiler, TextSummary
 from spark_fair.engine.rdd_route import scan
+from spark_fair.models.shared.leakage import sample_frame
 
 _SAMPLE_ROWS = (2_000, 20_000)
 _SAMPLE_CELLS = 500_000
@@ -112,7 +111,6 @@ def profile_rows(df: DataFrame, plan: ProfilePlan) -> TableProfile | None:
     def side(which: str) -> Side:
         return Side(**sums[which] | {"columns": {name: sums[which]["columns"][place[name]] for name in read}})
 
-    sampled = {name: _series(sums["sample"].table[column]) for name, column in place.items()}
     return TableProfile(
         rows=sums["rows"],
         errors={error: sums["errors"][name] for name, error in errors.items()},
@@ -120,10 +118,5 @@ def profile_rows(df: DataFrame, plan: ProfilePlan) -> TableProfile | None:
         grouping={name: sums["grouping"][place[name]] for name in plan.grouping},
         train=side("train"),
         held_out=side("held_out"),
-        sample=pd.DataFrame(sampled),
+        sample=sample_frame(sums["sample"].table, place),
     )
-
-
-def _series(values: pa.ChunkedArray) -> pd.Series:
-    is_text = values.type in (pa.string(), pa.large_string())
-    return pd.Series(texts_of(values), dtype=object) if is_text else values.to_pandas()

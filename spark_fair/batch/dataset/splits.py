@@ -11,7 +11,6 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_fair.batch.columns import checks
-from spark_fair.batch.columns.checks import find_leaks
 from spark_fair.batch.columns.encodings import Category, Feature, FeatureReader
 from spark_fair.batch.columns.learning import ColumnNote, column_notes, learn_features, notes_table
 from spark_fair.batch.columns.profile import ProfilePlan, Side, TableProfile, profile_rows
@@ -32,6 +31,7 @@ from spark_fair.batch.settings.model import ModelSettings
 from spark_fair.core.binning.bins import value_key
 from spark_fair.engine.arrow_profile import TextSummary
 from spark_fair.errors import InvalidInputError
+from spark_fair.models.shared.leakage import find_leaks
 
 log = logging.getLogger(__name__)
 
@@ -170,9 +170,10 @@ def _dataset(found: _Profiled, settings: ModelSettings) -> Dataset:
         raise InvalidInputError("There are no rows to learn the features from.")
     learnt, dates = _features(found, settings)
     champion = chosen.roles.features[-1] if settings.champion else None
-    leaks = _leaks(profile.sample, learnt, attributes, labels, champion, settings.keep)
+    names = [feature.name for feature in learnt]
+    leaks = _leaks(profile.sample, names, attributes, labels, champion, settings.keep)
     valid = valid.withColumns(found.amounts)
-    needed = chosen.sources([feature.name for feature in learnt], settings)
+    needed = chosen.sources(names, settings)
     groups, references = {}, {}
     with failures.noted():
         groups = attributes.tidied(rows, values)
@@ -218,7 +219,7 @@ def _account(chosen: ChosenColumns, counts: dict[str, int], settings: ModelSetti
 
 def _leaks(
     sample: pd.DataFrame,
-    features: list[Feature],
+    features: list[str],
     attributes: Attributes,
     labels: pd.Series,
     champion: str | None,

@@ -1,15 +1,17 @@
 """A scorecard's input columns: what each is, what may be asked of it, and its bins."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 
 from spark_fair.additive.definition import SUREST_PROBABILITY
 from spark_fair.additive.scoring import level_value, number_value, stored_as
 from spark_fair.core.binning.bins import (
     MAX_DISTINCT_VALUES,
+    OTHER,
     Binning,
     Intervals,
     Levels,
@@ -19,13 +21,17 @@ from spark_fair.core.binning.bins import (
 from spark_fair.core.binning.edges import LEVEL_PENALTY, find_edges, step_penalty
 from spark_fair.core.binning.sketch import LabelledSketch
 from spark_fair.core.data.counts import no_training_rows
-from spark_fair.core.settings import Learner, Run
-from spark_fair.engine.arrow_columns import CHAMPION, Coding, input_name
+from spark_fair.core.settings import Attribute, Learner, Run
+from spark_fair.engine.arrow_columns import CHAMPION, Coding, attribute_columns, input_name
 from spark_fair.engine.arrow_profile import Profiler
 from spark_fair.engine.columns import number_column
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.errors import InvalidInputError, check_among
 from spark_fair.models.binned.params import MAX_CARD_BINS, BinParams
+from spark_fair.models.shared.leakage import find_leaks, sample_frame
+
+# Each task returns its own sample, and on Connect the first pass brings them all to the driver.
+_SAMPLE_ROWS = 2_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class Bins:
     rows: int
     champion_col: str | None
     champion: LabelledSketch | None
+    warnings: Sequence[str]
 
     @property
     def coding(self) -> Coding:
@@ -80,6 +87,8 @@ class InputProfile:
     levels: Mapping[str, Mapping[str, int]]
     spellings: Mapping[str, Levels] = field(default_factory=dict)
     """Of the categories whose levels are written in several ways."""
+    warnings: Sequence[str] = ()
+    """Of leakage and proxies. A job has none here, since its gate judges them."""
 
 
 @dataclass(frozen=True)
@@ -120,14 +129,14 @@ class Inputs:
     def is_category(self, df: DataFrame, name: str) -> bool:
         return stored_as(df, name) != "number" or name in self.categorical
 
-    def find_bins(self, df: DataFrame, data: SparkData) -> Bins:
+    def find_bins(self, df: DataFrame, data: SparkData, attributes: Sequence[Attribute]) -> Bins:
         for name, codes in zip(self.names, self.specials, strict=True):
             if codes and self.is_category(df, name):
                 raise InvalidInputError(
                     f"specialValues names '{name}', which is a category, whose levels have their own bins "
                     "already. Take it out of specialValues, or make the column a number."
                 )
-        profile = self.profile or self._profiled(df, data)
+        profile = self.profile or self._profiled(df, data, attributes)
         champion = self._champion_scores(profile)
         binnings = tuple(
             self._binning(df, profile, *each) for each in zip(self.names, self.specials, strict=True)
@@ -139,16 +148,17 @@ class Inputs:
                 "Lower maxBins, or give fewer inputCols."
             )
         penalties = tuple(penalty for binning in binnings for penalty in _penalties(binning, profile))
-        return Bins(binnings, penalties, profile.rows, self.champion, champion)
+        return Bins(binnings, penalties, profile.rows, self.champion, champion, profile.warnings)
 
-    def _profiled(self, df: DataFrame, data: SparkData) -> InputProfile:
+    def _profiled(self, df: DataFrame, data: SparkData, attributes: Sequence[Attribute]) -> InputProfile:
         names = {input_name(position): name for position, name in enumerate(self.names)}
         texts = tuple(key for key, name in names.items() if self.is_category(df, name))
         numbers = {key: codes for key, codes in zip(names, self.specials, strict=True) if key not in texts}
         if self.champion:
             names[CHAMPION], numbers[CHAMPION] = self.champion, ()
-        profiler = Profiler(tuple(numbers), texts, sketched=numbers)
-        sums = data.over_batches(profiler.of_usable_rows, "finding the bins", 4 * MAX_DISTINCT_VALUES)
+        profiler = Profiler(tuple(numbers), texts, sample_rows=_SAMPLE_ROWS, sketched=numbers)
+        floats = 4 * MAX_DISTINCT_VALUES + _SAMPLE_ROWS * len(names)
+        sums = data.over_batches(profiler.of_usable_rows, "finding the bins", floats)
         if sums is None:
             raise no_training_rows()
         if self.champion and not sums["rows"]:
@@ -162,7 +172,29 @@ class Inputs:
             sums["rows"],
             {names[key]: summary.sketch for key, summary in sums["train"]["columns"].items()},
             {names[key]: summary.counts for key, summary in sums["grouping"].items()},
+            warnings=self._leaks(
+                sums["sample"].table, {name: key for key, name in names.items()}, attributes
+            ),
         )
+
+    def _leaks(self, sample: pa.Table, inputs: dict[str, str], attributes: Sequence[Attribute]) -> list[str]:
+        columns, categorical, numeric = dict(inputs), [], {}
+        for index, attribute in enumerate(attributes):
+            own = attribute_columns(index, attribute)
+            columns |= own
+            if attribute.kind == "groups":
+                categorical.append(attribute.name)
+            else:
+                numeric[attribute.name] = list(own)
+        rows, labels = sample_frame(sample, columns), sample["label"].to_pandas()
+        for name in rows.select_dtypes(object).columns.intersection(list(inputs)):
+            # Pooled as the bins will pool them. In a small sample, rare levels would fit anything.
+            levels, common = rows[name], rows[name].value_counts().index[: self.max_bins]
+            rows[name] = levels.where(levels.isin(common) | levels.isna(), OTHER)
+        return [
+            f"The column '{name}' all but reveals {what}. Leave it out, unless the model may use it."
+            for name, what in find_leaks(rows, list(inputs), categorical, numeric, labels, self.champion)
+        ]
 
     def _binning(self, df: DataFrame, profile: InputProfile, name: str, codes: tuple[float, ...]) -> Binning:
         limits = self.max_bins, self.min_bin_count

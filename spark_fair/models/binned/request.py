@@ -55,7 +55,7 @@ class ScorecardRequest(FitRequest):
 
     @classmethod
     def fit_together(cls, requests: Sequence[Self], df: DataFrame, data: SparkData) -> list[Fitted[Fit]]:
-        bins = requests[0].inputs.find_bins(df, data)
+        bins = requests[0].inputs.find_bins(df, data, requests[0].source.attributes)
         source = replace(requests[0].source, coding=bins.coding)
         data.code_by(bins.coding)
         fits = solve(
@@ -66,7 +66,10 @@ class ScorecardRequest(FitRequest):
             card = card_of(
                 fit, bins, rates[:, fit.goal.favorable_label], own.scale, own.reasons, own.monotone
             )
-            state, warnings = {"card": card.to_json()}, list(card_warnings(card, fit, bins.champion))
+            state, warnings = (
+                {"card": card.to_json()},
+                [*bins.warnings, *card_warnings(card, fit, bins.champion)],
+            )
             results.append(Fitted(fit, source, data.skipped_rows, bins.feature_columns, state, warnings))
         return results
 

@@ -118,7 +118,7 @@ class TableRequest(FitRequest):
 
     @classmethod
     def fit_together(cls, requests: Sequence[Self], df: DataFrame, data: SparkData) -> list[Any]:
-        bins = requests[0].inputs.find_bins(df, data)
+        bins = requests[0].inputs.find_bins(df, data, requests[0].source.attributes)
         data.code_by(bins.coding)
         # All of a number's steps together are expected to move it about as far as one level does.
         penalties = tuple(
@@ -136,4 +136,7 @@ class TableRequest(FitRequest):
         ]
         source, names = requests[0].source, bins.feature_columns
         fits = solve(source, problems, df, data)
-        return [Fitted(fit, source, data.skipped_rows, names, table_state(fit, bins)) for fit in fits]
+        return [
+            Fitted(fit, source, data.skipped_rows, names, table_state(fit, bins), bins.warnings)
+            for fit in fits
+        ]

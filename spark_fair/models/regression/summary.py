@@ -100,7 +100,7 @@ def summarize(fitted: Fitted[RegressionFit]) -> tuple[dict[str, Any], UnmetGoalE
     gaps = reaching.gaps_by_column(fit.moments, cheapest, scores, fitted.feature_names)
     record = {
         "goalMet": failure is None,
-        "warnings": [*([str(failure)] if failure else []), *_warnings(fitted)],
+        "warnings": [*([str(failure)] if failure else []), *_warnings(fitted), *fitted.warnings],
         "impactRatio": ratios[0],
         "unconstrainedImpactRatio": ratios[1],
         "adjustedGap": gap,

@@ -166,7 +166,7 @@ def test_a_direction_that_stands_in_the_goals_way_is_named():
     ],
 )
 def test_a_column_that_needs_a_look_is_warned_of(params, table, words):
-    (warning,) = fit(table, **params).warnings
+    (warning,) = [text for text in fit(table, **params).warnings if "all but reveals" not in text]
     assert words in warning
 
 

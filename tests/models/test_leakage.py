@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spark_fair.batch.columns.checks import cells_of, explained_share, find_leaks
-from spark_fair.batch.columns.encodings import Number
+from spark_fair.models.shared.leakage import cells_of, explained_share, find_leaks
+from tests.models.binned.applicants import INPUTS, applicants
+from tests.models.binned.local import fit_locally
 
 ROWS = 20_000
 
@@ -35,6 +36,20 @@ def test_a_feature_that_is_recorded_after_the_outcome_is_named_and_a_strong_one_
             "champion": repaid + 0.0,
         }
     )
-    features = [Number(name, 0.0, 0.0) for name in sample]
-    leaks = find_leaks(sample, features, [], {}, pd.Series(repaid), "champion")
+    leaks = find_leaks(sample, list(sample), [], {}, pd.Series(repaid), "champion")
     assert [name for name, _ in leaks] == list(sample)[1:4]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_scorecard_warns_of_a_proxy_and_of_leakage_and_not_of_a_column_of_rare_levels(seed):
+    table, random = applicants(30_000, seed), np.random.default_rng(seed)
+    table["group"] = table.group.mask(random.random(len(table)) < 0.015, "c")
+    table["title"] = table.group.map({"a": "Mr", "b": "Ms", "c": "Mr"})
+    table["recovered"] = np.where(table.label == 1, 0.0, table.income)
+    table["postcode"] = random.integers(0, 45_000, len(table)).astype(str)
+    inputs = [*INPUTS, "title", "recovered", "postcode"]
+    fitted = fit_locally(table, inputCols=inputs, sensitiveCols=["group"], covarianceBound=float("inf"))
+    assert [text.split(",")[0] for text in fitted.warnings if "reveals" in text] == [
+        "The column 'title' all but reveals 'group': alone",
+        "The column 'recovered' all but reveals the label",
+    ]
