@@ -15,7 +15,6 @@ from urllib.parse import unquote, urlsplit
 from spark_fair.batch.io.locations import Location
 from spark_fair.batch.runtime import secrets
 from spark_fair.errors import InvalidInputError
-from spark_fair.kinds import kind_of
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +39,12 @@ def log_version(
     """The MLflow run's id."""
     version, verdict = manifest["version"], manifest["gate"]["verdict"]
     totals = manifest["metrics"] | {f"rows.{name}": count for name, count in manifest["rows"].items()}
-    figure = "mean" if kind_of(manifest).prices else "rate"
-    by_group = [((figure, row["attribute"], row["group"]), row[figure], 0) for row in manifest["groups"]]
+    by_group = [
+        ((figure, row["attribute"], row["group"]), row[figure], 0)
+        for row in manifest["groups"]
+        for figure in ("rate", "mean")  # of decisions, or of prices
+        if figure in row
+    ]
     metrics = [*((name, value, 0) for name, value in totals.items()), *_named(by_group)]
     tags = {"version": version, "verdict": verdict, "promoted": promoted, "folder": folder}
     texts = {name: (folder / name).read_text() for name in ("manifest.json", "report.json", "report.html")}
