@@ -19,7 +19,6 @@ from spark_fair.core.data.passes import Request, Sums, run, together
 from spark_fair.core.explain.least_squares import regress
 from spark_fair.core.settings import Control
 from spark_fair.engine.columns import (
-    group_column,
     intersection_column,
     intersection_name,
     number_column,
@@ -90,9 +89,8 @@ def audit_amounts(
     needs_logarithm = bool(logarithm and (names or request.within))
     errors = _errors(request, exposure, loss, needs_logarithm)
     layout, places, columns = _layout(rows, request, list(columns), list(errors.values()))
-    found += (
-        [Control(intersection_name(request.within), layout.splits["within"], True)] if request.within else []
-    )
+    if request.within:
+        found += [Control(intersection_name(request.within), layout.splits["within"], True)]
     value = F.try_divide("score", "exposure")
     columns["outcome"] = F.log(value) if needs_logarithm else value
     weights = F.when(is_finite(value), F.col("weight") * F.col("exposure")).otherwise(0.0)
@@ -154,9 +152,7 @@ def _layout(
         return len(kinds[kind]) - 1
 
     def crossed(parts: list[str]) -> int:
-        return placed(
-            "category", intersection_column([group_column(rows, part, "sensitive") for part in parts])
-        )
+        return placed("category", intersection_column(rows, parts, "sensitive"))
 
     groups = [(name, group) for name, own in request.group_probabilities.items() for group in own]
     splits = {"within": counting.strata_of(request), "period": ["period"] * bool(request.period)}

@@ -49,7 +49,7 @@ def group_aucs(
     members = [member(F.lit(EVERYONE))]
     if by_group:
         for attribute, parts in settings.categories.items():
-            group = intersection_column([group_column(rows, part, "sensitive") for part in parts])
+            group = intersection_column(rows, parts, "sensitive")
             members.append(member(F.concat(F.lit(auc_key(attribute, "")), group)))
         shares = counting.shares(settings)
         members += [member(F.lit(key), shares[name]) for key, name in _share_names(settings).items()]

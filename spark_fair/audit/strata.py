@@ -35,7 +35,7 @@ class Strata:
     def of(rows: DataFrame, settings: AuditRequest, is_selected: Column, by: list[str]) -> "Strata":
         """`rows` are as `counting.select_rows` gives them. Any with no stratum or decision is left out."""
         members = [
-            _member(name, intersection_column([group_column(rows, part, name) for part in parts]), F.lit(1.0))
+            _member(name, intersection_column(rows, parts, name), F.lit(1.0))
             for name, parts in settings.categories.items()
         ]
         shares = counting.shares(settings)

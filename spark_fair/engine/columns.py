@@ -123,6 +123,7 @@ def intersections(sensitive: Sequence[str], intersectional: bool) -> dict[str, t
     return {intersection_name(names): names for names in parts}
 
 
-def intersection_column(parts: Sequence[Column]) -> Column:
+def intersection_column(df: DataFrame, names: Sequence[str], setting: str) -> Column:
     """Each row's cell of an intersection: null, so unknown, if any part is."""
+    parts = [group_column(df, name, setting) for name in names]
     return reduce(lambda left, right: F.concat(left, F.lit(intersection_name(["", ""])), right), parts)

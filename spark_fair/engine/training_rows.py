@@ -110,10 +110,7 @@ def flatten(df: DataFrame, source: Source) -> DataFrame:
     for index, attribute in enumerate(source.attributes):
         for name, key in attribute_columns(index, attribute).items():
             if attribute.kind == "groups":
-                parts = source.intersections[index]
-                columns[key] = intersection_column(
-                    [group_column(df, part, "sensitiveCols") for part in parts]
-                )
+                columns[key] = intersection_column(df, source.intersections[index], "sensitiveCols")
             else:
                 setting = "groupProbabilityCols" if attribute.groups else "continuousSensitiveCols"
                 columns[key] = number_column(df, name, setting)

@@ -15,7 +15,7 @@ from spark_fair.audit.settings import AuditRequest, as_list
 from spark_fair.core.data.passes import run, together
 from spark_fair.core.explain.solver import Decomposition, decompose
 from spark_fair.core.settings import MAX_GROUPS, Control
-from spark_fair.engine.columns import group_column, intersection_column, require_spark_frame
+from spark_fair.engine.columns import intersection_column, require_spark_frame
 from spark_fair.engine.spark_data import SparkData
 from spark_fair.engine.training_rows import find_controls
 from spark_fair.errors import InvalidInputError
@@ -82,8 +82,9 @@ def _cached(
     rows = rows.where(selected.isNotNull() & (F.col("weight") > 0))
     columns = {name: F.col(name) for name in controls}
     for name, place in places.items():
-        parts = [group_column(rows, part, "sensitive") for part in settings.categories[name]]
-        columns[f"category{place.position}"] = intersection_column(parts)
+        columns[f"category{place.position}"] = intersection_column(
+            rows, settings.categories[name], "sensitive"
+        )
     columns["outcome"] = F.col("score") if settings.score else selected.cast("double")
     return cached_controls(rows, columns, ~selected, F.col("weight") if settings.weight else None, "explain")
 

@@ -66,10 +66,8 @@ class ScorecardRequest(FitRequest):
             card = card_of(
                 fit, bins, rates[:, fit.goal.favorable_label], own.scale, own.reasons, own.monotone
             )
-            state, warnings = (
-                {"card": card.to_json()},
-                [*bins.warnings, *card_warnings(card, fit, bins.champion)],
-            )
+            state = {"card": card.to_json()}
+            warnings = [*bins.warnings, *card_warnings(card, fit, bins.champion)]
             results.append(Fitted(fit, source, data.skipped_rows, bins.feature_columns, state, warnings))
         return results
 

@@ -75,9 +75,10 @@ def explained_share(cells: np.ndarray, targets: np.ndarray) -> float:
 
 def _foretelling(cells: np.ndarray, values: pd.Series) -> str:
     # One fair feature may explain much of an amount, but hardly the order of all of it, or who had a claim.
-    share = explained_share(cells, values.rank().to_numpy(float)[:, None])
-    if values.nunique() > 2 and share >= _SAME_ORDER:
-        return f"explains {share:.0%} of the variance of the label's ranks"
+    if values.nunique() > 2:
+        share = explained_share(cells, values.rank().to_numpy(float)[:, None])
+        if share >= _SAME_ORDER:
+            return f"explains {share:.0%} of the variance of the label's ranks"
     labels = (values != 0).to_numpy(float)
     if (share := explained_share(cells, labels[:, None])) >= REVEALING:
         return f"explains {share:.0%} of the label's variance"

@@ -156,18 +156,18 @@ def test_a_direction_that_stands_in_the_goals_way_is_named():
 @pytest.mark.parametrize(
     ("params", "table", "words"),
     [
-        ({"monotone": {"income": -1}, **NO_GOAL}, ROWS, "no value of 'income' gets more points"),
-        ({}, ROWS.assign(purpose=ROWS.id.astype(str)), "Most rows of 'purpose'"),
+        ({"monotone": {"income": -1}, **NO_GOAL}, ROWS, ["no value of 'income' gets more points"]),
+        ({}, ROWS.assign(purpose=ROWS.id.astype(str)), ["Most rows of 'purpose'"]),
         (
             {"inputCols": [*INPUTS, "area"], "monotone": {"area": 0}, "covarianceBound": 0.0},
             ROWS.assign(area=((ROWS.group == "a") ^ (ROWS.hidden > 1.8) | (ROWS.hidden > 1.3)) * 1.0),
-            "The goal reverses the points of 'area'",
+            ["'area' all but reveals 'group'", "The goal reverses the points of 'area'"],
         ),
     ],
 )
 def test_a_column_that_needs_a_look_is_warned_of(params, table, words):
-    (warning,) = [text for text in fit(table, **params).warnings if "all but reveals" not in text]
-    assert words in warning
+    for expected, warning in zip(words, fit(table, **params).warnings, strict=True):
+        assert expected in warning
 
 
 @pytest.mark.parametrize(
