@@ -137,6 +137,24 @@ def test_a_catalog_table_keeps_its_definition(spark, tmp_path, request, definiti
     assert bool(list(tmp_path.rglob("part-*"))) == ("LOCATION" in definition)
 
 
+@pytest.mark.parametrize(
+    ("definition", "kept"),
+    [
+        ("(id INT) PARTITIONED BY (grade STRING) STORED AS TEXTFILE", [(1, "A")]),
+        ("(id INT) PARTITIONED BY (grade STRING) STORED AS PARQUET", [(1, "A")]),
+        ("(id INT, grade STRING) USING parquet PARTITIONED BY (grade)", []),
+    ],
+)
+def test_only_hives_tables_keep_the_partitions_that_an_overwrite_has_no_rows_for(spark, definition, kept):
+    spark.sql("DROP TABLE IF EXISTS by_grade")
+    spark.sql(f"CREATE TABLE by_grade {definition}")
+    nights = {"append": numbered(spark, 1, 2, "IF(id = 1, 'A', 'B')")}
+    nights["overwrite"] = numbered(spark, 3, 4, "IF(id = 3, 'B', 'C')")
+    for mode, rows in nights.items():
+        open_sink(spark, resolve("table:by_grade", None, {}, "--output"), mode, []).write(rows)
+    assert sorted(map(tuple, spark.table("by_grade").collect())) == [*kept, (3, "B"), (4, "C")]
+
+
 def test_score_goes_from_hive_to_postgresql_and_back_and_no_message_has_the_password(
     spark, database, tmp_path
 ):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from urllib.parse import unquote_plus
+from urllib.parse import unquote, unquote_plus
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
@@ -18,6 +18,8 @@ from spark_fair.errors import InvalidInputError
 
 _SIGNATURES = {b"PAR1": "parquet", b"ORC": "orc", b"{": "json"}
 _FETCHED_ROWS = 2_000
+PARTITIONS = "# Partition Information"
+"""The heading, in a table's `description`, of the columns that it is partitioned by."""
 
 
 _IS_ROOT: dict[str, Callable[[Location], bool]] = {
@@ -121,11 +123,29 @@ def _check_is_finished(given: Location, folder: Location, found: list[str], sett
             f"{setting} {given} matches files in the hidden folder {hidden[0]}, which is a writer's own. "
             "Give the folder without a wildcard, or narrow the pattern."
         )
-    if swap.is_changing(folder):
-        raise InvalidInputError(
-            f"{setting} {folder} is being written by score, or was when that run died, so it may hold some "
-            "rows twice. Wait for score, or run it again."
-        )
+    check_is_still(folder)
+
+
+def check_is_still(folder: Location) -> None:
+    with suppress(*locations.STORAGE_ERRORS):  # score swaps no folder that it cannot list
+        if swap.is_changing(folder):
+            raise InvalidInputError(
+                f"{folder} is being written by score, or was when that run died, so it may lack rows or hold "
+                "some rows twice. Wait for score, or run it again."
+            )
+
+
+def description(spark: SparkSession, table: str) -> list[tuple[str, str]]:
+    """Unlike a schema, it has a varchar's length. Unlike `listColumns`, it takes Iceberg's partitions."""
+    return [row[:2] for row in spark.sql(f"DESCRIBE TABLE EXTENDED {table}").collect()]
+
+
+def swapped_folder(spark: SparkSession, table: str) -> Location | None:
+    """Of a catalog table whose files an overwrite replaces all together. Hive replaces single partitions."""
+    described = dict(description(spark, table))
+    plain = FILE_FORMATS if PARTITIONS in described else (*FILE_FORMATS, "hive")
+    is_swapped = described.get("Provider", "").lower() in plain
+    return locations.locate(spark, unquote(described["Location"])) if is_swapped else None
 
 
 def _format_of_content(start: bytes) -> str:
@@ -136,7 +156,10 @@ def read_typed(spark: SparkSession, address: Address, format: str) -> DataFrame:
     reader = spark.read.options(**_default_options(address, format)).options(**address.options)
     path = address.path
     if format == "table":
-        return reader.table(str(path))
+        rows = reader.table(str(path))
+        if folder := swapped_folder(spark, str(path)):
+            check_is_still(folder)
+        return rows
     if not (path and format in FILE_FORMATS):
         return reader.format(format).load(path)
     found = locations.data_files(spark, path)

@@ -54,7 +54,8 @@ def recover(folder: Location) -> None:
 
 def is_changing(folder: Location) -> bool:
     """Whether a run is moving files in, or died while it did."""
-    return any((work / "old").exists() for work in _work_folders(folder / _INSIDE))
+    anchor = folder / _INSIDE if folder.exists() else folder  # one that is renamed is away for a moment
+    return any((work / "old").exists() for work in _work_folders(anchor))
 
 
 def _switch(work: Location, replace_all: bool) -> None:

@@ -110,6 +110,15 @@ def test_truncating_keeps_the_table_of_a_database_that_spark_has_no_dialect_for(
         statement.execute("INSERT INTO scores VALUES (1)")
 
 
+def test_a_partition_beside_a_tables_folder_is_not_taken_for_one_inside_it(spark, table, tmp_path):
+    columns = "(id INT, grade STRING) USING parquet PARTITIONED BY (grade)"
+    spark.sql(f"CREATE TABLE {table} {columns} LOCATION '{tmp_path}/grades'")
+    spark.sql(f"ALTER TABLE {table} ADD PARTITION (grade = 'A') LOCATION '{tmp_path}/grades-archived'")
+    write(spark, table, "append", "SELECT 1 AS id, 'A' AS grade")
+    with pytest.raises(InvalidInputError, match="partitions outside its folder"):
+        write(spark, table, "overwrite", "SELECT 2 AS id, 'B' AS grade")
+
+
 def test_a_folder_is_replaced_though_the_earlier_rows_cannot_be_deleted(spark, tmp_path, monkeypatch):
     address, delete = resolve(str(tmp_path / "out"), None, {}, "--output"), LocalLocation.delete
 

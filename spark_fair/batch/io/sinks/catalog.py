@@ -1,7 +1,7 @@
 """A catalog table as a destination. One that exists is inserted into, so its definition stays as it is."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import dropwhile, takewhile
 from urllib.parse import unquote
 from uuid import uuid4
@@ -9,9 +9,10 @@ from uuid import uuid4
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_fair.batch.io import locations, swap
+from spark_fair.batch.io import swap
+from spark_fair.batch.io.locations import STORAGE_ERRORS
 from spark_fair.batch.io.sinks.sink import SAME_AS_INPUT, Sink, converted, flattened, named_as_in
-from spark_fair.batch.io.sources import FILE_FORMATS, Address
+from spark_fair.batch.io.sources import PARTITIONS, Address, check_is_still, description, swapped_folder
 from spark_fair.batch.runtime.failures import refused_as_input
 from spark_fair.batch.runtime.session import spark_settings
 from spark_fair.engine.columns import column, quoted
@@ -26,6 +27,12 @@ class CatalogTable(Sink):
             sources = [self._identity(str(each.path)) for each in inputs if each.format == "table"]
             if (identity := self._identity(self.name)) and identity in sources:
                 raise InvalidInputError(SAME_AS_INPUT)
+            self._folder = swapped_folder(self.spark, self.name) if identity else None
+        if self._folder:  # an append too must start from a whole table
+            with suppress(*STORAGE_ERRORS):  # a catalog may grant a table, and not the folders around it
+                swap.recover(self._folder)
+            check_is_still(self._folder)
+            self.spark.catalog.refreshTable(self.name)
 
     def _identity(self, name: str) -> tuple[object, ...] | None:
         """The same for every spelling of a table's name. None if there is no such table."""
@@ -36,8 +43,7 @@ class CatalogTable(Sink):
         return self.spark.table(self.name) if self.spark.catalog.tableExists(self.name) else None
 
     def _described(self) -> list[tuple[str, str]]:
-        """Unlike a schema, it has a varchar's length. Unlike `listColumns`, it takes Iceberg's partitions."""
-        return [row[:2] for row in self.spark.sql(f"DESCRIBE TABLE EXTENDED {self.name}").collect()]
+        return description(self.spark, self.name)
 
     def _kept_schema(self) -> T.StructType | None:
         # Only a write by name heeds these options of Delta's, and it would make any other table anew.
@@ -69,17 +75,14 @@ class CatalogTable(Sink):
     @contextmanager
     def _replacing(self) -> Iterator[str]:
         """The table to insert into. Spark would empty one of plain files first, so a twin is filled."""
-        described = dict(self._described())
+        folder, is_partitioned = self._folder, PARTITIONS in dict(self._described())
         is_dynamic = str(self.spark.conf.get(_OVERWRITE_MODE)).lower() == "dynamic"
-        is_partitioned, place = "# Partition Information" in described, described.get("Location", "")
-        is_plain = described.get("Provider", "").lower() in (*FILE_FORMATS, "hive", "avro")
-        if self.mode != "overwrite" or not is_plain or (is_partitioned and is_dynamic):
+        if self.mode != "overwrite" or not folder or (is_partitioned and is_dynamic):
             yield self.name
             return
-        folder = locations.locate(self.spark, unquote(place))
         twin = f"{self.name.rpartition('.')[0]}.spark_fair_{uuid4().hex}".lstrip(".")
         if not all(
-            unquote(uri).replace(":///", ":/").startswith(folder.uri)
+            f"{unquote(uri)}/".replace(":///", ":/").startswith(f"{folder.uri}/")
             for uri in self.spark.table(self.name).inputFiles()
         ):
             raise InvalidInputError(
@@ -100,7 +103,7 @@ class CatalogTable(Sink):
     def _fitted(self, rows: DataFrame, schema: T.StructType) -> DataFrame:
         """An insert goes by position, and Spark empties a table before it finds a value that does not fit."""
         described = self._described()
-        rest = dropwhile(lambda row: row[0] != "# Partition Information", described)
+        rest = dropwhile(lambda row: row[0] != PARTITIONS, described)
         for name, _ in takewhile(lambda row: row[0], rest):
             if name in schema.names and name not in rows.columns:
                 raise InvalidInputError(
