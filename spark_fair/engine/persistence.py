@@ -23,6 +23,7 @@ from spark_fair import __version__
 from spark_fair.engine import jvm
 from spark_fair.errors import InvalidInputError, SparkFairError
 
+_VOLUMES = "/Volumes/"
 _OVERWRITE = "Choose another path, or use write().overwrite().save()."
 # Spark is left to unpack a part that a cluster's settings had it compress.
 _PLAIN_PART = re.compile(r"part-[^.]*(\.txt)?")
@@ -31,12 +32,17 @@ _PLAIN_PART = re.compile(r"part-[^.]*(\.txt)?")
 def volume_path(path: str) -> str | None:
     """Where a path in one of Unity Catalog's volumes is mounted. Hadoop's FileSystem is refused there."""
     mounted = path.removeprefix("dbfs:")
-    return mounted if mounted.startswith("/Volumes/") and os.path.isdir("/Volumes") else None
+    is_databricks = "DATABRICKS_RUNTIME_VERSION" in os.environ  # a Mac has a /Volumes too
+    return mounted if is_databricks and mounted.startswith(_VOLUMES) else None
+
+
+def _has_file_system(spark: SparkSession, path: str) -> bool:
+    return jvm.has_jvm(spark) and not volume_path(path)
 
 
 def write_line(spark: SparkSession, text: str, folder: str, *, overwrite: bool = False) -> None:
     """Raises FileExistsError, unless `overwrite` is set."""
-    if volume_path(folder) or not jvm.has_jvm(spark):
+    if not _has_file_system(spark, folder):
         _write_by_job(spark, text, folder, "overwrite" if overwrite else "error")
         return
     files, path = jvm.hadoop_path(spark, folder)
@@ -60,7 +66,7 @@ def _write_by_job(spark: SparkSession, text: str, folder: str, mode: str) -> Non
 
 def read_line(spark: SparkSession, folder: str) -> str:
     """Raises AnalysisException if there is no such folder, and IndexError if it is empty."""
-    if jvm.has_jvm(spark) and not volume_path(folder):
+    if _has_file_system(spark, folder):
         files, path = jvm.hadoop_path(spark, folder)
         for status in files.listStatus(path) if files.exists(path) else []:
             if _PLAIN_PART.fullmatch(status.getPath().getName()):
@@ -176,7 +182,7 @@ class _StageWriter(MLWriter):
     def save(self, path: str) -> None:
         # MLWriter.save would delete the old model before the new one is known to be writable.
         spark, path, text = self.sparkSession, str(path), self._metadata()
-        if not jvm.has_jvm(spark):
+        if not _has_file_system(spark, path):
             _write_metadata(spark, text, path, self.shouldOverwrite)
             return
         files, target = jvm.hadoop_path(spark, path)

@@ -97,7 +97,7 @@ def _java_home():
 
 @contextmanager
 def s3_server(folder):
-    """Yields Spark's settings for it. It has the bucket `fair`."""
+    """Yields Spark's settings for it. Of its buckets, `fair` has conditional writes, and `plain` does not."""
     if not (weed := ROOT / ".servers" / "bin" / "weed").exists():
         missing("SeaweedFS is not in .servers; scripts/test --all installs it")
     ports = _free_ports(8)
@@ -106,16 +106,18 @@ def s3_server(folder):
     (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
     command = [weed, "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
     command += ["-s3.config=s3.json", "-s3.port.iceberg=0", "-master.telemetry=false"]
-    command += ["-master.volumeSizeLimitMB=64", *map("-{}={}".format, names, ports)]
+    command += ["-master.volumeSizeLimitMB=64", "-volume.max=32", *map("-{}={}".format, names, ports)]
     with (folder / "log").open("w") as log, running(command, folder, log):
         wait_for(lambda: _listens(ports[6]), "SeaweedFS")
         shell = [weed, "shell", f"-master=127.0.0.1:{ports[0]}.{ports[1]}"]
-        subprocess.run(shell, input=b"s3.bucket.create -name fair\n", check=True, timeout=120, cwd=folder)
+        buckets = b"s3.bucket.create -name fair\ns3.bucket.create -name plain\n"
+        subprocess.run(shell, input=buckets, check=True, timeout=120, cwd=folder)
         s3a = {
             "endpoint": f"http://127.0.0.1:{ports[6]}",
             "endpoint.region": "us-east-1",
             "path.style.access": "true",
             "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
+            "bucket.plain.create.conditional.enabled": "false",
             "access.key": _KEY,
             "secret.key": _SECRET,
         }

@@ -1,8 +1,9 @@
-"""Run in a process of its own, on the HDFS or S3 folder that STORAGE names."""
+"""Run in a process of its own, on the first of the HDFS or S3 folders that STORAGES names."""
 
 import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -17,9 +18,14 @@ from spark_fair.batch.io.locations import HadoopLocation
 from spark_fair.batch.store.versions import ModelStore
 from tests.batch.conftest import run
 from tests.batch.store.made_up import add
+from tests.deployment.killed_job import stop_after
 from tests.shared_data import ROOT
 
 CONFIG = ("--config", ROOT / "spark_fair" / "batch" / "examples" / "loans.toml")
+STORAGES = os.environ["STORAGES"].split()
+ROWS = 6000
+# On HDFS the earlier folder has left its place. On S3 a new part has joined the earlier ones.
+HALF_SWAPPED = "/old/decisions$|/decisions/part-"
 
 
 class Killed(BaseException):
@@ -34,7 +40,7 @@ def spark():
 
 @pytest.fixture
 def root(spark, request):
-    return locations.locate(spark, os.environ["STORAGE"]) / request.node.name[:30]
+    return locations.locate(spark, STORAGES[0]) / request.node.name[:30]
 
 
 @contextmanager
@@ -56,36 +62,99 @@ def killed_after(changes):
         yield
 
 
-def test_two_trainings_at_once_both_land_and_the_jobs_use_what_they_made(spark, root):
-    loans = loan_applications(6000, seed=3).to_csv(index=False)
-    (root / "loans.csv").write_text(loans)
-    common = (*CONFIG, "--input", root / "loans.csv", "--store", root / "store")
-    train = [sys.executable, "-m", "spark_fair.batch", "train", *map(str, common)]
+def in_a_process(module, *arguments):
     alone = {name: value for name, value in os.environ.items() if "GATEWAY" not in name}
-    alone["PYTHONPATH"] = str(ROOT)
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    return subprocess.run(command, env=alone | {"PYTHONPATH": str(ROOT)}, stdout=subprocess.PIPE)
+
+
+def kill_after(pattern, *arguments):
+    assert in_a_process("tests.deployment.killed_job", pattern, *arguments).returncode == -signal.SIGKILL
+
+
+@pytest.fixture(scope="module")
+def nightly(spark):
+    """Two trainings at once: their store, the flags that name it and the input, and their results."""
+    folder = locations.locate(spark, STORAGES[0]) / "nightly"
+    (folder / "loans.csv").write_text(loan_applications(ROWS, seed=3).to_csv(index=False))
+    common = (*CONFIG, "--input", folder / "loans.csv", "--store", folder / "store")
     with ThreadPoolExecutor() as pool:
-        outputs = pool.map(lambda _: subprocess.check_output(train, env=alone), range(2))
-    results = [json.loads(output) for output in outputs]
-    store = ModelStore(root / "store")
+        runs = list(pool.map(lambda _: in_a_process("spark_fair.batch", "train", *common), range(2)))
+    assert [each.returncode for each in runs] == [0, 0]
+    return ModelStore(folder / "store"), common, [json.loads(each.stdout) for each in runs]
+
+
+def copies_of_each(decided):
+    assert decided.select("application_id").distinct().count() == ROWS
+    return {copies for _, copies in decided.groupBy("application_id").count().collect()}
+
+
+def audited(source, output):
+    judged = ("--sensitive", "sex", "--decision", "decision", "--favorable-decision", "repaid")
+    return run("audit", "--input", source, *judged, "--output", output)
+
+
+def test_two_trainings_at_once_both_land_and_the_jobs_use_what_they_made(spark, root, nightly):
+    store, common, results = nightly
     assert sorted(event.version for event in store.history()) == store.versions()
     assert store.versions() == sorted(result["version"] for result in results)
 
     for _ in range(2):
         assert run("score", *common, "--output", root / "decisions").status == 0
-    decided = spark.read.parquet((root / "decisions").uri)
-    assert decided.count() == decided.select("application_id").distinct().count() == 6000
+    assert copies_of_each(spark.read.parquet((root / "decisions").uri)) == {1}
     assert run("monitor", *common, "--output", root / "monitor").status == 0
     assert json.loads((root / "monitor" / "report.json").read_text())["version"] == store.in_service()
 
 
-def test_of_many_writers_of_a_record_one_wins(root):
+def test_a_promotion_whose_process_is_killed_is_made_once_by_the_next(nightly):
+    store, before = nightly[0], nightly[0].history()
+    (retired,) = set(store.versions()) - {store.in_service()}
+    promote = ("models", "promote", "--store", store.root, "--version", retired)
+    kill_after(r"/service/.*\.tmp$", *promote)
+    assert store.history() == before
+    assert run(*promote).status == 0
+    assert store.history()[:-1] == before and store.in_service() == retired
+
+
+def test_an_overwrite_whose_process_is_killed_is_not_read_and_is_undone(spark, root, nightly):
+    score = ("score", *nightly[1], "--output", root / "decisions")
+    assert run(*score).status == 0
+    kill_after(HALF_SWAPPED, *score)
+    assert audited(root / "decisions", root / "audit").status == 2
+    assert run(*score, "--output-mode", "append").status == 0
+    assert copies_of_each(spark.read.parquet((root / "decisions").uri)) == {2}
+
+
+def test_so_is_that_of_a_catalog_table(spark, root, nightly, monkeypatch):
+    def stop():
+        patch.setattr(swap, "_settle", lambda work: None)
+        raise Killed
+
+    assert run("score", *nightly[1], "--output", root / "first").status == 0
+    spark.read.parquet((root / "first").uri).write.saveAsTable("decisions", path=(root / "decisions").uri)
+    score = ("score", *nightly[1], "--output", "table:decisions", "--output-mode")
+    assert run(*score, "overwrite").status == 0
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        stop_after(patch.setattr, HALF_SWAPPED, stop)
+        run(*score, "overwrite")
+    assert "score" in audited("table:decisions", root / "audit").refusal()
+    monkeypatch.setattr(swap, "_SECONDS_FOR_A_MOVE", 0)
+    assert run(*score, "append").status == 0
+    assert copies_of_each(spark.table("decisions")) == {2}
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_of_many_writers_of_a_record_one_wins(spark, storage):
+    folder = locations.locate(spark, storage) / "records"
     with ThreadPoolExecutor(6) as pool:
-        for name in map(str, range(3)):
-            won = list(pool.map((root / name).create, "abcdef"))
-            assert sum(won) == 1 and (root / name).read_text() == "abcdef"[won.index(True)]
+        for name in "012":
+            won = list(pool.map((folder / name).create, "abcdef"))
+            assert sum(won) == 1 and (folder / name).read_text() == "abcdef"[won.index(True)]
+    assert folder.names() == [*"012"]
 
 
-def test_a_kill_at_any_step_of_a_promotion_leaves_one_version_or_the_other(root):
+def test_a_kill_at_any_step_of_a_promotion_leaves_one_version_or_the_other(root, monkeypatch):
+    monkeypatch.setattr(locations, "_SECONDS_OF_A_CLAIM", 0)
     store = ModelStore.open_or_create(root)
     store.promote(add(store), "nightly", "passed")
     for changes in itertools.count():

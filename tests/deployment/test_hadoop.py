@@ -22,7 +22,7 @@ def hadoop(tmp_path_factory):
 
 
 def test_hdfs_loses_nothing(hadoop, tmp_path):
-    settings = {"STORAGE": f"{hadoop[0]}/kept", "PYSPARK_SUBMIT_ARGS": submit_arguments({})}
+    settings = {"STORAGES": f"{hadoop[0]}/kept", "PYSPARK_SUBMIT_ARGS": submit_arguments({})}
     run_tests("tests/deployment/on_storage.py", tmp_path, **settings)
 
 

@@ -13,7 +13,10 @@ pytestmark = pytest.mark.deployment
 def test_s3_loses_nothing(tmp_path):
     (tmp_path / "s3").mkdir()
     with s3_server(tmp_path / "s3") as conf:
-        settings = {"STORAGE": "s3a://fair/kept", "PYSPARK_SUBMIT_ARGS": submit_arguments(conf)}
+        settings = {
+            "STORAGES": "s3a://plain/kept s3a://fair/kept",
+            "PYSPARK_SUBMIT_ARGS": submit_arguments(conf),
+        }
         run_tests("tests/deployment/on_storage.py", tmp_path, AWS_EC2_METADATA_DISABLED="true", **settings)
 
 

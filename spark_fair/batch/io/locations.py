@@ -1,14 +1,18 @@
 """Files and folders on this machine's disk or any Hadoop file system, and those that a user's paths name."""
 
+import itertools
 import os
+import random
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import pyarrow as pa
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import SparkSession
@@ -24,17 +28,19 @@ STORAGE_ERRORS = (OSError, Py4JJavaError)
 _RENAME_FOLDERS = ("file", "hdfs", "webhdfs", "swebhdfs", "viewfs", "maprfs")
 # These show a file while it is written. Any other is taken for an object store, which shows it once closed.
 _SHOW_AT_ONCE = (*_RENAME_FOLDERS, "abfs", "abfss", "wasb", "wasbs", "adl")
+_CONDITIONAL_CREATE = "fs.option.create.conditional.overwrite"  # S3A's If-None-Match, from Hadoop 3.4.2
+_SECONDS_OF_A_CLAIM = 60
 
 
 class LocalLocation:
     """`str()` gives a location to people, with no secret in it, and `uri` to Spark."""
 
-    renames_folders_atomically = True
-
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.name = self.path.name
-        self.uri = f"file:{self.path.as_posix()}"  # Hadoop takes paths without percent-encoding
+        text = self.path.as_posix()  # Hadoop takes paths without percent-encoding
+        self.renames_folders_atomically = not volume_path(text)
+        self.uri = f"{'dbfs' if volume_path(text) else 'file'}:{text}"
 
     def __str__(self) -> str:
         return secrets.shown_path(str(self.path))
@@ -170,11 +176,36 @@ class HadoopLocation:
 
     def create(self, text: str) -> bool:
         try:
-            self._write(text, overwrite=False)
+            self._create_alone(text)
         except STORAGE_ERRORS:
             if not self.exists():
                 raise
-        return self.read_text() == text  # an object store may let a rival write over it, or lose its answer
+        return self.read_text() == text  # the answer to a write that succeeded may have been lost
+
+    def _create_alone(self, text: str) -> None:
+        """Many object stores let two writers both create a file, and keep the later one's.
+
+        So each shows a claim first, and writes only if it sees no other. One that stays is a dead run's.
+        """
+        first_seen: dict[str, float] = {}
+        pauses = itertools.count(1)  # ever longer, so that one of several slow writers gets a turn alone
+
+        def is_rivals(name: str) -> bool:
+            waited = time.monotonic() - first_seen.setdefault(name, time.monotonic())
+            return waited < _SECONDS_OF_A_CLAIM and not scratch.is_abandoned(name)
+
+        while not self.exists():
+            claim = self.parent / scratch.name_for(self.name)
+            try:
+                claim.write_text("")
+                claims = (name for name in self.parent.names() if scratch.made_for(name) == self.name)
+                rivals = [name for name in claims if name != claim.name and is_rivals(name)]
+                if not rivals and not self.exists():
+                    self._write(text, overwrite=False)
+                    return
+            finally:
+                claim.delete()
+            time.sleep(random.uniform(0, next(pauses) / 2))
 
     def move_to(self, target: Any) -> None:
         # HDFS refuses to rename onto a file, atomically. The check is for file systems that do not.
@@ -196,7 +227,8 @@ class HadoopLocation:
     def _write(self, text: str, *, overwrite: bool) -> None:
         if self._scheme not in _SHOW_AT_ONCE:
             builder = self._files.createFile(self._path).recursive().overwrite(overwrite)
-            builder.opt("fs.option.create.conditional.overwrite", str(not overwrite))  # S3A's If-None-Match
+            if not overwrite and self._files.hasPathCapability(self._path, _CONDITIONAL_CREATE):
+                builder.opt(_CONDITIONAL_CREATE, "true")
             with closing(builder.build()) as stream:
                 stream.write(bytearray(text.encode()))
             return
@@ -263,6 +295,8 @@ def shown(file: str) -> str:
 
 
 def size_of(spark: SparkSession, file: str) -> int:
+    if mounted := volume_path(file):
+        return os.path.getsize(mounted)
     files, path = hadoop_path(spark, file)
     return files.getFileStatus(path).getLen()
 
@@ -290,6 +324,9 @@ def data_files(spark: SparkSession, pattern: str) -> list[str]:
 
 def first_bytes(spark: SparkSession, file: str, count: int) -> bytes:
     """The start of a file, unpacked if its name says that it is compressed."""
+    if mounted := volume_path(file):
+        with pa.input_stream(mounted) as stream:
+            return stream.read(count)
     files, path = hadoop_path(spark, file)
     java: Any = spark._jvm
     codec = java.org.apache.hadoop.io.compress.CompressionCodecFactory(files.getConf()).getCodec(path)

@@ -12,6 +12,7 @@ from spark_fair.batch.io import locations, swap
 from spark_fair.batch.io.locations import HadoopLocation
 from spark_fair.batch.io.sinks import open_sink
 from spark_fair.batch.io.sources import resolve
+from spark_fair.batch.runtime import scratch
 from spark_fair.batch.store.versions import ModelStore
 from spark_fair.errors import InvalidInputError, SparkFairError
 from tests.batch.io.test_tables import read
@@ -109,6 +110,17 @@ def test_a_writer_whose_record_a_rival_wrote_over_knows_that_it_lost(spark, obje
 
     monkeypatch.setattr(HadoopLocation, "_write", overtaken)
     assert not locations.locate(spark, f"objects:{tmp_path}/event").create("mine")
+
+
+def test_a_writer_waits_for_a_rivals_claim_unless_it_stays(spark, objects, tmp_path, monkeypatch):
+    first, second = (locations.locate(spark, f"objects:{tmp_path}/{name}") for name in ("first", "second"))
+    for name in ("first", "second"):
+        (tmp_path / scratch.name_for(name)).touch()
+    with monkeypatch.context() as patch:
+        patch.setattr(locations.time, "sleep", lambda _: (tmp_path / "first").write_text("the rival's"))
+        assert not first.create("mine") and first.read_text() == "the rival's"
+    monkeypatch.setattr(locations, "_SECONDS_OF_A_CLAIM", 0.1)
+    assert second.create("mine")
 
 
 def test_where_a_file_shows_at_once_as_on_azure_a_failed_record_is_not_seen(spark, tmp_path):
