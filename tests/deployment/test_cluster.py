@@ -36,6 +36,12 @@ def test_a_notebook_needs_the_package_on_the_driver_alone(master, executor_pytho
     )
 
 
+def test_executors_may_come_and_go(master, executor_python, tmp_path):
+    run_tests(
+        "tests/deployment/on_dynamic_cluster.py", tmp_path, MASTER=master, PYSPARK_PYTHON=executor_python
+    )
+
+
 def test_the_jobs_run_from_the_archive_alone(master, executor_python, packaged, dependencies, tmp_path):
     # The driver's PySpark comes from spark-submit, as on a platform.
     driver_python = python_with(tmp_path / "driver", *dependencies - {"pyspark", "py4j"})
