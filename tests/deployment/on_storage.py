@@ -106,7 +106,8 @@ def test_two_trainings_at_once_both_land_and_the_jobs_use_what_they_made(spark, 
     assert json.loads((root / "monitor" / "report.json").read_text())["version"] == store.in_service()
 
 
-def test_a_promotion_whose_process_is_killed_is_made_once_by_the_next(nightly):
+def test_a_promotion_whose_process_is_killed_is_made_once_by_the_next(nightly, monkeypatch):
+    monkeypatch.setattr(locations, "_SECONDS_OF_A_CLAIM", 1)
     store, before = nightly[0], nightly[0].history()
     (retired,) = set(store.versions()) - {store.in_service()}
     promote = ("models", "promote", "--store", store.root, "--version", retired)

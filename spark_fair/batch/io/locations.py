@@ -190,16 +190,15 @@ class HadoopLocation:
         first_seen: dict[str, float] = {}
         pauses = itertools.count(1)  # ever longer, so that one of several slow writers gets a turn alone
 
-        def is_rivals(name: str) -> bool:
-            waited = time.monotonic() - first_seen.setdefault(name, time.monotonic())
-            return waited < _SECONDS_OF_A_CLAIM and not scratch.is_abandoned(name)
+        def is_live(name: str) -> bool:
+            return time.monotonic() - first_seen.setdefault(name, time.monotonic()) < _SECONDS_OF_A_CLAIM
 
         while not self.exists():
             claim = self.parent / scratch.name_for(self.name)
             try:
                 claim.write_text("")
                 claims = (name for name in self.parent.names() if scratch.made_for(name) == self.name)
-                rivals = [name for name in claims if name != claim.name and is_rivals(name)]
+                rivals = [name for name in claims if name != claim.name and is_live(name)]
                 if not rivals and not self.exists():
                     self._write(text, overwrite=False)
                     return
