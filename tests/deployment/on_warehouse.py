@@ -155,6 +155,14 @@ def test_only_hives_tables_keep_the_partitions_that_an_overwrite_has_no_rows_for
     assert sorted(map(tuple, spark.table("by_grade").collect())) == [*kept, (3, "B"), (4, "C")]
 
 
+def test_an_overwrite_writes_its_files_as_the_tables_properties_say(spark):
+    properties = "'serialization.null.format' = 'it\\'s none', 'external.table.purge' = 'true'"
+    spark.sql(f"CREATE TABLE sparse (id INT, grade STRING) STORED AS TEXTFILE TBLPROPERTIES ({properties})")
+    sink = open_sink(spark, resolve("table:sparse", None, {}, "--output"), "overwrite", [])
+    sink.write(numbered(spark, 1, 2, "IF(id = 1, 'A', NULL)"))
+    assert sorted(map(tuple, spark.table("sparse").collect())) == [(1, "A"), (2, None)]
+
+
 def test_score_goes_from_hive_to_postgresql_and_back_and_no_message_has_the_password(
     spark, database, tmp_path
 ):

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote, unquote_plus
 
 from py4j.protocol import Py4JJavaError
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_fair.batch.io import locations, swap
@@ -157,8 +158,9 @@ def read_typed(spark: SparkSession, address: Address, format: str) -> DataFrame:
     path = address.path
     if format == "table":
         rows = reader.table(str(path))
-        if folder := swapped_folder(spark, str(path)):
-            check_is_still(folder)
+        with suppress(AnalysisException):  # Spark reads parquet.`/a/path` as a table, but cannot describe it
+            if folder := swapped_folder(spark, str(path)):
+                check_is_still(folder)
         return rows
     if not (path and format in FILE_FORMATS):
         return reader.format(format).load(path)

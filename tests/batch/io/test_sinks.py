@@ -119,6 +119,12 @@ def test_a_partition_beside_a_tables_folder_is_not_taken_for_one_inside_it(spark
         write(spark, table, "overwrite", "SELECT 2 AS id, 'B' AS grade")
 
 
+def test_a_path_named_as_a_table_is_read(spark, tmp_path):
+    spark.range(3).write.parquet(f"{tmp_path}/rows")
+    address = resolve(f"table:parquet.`{tmp_path}/rows`", None, {}, "--input")
+    assert read_typed(spark, address, "table").count() == 3
+
+
 def test_a_folder_is_replaced_though_the_earlier_rows_cannot_be_deleted(spark, tmp_path, monkeypatch):
     address, delete = resolve(str(tmp_path / "out"), None, {}, "--output"), LocalLocation.delete
 

@@ -80,7 +80,6 @@ class CatalogTable(Sink):
         if self.mode != "overwrite" or not folder or (is_partitioned and is_dynamic):
             yield self.name
             return
-        twin = f"{self.name.rpartition('.')[0]}.spark_fair_{uuid4().hex}".lstrip(".")
         if not all(
             f"{unquote(uri)}/".replace(":///", ":/").startswith(f"{folder.uri}/")
             for uri in self.spark.table(self.name).inputFiles()
@@ -90,8 +89,7 @@ class CatalogTable(Sink):
                 "Append, or give --output-option partitionOverwriteMode=dynamic."
             )
         with swap.changing(folder, replace_all=True) as staged:
-            location = staged.uri.replace("\\", "\\\\").replace("'", "\\'")
-            self.spark.sql(f"CREATE TABLE {twin} LIKE {self.name} LOCATION '{location}'")
+            twin = self._twin_at(staged.uri)
             try:
                 yield twin
             finally:
@@ -99,6 +97,18 @@ class CatalogTable(Sink):
         if is_partitioned:
             self.spark.sql(f"MSCK REPAIR TABLE {self.name} SYNC PARTITIONS")
         self.spark.catalog.refreshTable(self.name)
+
+    def _twin_at(self, uri: str) -> str:
+        """LIKE copies no properties, though some say how files are written. To purge would delete them."""
+        twin = f"{self.name.rpartition('.')[0]}.spark_fair_{uuid4().hex}".lstrip(".")
+        listed = self.spark.sql(f"SHOW TBLPROPERTIES {self.name}").collect()
+        properties = {key: value for key, value in listed if "(redacted)" not in value}
+        properties["external.table.purge"] = "false"
+        pairs = ", ".join(f"{_literal(key)} = {_literal(value)}" for key, value in properties.items())
+        self.spark.sql(
+            f"CREATE TABLE {twin} LIKE {self.name} LOCATION {_literal(uri)} TBLPROPERTIES ({pairs})"
+        )
+        return twin
 
     def _fitted(self, rows: DataFrame, schema: T.StructType) -> DataFrame:
         """An insert goes by position, and Spark empties a table before it finds a value that does not fit."""
@@ -114,3 +124,8 @@ class CatalogTable(Sink):
         types |= {name: kind for name, kind in described if types.get(name) == "string" and "char(" in kind}
         kept = [column(name) for name in schema.names if name in rows.columns]
         return converted(self.name, types, rows).select(*kept)
+
+
+def _literal(text: str) -> str:
+    """A table's definition takes no expression, which `sql.text` may give."""
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
