@@ -87,11 +87,18 @@ def _settle(work: Location) -> None:
             (work.parent / name).delete()
         (work / "journal").delete()
         for name in _entries(work / kept):
-            if not (work.parent / name).exists():  # an object store may have copied it, and not deleted it
-                (work / kept / name).move_to(work.parent / name)
+            _finish_move(work / kept / name, work.parent / name)
     with suppress(*STORAGE_ERRORS):  # the folder is whole, and a hidden one does no harm
         (work / "old").delete()  # before `done`, or it would be put back
         work.delete()
+
+
+def _finish_move(source: Location, target: Location) -> None:
+    """An object store may have copied a file and not deleted it, or moved only a part of a folder."""
+    if not target.exists():
+        source.move_to(target)
+    for name in source.names():
+        _finish_move(source / name, target / name)
 
 
 def _recover(anchor: Location, but: str = "") -> None:

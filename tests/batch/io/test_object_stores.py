@@ -68,6 +68,18 @@ def test_a_failure_at_any_step_leaves_the_output_of_whole_runs(
     assert steps >= 8 and parts(out) == whole and (out / "_SUCCESS").exists()
 
 
+def test_a_partition_that_was_half_moved_is_put_back_whole(spark, objects, tmp_path):
+    (tmp_path / "out").mkdir()
+    folder_of(spark, tmp_path / "out" / "day=1", OLD)
+    folder = locations.locate(spark, f"objects:{tmp_path}/out")
+    with objects.mended_afterwards(), pytest.raises(SparkFairError, match="Slow Down"):
+        objects.fail_after(4)
+        with swap.changing(folder, replace_all=True) as staged:
+            folder_of(spark, Path(staged.uri.removeprefix("objects:")) / "day=1", NEW)
+    swap.recover(folder)
+    assert parts(tmp_path / "out" / "day=1") == OLD and folder.names() == ["day=1"]
+
+
 def test_a_folder_that_a_dead_run_left_is_refused_as_input_and_mended_by_the_next(
     spark, objects, tmp_path, monkeypatch
 ):
