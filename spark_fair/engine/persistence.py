@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, ClassVar, Self
 
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException
 from pyspark.ml.pipeline import PipelineModel, PipelineSharedReadWrite
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
@@ -191,11 +192,16 @@ class _StageWriter(MLWriter):
         elif not self.shouldOverwrite:
             raise already_exists(path, _OVERWRITE)
         else:
-            staging = f"{path.rstrip('/')}.{uuid.uuid4().hex[:8]}.new"
-            _write_metadata(spark, text, staging)
-            files.delete(target, True)
-            if not files.rename(jvm.hadoop_path(spark, staging)[1], target):
-                raise SparkFairError(f"Could not replace {path}. The new copy is whole, at {staging}.")
+            spare = f"{path.rstrip('/')}.{uuid.uuid4().hex[:8]}.new"
+            _write_metadata(spark, text, spare)
+            try:  # written again, since an object store may refuse a rename onto a folder just deleted
+                files.delete(target, True)
+                _write_metadata(spark, text, path, overwrite=True)
+            except Py4JJavaError as error:
+                raise SparkFairError(
+                    f"Could not replace {path}. The new copy is whole, at {spare}."
+                ) from error
+            files.delete(jvm.hadoop_path(spark, spare)[1], True)
 
     def saveImpl(self, path: str) -> None:
         self.save(path)

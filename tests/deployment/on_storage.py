@@ -19,6 +19,7 @@ from spark_fair.batch.store.versions import ModelStore
 from tests.batch.conftest import run
 from tests.batch.store.made_up import add
 from tests.deployment.killed_job import stop_after
+from tests.engine.test_persistence import Note
 from tests.shared_data import ROOT
 
 CONFIG = ("--config", ROOT / "spark_fair" / "batch" / "examples" / "loans.toml")
@@ -142,6 +143,12 @@ def test_so_is_that_of_a_catalog_table(spark, root, nightly, monkeypatch):
     monkeypatch.setattr(swap, "_SECONDS_FOR_A_MOVE", 0)
     assert run(*score, "append").status == 0
     assert copies_of_each(spark.table("decisions")) == {2}
+
+
+def test_a_stage_is_saved_over_another(root):
+    for text in ("first", "second"):
+        Note(text).write().overwrite().save((root / "note").uri)
+    assert Note.load((root / "note").uri).text == "second"
 
 
 @pytest.mark.parametrize("storage", STORAGES)

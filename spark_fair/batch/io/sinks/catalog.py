@@ -94,9 +94,13 @@ class CatalogTable(Sink):
                 yield twin
             finally:
                 self.spark.sql(f"DROP TABLE {twin}")  # it is external, so its files stay
-        if is_partitioned:
-            self.spark.sql(f"MSCK REPAIR TABLE {self.name} SYNC PARTITIONS")
         self.spark.catalog.refreshTable(self.name)
+        if is_partitioned:
+            repair = f"MSCK REPAIR TABLE {self.name} SYNC PARTITIONS"
+            with refused_as_input(
+                f"--output {self.name} has its new files, but needs `{repair}`, which failed"
+            ):
+                self.spark.sql(repair)
 
     def _twin_at(self, uri: str) -> str:
         """LIKE copies no properties, though some say how files are written. To purge would delete them."""
