@@ -1,23 +1,35 @@
 """The jobs on S3, and with Iceberg and Delta tables."""
 
+import sys
+
 import pytest
 
 from tests.deployment.hadoop import jars, s3_server
-from tests.deployment.processes import run_tests
+from tests.deployment.processes import run, run_tests
 from tests.deployment.servers import submit_arguments
 from tests.deployment.tools import tool_python
+from tests.shared_data import ROOT
 
 pytestmark = pytest.mark.deployment
 
 
-def test_s3_loses_nothing(tmp_path):
-    (tmp_path / "s3").mkdir()
-    with s3_server(tmp_path / "s3") as conf:
-        settings = {
-            "STORAGES": "s3a://plain/kept s3a://fair/kept",
-            "PYSPARK_SUBMIT_ARGS": submit_arguments(conf),
-        }
-        run_tests("tests/deployment/on_storage.py", tmp_path, AWS_EC2_METADATA_DISABLED="true", **settings)
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """The environment of a process that uses the server. It has the wrong key for the bucket `locked`."""
+    with s3_server(tmp_path_factory.mktemp("s3")) as conf:
+        conf["spark.hadoop.fs.s3a.bucket.locked.secret.key"] = "made-up-and-wrong"
+        yield {"PYSPARK_SUBMIT_ARGS": submit_arguments(conf), "AWS_EC2_METADATA_DISABLED": "true"}
+
+
+def test_s3_loses_nothing(s3, tmp_path):
+    run_tests("tests/deployment/on_storage.py", tmp_path, STORAGES="s3a://plain/kept s3a://fair/kept", **s3)
+
+
+@pytest.mark.parametrize(("bucket", "cause"), [("absent", "bucket does not exist"), ("locked", "403")])
+def test_a_wrong_bucket_or_key_is_named_in_a_line(s3, tmp_path, bucket, cause):
+    command = [sys.executable, "-m", "spark_fair.batch", "models", "list", "--store", f"s3a://{bucket}/store"]
+    (message,) = run(command, tmp_path, status=2, PYTHONPATH=ROOT, **s3).stderr.splitlines()
+    assert f"s3a://{bucket}/store" in message and cause in message and "made-up" not in message
 
 
 def test_iceberg_and_delta_are_sources_and_destinations(tmp_path):

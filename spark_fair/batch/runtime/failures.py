@@ -24,6 +24,7 @@ _NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded|File too lar
 _NO_RIGHT = re.compile(r"Read-only file system|Permission denied")
 
 
+_BUCKET_REFUSES = re.compile(r"(?:UnknownStore|AccessDenied|NoAuthWithAWS)Exception: (.*)")
 _IN_SQL = "Check --where and --derive; try_cast and try_divide give null where cast and / fail."
 _IN_FILE = "Mend or remove the file, or check --input-format."
 _OF_DATA = {
@@ -93,6 +94,11 @@ def storage_errors_explained() -> Iterator[None]:
             denial = f"{file}: {found[0]}" if file else secrets.scrub(line).strip()[-300:]
             raise InvalidInputError(
                 f"A file cannot be used ({denial}). Give this user access to it, or mount it for writing."
+            ) from None
+        if found := _BUCKET_REFUSES.search(secrets.scrub(str(error))):
+            raise InvalidInputError(
+                f"The storage refused a request ({found[1][:_LONGEST]}). Check the path, the endpoint and "
+                "the credentials that Spark is given."
             ) from None
         raise
 
