@@ -86,7 +86,7 @@ def stored_as(df: DataFrame, name: str) -> Literal["text", "number", "boolean"]:
 
 def folded_sql(text: str, is_exact: bool) -> str:
     """As `folded_text`."""
-    lower = f"replace(lower(trim({text})), {sql.texts(SIGMAS)})"
+    lower = f"replace({sql.lowered(f'trim({text})')}, {sql.texts(SIGMAS)})"
     return f"trim({text})" if is_exact else f"regexp_replace({lower}, '{IDLE_ENDING}', '$1$2')"
 
 
@@ -131,13 +131,13 @@ def level_code(df: DataFrame, binning: Levels, missing: str, otherwise: str) -> 
         # A decimal's 1.50 is a double's 1.5.
         bin_of_text = {re.sub(_PADDING, r"\1", level): index for level, index in bin_of_text.items()}
         text = f"regexp_replace({text}, '{_PADDING}', '$1')"
-    key = folded_sql(text, binning.is_exact) if binning.spellings else text
+    as_it_is = quoted(name) if isinstance(column_type(df, name, _SETTING), T.StringType) else text
+    key = folded_sql(as_it_is, binning.is_exact) if binning.spellings else text
     code = f"if({text} IS NULL, {missing}, coalesce({sql.lookup(bin_of_text, key)}, {otherwise}))"
     if binning.spellings:
         # Nearly every row spells its level as most did in training, and needs no regular expression.
         level_of = {folded_text(level, binning.is_exact): level for level in binning.levels}
         usual = {level_of[own]: index for own, index in bin_of_text.items() if own in level_of}
-        as_it_is = quoted(name) if isinstance(column_type(df, name, _SETTING), T.StringType) else text
         code = f"coalesce({sql.lookup(usual, as_it_is)}, {code})"
     return code
 

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from string import ascii_lowercase, ascii_uppercase
 
 _NEEDS_NO_ESCAPE = re.compile(r"[^'\\$\0]*")
 
@@ -23,6 +24,12 @@ def double(value: float) -> str:
 
 def doubles(values: Iterable[float]) -> str:
     return ", ".join(map(double, values))
+
+
+def lowered(value: str) -> str:
+    """Spark 4's first `lower` costs each executor two seconds, so ASCII goes without."""
+    plain = f"translate({value}, '{ascii_uppercase}', '{ascii_lowercase}')"
+    return f"if(octet_length({value}) = length({value}), {plain}, lower({value}))"
 
 
 def lookup(codes: Mapping[str, int], key: str) -> str:
@@ -50,10 +57,13 @@ def held_between(value: str, low: float, high: float) -> str:
 
 
 def total(terms: Sequence[str]) -> str:
-    """Added in halves, since Spark's stack overflows on a chain of a few hundred."""
+    """Added in halves, since Spark's stack overflows on a chain of a few hundred.
+
+    As a function, since at each bracket the parser would read ahead to its end, which takes seconds.
+    """
     if len(terms) <= 1:
         return terms[0] if terms else "0"
-    return f"({total(terms[: len(terms) // 2])} + {total(terms[len(terms) // 2 :])})"
+    return f"`+`({total(terms[: len(terms) // 2])}, {total(terms[len(terms) // 2 :])})"
 
 
 def apart(value: str) -> str:

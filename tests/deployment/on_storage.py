@@ -151,9 +151,11 @@ def test_a_stage_is_saved_over_another(root):
     assert Note.load((root / "note").uri).text == "second"
 
 
-@pytest.mark.parametrize("storage", STORAGES)
-def test_of_many_writers_of_a_record_one_wins(spark, storage):
-    folder = locations.locate(spark, storage) / "records"
+@pytest.mark.parametrize(("storage", "claims_hold"), [(STORAGES[0], True), (STORAGES[-1], False)])
+def test_of_many_writers_of_a_record_one_wins(spark, storage, claims_hold, monkeypatch):
+    """By their claims; or where those have lapsed, by HDFS's rename or S3's conditional write."""
+    monkeypatch.setattr(locations, "_SECONDS_OF_A_CLAIM", 60 * claims_hold)
+    folder = locations.locate(spark, storage) / f"records-{claims_hold}"
     with ThreadPoolExecutor(6) as pool:
         for name in "012":
             won = list(pool.map((folder / name).create, "abcdef"))

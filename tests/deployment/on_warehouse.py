@@ -156,11 +156,19 @@ def test_only_hives_tables_keep_the_partitions_that_an_overwrite_has_no_rows_for
 
 
 def test_an_overwrite_writes_its_files_as_the_tables_properties_say(spark):
-    properties = "'serialization.null.format' = 'it\\'s none', 'external.table.purge' = 'true'"
+    properties = "'serialization.null.format' = 'it\\'s none'"
     spark.sql(f"CREATE TABLE sparse (id INT, grade STRING) STORED AS TEXTFILE TBLPROPERTIES ({properties})")
     sink = open_sink(spark, resolve("table:sparse", None, {}, "--output"), "overwrite", [])
     sink.write(numbered(spark, 1, 2, "IF(id = 1, 'A', NULL)"))
     assert sorted(map(tuple, spark.table("sparse").collect())) == [(1, "A"), (2, None)]
+
+
+def test_a_twin_is_never_purged(spark, tmp_path):
+    spark.sql("CREATE TABLE owned (id INT) STORED AS ORC TBLPROPERTIES ('external.table.purge' = 'true')")
+    twin = open_sink(spark, resolve("table:owned", None, {}, "--output"), "overwrite", [])._twin_at(
+        str(tmp_path)
+    )
+    assert dict(spark.sql(f"SHOW TBLPROPERTIES {twin}").collect())["external.table.purge"] == "false"
 
 
 def test_score_goes_from_hive_to_postgresql_and_back_and_no_message_has_the_password(

@@ -61,6 +61,9 @@ class LocalLocation:
     def names(self) -> list[str]:
         return sorted(os.listdir(self.path)) if self.is_folder() else []
 
+    def files_below(self) -> list[str]:
+        return sorted(map(str, self.path.rglob("*")))
+
     def make_folder(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
 
@@ -162,6 +165,10 @@ class HadoopLocation:
     def names(self) -> list[str]:
         statuses = self._files.listStatus(self._path) if self.is_folder() else []
         return sorted(status.getPath().getName() for status in statuses)
+
+    def files_below(self) -> list[str]:
+        found = self._files.listFiles(self._path, True)
+        return sorted(found.next().getPath().toString() for _ in iter(found.hasNext, False))
 
     def make_folder(self) -> None:
         self._files.mkdirs(self._path)

@@ -64,8 +64,9 @@ class MissingValues:
         if not self.words:
             return is_code
         # Lowering every cell would be a third of the cost of scoring a row.
-        is_short = f"length({text}) <= {max(map(len, self.words))}"
-        return f"({is_short} AND lower({text}) IN ({sql.texts(self.words)}) OR {is_code})"
+        longest = max(len(form.encode()) for word in self.words for form in (word, word.upper()))
+        is_short = f"octet_length({text}) <= {longest}"
+        return f"({is_short} AND {sql.lowered(text)} IN ({sql.texts(self.words)}) OR {is_code})"
 
     def code_in_text(self, text: str) -> str:
         """The code that a text holds, as a double, or else null."""

@@ -145,8 +145,15 @@ def swapped_folder(spark: SparkSession, table: str) -> Location | None:
     """Of a catalog table whose files an overwrite replaces all together. Hive replaces single partitions."""
     described = dict(description(spark, table))
     plain = FILE_FORMATS if PARTITIONS in described else (*FILE_FORMATS, "hive")
-    is_swapped = described.get("Provider", "").lower() in plain
+    is_swapped = described.get("Provider", "").lower() in plain and "Location" in described
     return locations.locate(spark, unquote(described["Location"])) if is_swapped else None
+
+
+def reachable_folder(spark: SparkSession, table: str) -> Location | None:
+    """For reads and appends, which also work where only the catalog can reach the files, or describe them."""
+    with suppress(AnalysisException, InvalidInputError):
+        return swapped_folder(spark, table)
+    return None
 
 
 def _format_of_content(start: bytes) -> str:
@@ -158,16 +165,16 @@ def read_typed(spark: SparkSession, address: Address, format: str) -> DataFrame:
     path = address.path
     if format == "table":
         rows = reader.table(str(path))
-        with suppress(AnalysisException):  # Spark reads parquet.`/a/path` as a table, but cannot describe it
-            if folder := swapped_folder(spark, str(path)):
-                check_is_still(folder)
+        if folder := reachable_folder(spark, str(path)):
+            check_is_still(folder)
         return rows
     if not (path and format in FILE_FORMATS):
         return reader.format(format).load(path)
     found = locations.data_files(spark, path)
     if address.option("recursiveFileLookup") is None:
         # Spark looks either for name=value folders, which become columns, or in every folder.
-        below = (file.removeprefix(locations.locate(spark, path).uri).rpartition("/")[0] for file in found)
+        root = locations.locate(spark, path).uri
+        below = (file.removeprefix(root).rpartition("/")[0] for file in found)
         reader = reader.option("recursiveFileLookup", not any("=" in folders for folders in below))
     df = reader.format(format).load(locations.as_glob(spark, path))
     is_chosen = any(map(address.option, ("pathGlobFilter", "modifiedBefore", "modifiedAfter")))

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from spark_fair.batch.io.locations import STORAGE_ERRORS, Location
 from spark_fair.batch.runtime import scratch
 from spark_fair.batch.runtime.failures import cause
-from spark_fair.errors import SparkFairError
+from spark_fair.errors import InvalidInputError, SparkFairError
 
 _INSIDE = "spark_fair"
 _SECONDS_FOR_A_MOVE = 20
@@ -46,10 +46,10 @@ def changing(folder: Location, *, replace_all: bool = False) -> Iterator[Locatio
             _settle(work)
 
 
-def recover(folder: Location) -> None:
-    """Clear what dead runs left in and beside the folder, and undo what they had half done."""
-    for anchor in [folder] * folder.renames_folders_atomically + [folder / _INSIDE]:
-        _recover(anchor)
+def recover(folder: Location) -> bool:
+    """Clear what dead runs left in and beside the folder, and undo what they half did. False if nothing."""
+    anchors = [folder] * folder.renames_folders_atomically + [folder / _INSIDE]
+    return sum(map(_recover, anchors)) > 0
 
 
 def is_changing(folder: Location) -> bool:
@@ -81,7 +81,7 @@ def _entries(folder: Location) -> list[str]:
 
 def _settle(work: Location) -> None:
     (work / "wanted").delete()
-    if (work / "old").exists():
+    if (work / "old").exists() and not _is_in_place(work):
         record, kept = ("done", "new") if (work / "done").exists() else ("journal", "old")
         for name in json.loads((work / record).read_text()) if (work / record).exists() else []:
             (work.parent / name).delete()
@@ -93,6 +93,19 @@ def _settle(work: Location) -> None:
         work.delete()
 
 
+def _is_in_place(work: Location) -> bool:
+    """Whether a whole folder's swap has left one there. It stays, since others may have added to it."""
+    name = str(scratch.made_for(work.name))
+    if name == _INSIDE or not (work.parent / name).names():
+        return False
+    if (work / "old" / name).exists() and (work / "new" / name).exists():
+        raise InvalidInputError(
+            f"{work.parent / name} was written to after a run had died with its earlier files in "
+            f"{work / 'old' / name}. Move back those that you want, and delete {work}."
+        )
+    return True
+
+
 def _finish_move(source: Location, target: Location) -> None:
     """An object store may have copied a file and not deleted it, or moved only a part of a folder."""
     if not target.exists():
@@ -101,16 +114,20 @@ def _finish_move(source: Location, target: Location) -> None:
         _finish_move(source / name, target / name)
 
 
-def _recover(anchor: Location, but: str = "") -> None:
+def _recover(anchor: Location, but: str = "") -> int:
+    settled = 0
     for work in (work for work in _work_folders(anchor) if work.name != but):
         if scratch.is_abandoned(work.name) or _has_stalled(work):
             _settle(work)
+            settled += 1
+    return settled
 
 
 def _has_stalled(work: Location) -> bool:
     """Waits for a rival for as long as it goes on moving files."""
-    seen = None
-    while (work / "old").exists() and seen != (seen := work.parent.names()):
+    seen, folder = None, work.parent
+    listing = folder.names if folder.renames_folders_atomically else folder.files_below
+    while (work / "old").exists() and seen != (seen := listing()):
         time.sleep(_SECONDS_FOR_A_MOVE)
     return (work / "old").exists()
 

@@ -80,6 +80,14 @@ def test_a_partition_that_was_half_moved_is_put_back_whole(spark, objects, tmp_p
     assert parts(tmp_path / "out" / "day=1") == OLD and folder.names() == ["day=1"]
 
 
+def test_a_run_that_is_still_copying_a_partition_is_waited_for(spark, objects, tmp_path, monkeypatch):
+    copying = tmp_path / scratch.name_for("spark_fair") / "old" / "day=1"
+    copying.mkdir(parents=True)
+    left = ["part-0", "part-1", "part-2"]
+    monkeypatch.setattr(swap.time, "sleep", lambda _: left and (copying / left.pop()).touch())
+    assert swap.recover(locations.locate(spark, f"objects:{tmp_path}")) and not left
+
+
 def test_a_folder_that_a_dead_run_left_is_refused_as_input_and_mended_by_the_next(
     spark, objects, tmp_path, monkeypatch
 ):

@@ -5,6 +5,7 @@ import uuid
 import pytest
 from py4j.protocol import Py4JJavaError
 
+from spark_fair.batch.io import locations, swap
 from spark_fair.batch.io.locations import LocalLocation
 from spark_fair.batch.io.sinks import open_sink
 from spark_fair.batch.io.sources import read_typed, resolve
@@ -110,13 +111,62 @@ def test_truncating_keeps_the_table_of_a_database_that_spark_has_no_dialect_for(
         statement.execute("INSERT INTO scores VALUES (1)")
 
 
-def test_a_partition_beside_a_tables_folder_is_not_taken_for_one_inside_it(spark, table, tmp_path):
-    columns = "(id INT, grade STRING) USING parquet PARTITIONED BY (grade)"
-    spark.sql(f"CREATE TABLE {table} {columns} LOCATION '{tmp_path}/grades'")
-    spark.sql(f"ALTER TABLE {table} ADD PARTITION (grade = 'A') LOCATION '{tmp_path}/grades-archived'")
-    write(spark, table, "append", "SELECT 1 AS id, 'A' AS grade")
+def test_a_partition_beside_a_tables_folder_is_not_taken_for_one_inside_it(spark, graded, tmp_path):
+    spark.sql(f"ALTER TABLE {graded} ADD PARTITION (grade = 'F') LOCATION '{tmp_path}/bank/grades-archived'")
+    write(spark, graded, "append", "SELECT 9 AS id, 'F' AS grade")
     with pytest.raises(InvalidInputError, match="partitions outside its folder"):
+        write(spark, graded, "overwrite", "SELECT 2 AS id, 'B' AS grade")
+
+
+def killed_overwrite(spark, table, monkeypatch, after):
+    """It stops for good at the first move to a path that ends so."""
+    move = LocalLocation.move_to
+
+    def move_and_die(source, target):
+        move(source, target)
+        if str(target).endswith(after):
+            patch.setattr(swap, "_settle", lambda work: None)
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(LocalLocation, "move_to", move_and_die)
         write(spark, table, "overwrite", "SELECT 2 AS id, 'B' AS grade")
+    monkeypatch.setattr(swap, "_SECONDS_FOR_A_MOVE", 0)
+
+
+@pytest.fixture
+def graded(spark, table, tmp_path):
+    columns = "(id INT, grade STRING) USING parquet PARTITIONED BY (grade)"
+    spark.sql(f"CREATE TABLE {table} {columns} LOCATION '{tmp_path}/bank/grades'")
+    write(spark, table, "append", "SELECT 1 AS id, 'A' AS grade")
+    return table
+
+
+def test_a_swap_that_was_killed_with_its_folder_in_place_keeps_it_and_gets_its_partitions(
+    spark, graded, monkeypatch
+):
+    killed_overwrite(spark, graded, monkeypatch, after="/bank/grades")
+    spark.sql(f"INSERT INTO {graded} VALUES (3, 'C')")
+    assert write(spark, graded, "append", "SELECT 4 AS id, 'D' AS grade") == [(2, "B"), (3, "C"), (4, "D")]
+
+
+def test_a_table_that_was_reloaded_while_its_rows_were_away_is_left_to_a_person(
+    spark, graded, monkeypatch, tmp_path
+):
+    killed_overwrite(spark, graded, monkeypatch, after="/old/grades")
+    spark.sql(f"INSERT OVERWRITE {graded} VALUES (1, 'A')")
+    with pytest.raises(InvalidInputError, match="Move back those that you want"):
+        write(spark, graded, "append", "SELECT 4 AS id, 'D' AS grade")
+    assert spark.table(graded).count() == 1 and list(tmp_path.glob("bank/.*/old/grades/grade=A/part-*"))
+
+
+def test_a_table_that_only_its_catalog_can_reach_is_read_and_appended_to(spark, graded, monkeypatch):
+    def unreachable(spark, path):
+        raise InvalidInputError(f"{path} is not a location that Spark can reach")
+
+    monkeypatch.setattr(locations, "locate", unreachable)
+    write(spark, graded, "append", "SELECT 2 AS id, 'B' AS grade")
+    assert read_typed(spark, resolve(f"table:{graded}", None, {}, "--input"), "table").count() == 2
 
 
 def test_a_path_named_as_a_table_is_read(spark, tmp_path):

@@ -86,6 +86,18 @@ def test_known_kinds_win_over_what_the_values_look_like(spark, tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("named", "cell"), [("Unknown", "UNKNOWN"), ("BİLİNMİYOR", "BİLİNMİYOR"), ("é", "É")]
+)
+def test_a_word_for_no_value_matches_in_any_case_and_alphabet(spark, tmp_path, named, cell):
+    path = written(tmp_path, f"income,job\n10,clerk\n20,{cell}\n30,nurse\n")
+    assert read(spark, path, missing_value=[named], encoding="utf-8")[1] == [
+        (10, "clerk"),
+        (20, None),
+        (30, "nurse"),
+    ]
+
+
 def test_an_ambiguous_mark_follows_the_rest_of_the_file_or_the_flag(spark, tmp_path):
     assert read(spark, written(tmp_path, "a;b\n1.234;0,5\n"))[1] == [(1234.0, 0.5)]
     assert read(spark, written(tmp_path, "a;b\n1.234;x\n"), decimal=".")[1] == [(1.234, "x")]

@@ -12,13 +12,21 @@ from pyspark.sql import types as T
 from spark_fair.batch.io import swap
 from spark_fair.batch.io.locations import STORAGE_ERRORS
 from spark_fair.batch.io.sinks.sink import SAME_AS_INPUT, Sink, converted, flattened, named_as_in
-from spark_fair.batch.io.sources import PARTITIONS, Address, check_is_still, description, swapped_folder
+from spark_fair.batch.io.sources import (
+    PARTITIONS,
+    Address,
+    check_is_still,
+    description,
+    reachable_folder,
+    swapped_folder,
+)
 from spark_fair.batch.runtime.failures import refused_as_input
 from spark_fair.batch.runtime.session import spark_settings
 from spark_fair.engine.columns import column, quoted
 from spark_fair.errors import InvalidInputError
 
 _OVERWRITE_MODE = "spark.sql.sources.partitionOverwriteMode"
+_RESERVED = ("owner", "location", "provider", "external")  # Hive takes these properties, and Spark does not
 
 
 class CatalogTable(Sink):
@@ -27,12 +35,12 @@ class CatalogTable(Sink):
             sources = [self._identity(str(each.path)) for each in inputs if each.format == "table"]
             if (identity := self._identity(self.name)) and identity in sources:
                 raise InvalidInputError(SAME_AS_INPUT)
-            self._folder = swapped_folder(self.spark, self.name) if identity else None
-        if self._folder:  # an append too must start from a whole table
-            with suppress(*STORAGE_ERRORS):  # a catalog may grant a table, and not the folders around it
-                swap.recover(self._folder)
-            check_is_still(self._folder)
-            self.spark.catalog.refreshTable(self.name)
+        if identity and (folder := reachable_folder(self.spark, self.name)):
+            # An append too must start from a whole table. A catalog may grant one, and not its folders.
+            with suppress(*STORAGE_ERRORS):
+                if swap.recover(folder):
+                    self._register_files()
+            check_is_still(folder)
 
     def _identity(self, name: str) -> tuple[object, ...] | None:
         """The same for every spelling of a table's name. None if there is no such table."""
@@ -75,9 +83,9 @@ class CatalogTable(Sink):
     @contextmanager
     def _replacing(self) -> Iterator[str]:
         """The table to insert into. Spark would empty one of plain files first, so a twin is filled."""
-        folder, is_partitioned = self._folder, PARTITIONS in dict(self._described())
+        folder = swapped_folder(self.spark, self.name) if self.mode == "overwrite" else None
         is_dynamic = str(self.spark.conf.get(_OVERWRITE_MODE)).lower() == "dynamic"
-        if self.mode != "overwrite" or not folder or (is_partitioned and is_dynamic):
+        if not folder or (is_dynamic and PARTITIONS in dict(self._described())):
             yield self.name
             return
         if not all(
@@ -94,19 +102,22 @@ class CatalogTable(Sink):
                 yield twin
             finally:
                 self.spark.sql(f"DROP TABLE {twin}")  # it is external, so its files stay
+        self._register_files()
+
+    def _register_files(self) -> None:
         self.spark.catalog.refreshTable(self.name)
-        if is_partitioned:
-            repair = f"MSCK REPAIR TABLE {self.name} SYNC PARTITIONS"
-            with refused_as_input(
-                f"--output {self.name} has its new files, but needs `{repair}`, which failed"
-            ):
+        repair = f"MSCK REPAIR TABLE {self.name} SYNC PARTITIONS"
+        if PARTITIONS in dict(self._described()):
+            with refused_as_input(f"--output {self.name} has its files, but needs `{repair}`, which failed"):
                 self.spark.sql(repair)
 
     def _twin_at(self, uri: str) -> str:
         """LIKE copies no properties, though some say how files are written. To purge would delete them."""
         twin = f"{self.name.rpartition('.')[0]}.spark_fair_{uuid4().hex}".lstrip(".")
         listed = self.spark.sql(f"SHOW TBLPROPERTIES {self.name}").collect()
-        properties = {key: value for key, value in listed if "(redacted)" not in value}
+        properties = {
+            key: value for key, value in listed if key not in _RESERVED and "(redacted)" not in value
+        }
         properties["external.table.purge"] = "false"
         pairs = ", ".join(f"{_literal(key)} = {_literal(value)}" for key, value in properties.items())
         self.spark.sql(
