@@ -55,7 +55,7 @@ def texts_of(values: pa.Array | pa.ChunkedArray) -> list[Any]:
 
 
 def groups_of(column: pa.Array) -> Groups:
-    coded = column.dictionary_encode()
+    coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
     return Groups(numbers_of(codes), tuple(texts_of(coded.dictionary)))
 

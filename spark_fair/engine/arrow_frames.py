@@ -55,7 +55,7 @@ class RowFiles:
 
     def store(self, batches: Iterable[pa.RecordBatch]) -> Iterator[StoredFile]:
         tables = (table.combine_chunks() for table in joined(batches, _fills_a_file))
-        for batch in (batch for table in tables for batch in table.to_batches()):
+        for batch in (_texts_coded(batch) for table in tables for batch in table.to_batches()):
             try:
                 yield self._written(batch), batch.nbytes
             except OSError as error:
@@ -82,6 +82,13 @@ class RowFiles:
         with pa.OSFile(path, "w") as file, pa.ipc.new_stream(file, batch.schema) as writer:
             writer.write_batch(batch)
         return path
+
+
+def _texts_coded(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Once, and not on every pass."""
+    texts = (pa.string(), pa.large_string())
+    columns = [each.dictionary_encode() if each.type in texts else each for each in batch.columns]
+    return pa.RecordBatch.from_arrays(columns, batch.schema.names)
 
 
 def _fills_a_file(waiting: Waiting) -> bool:

@@ -174,6 +174,12 @@ class Profiler:
         """Those that a fit will learn from. Its first pass reports or counts the others."""
 
         def usable(batch: pa.RecordBatch) -> pa.RecordBatch:
+            # As plain text, or a sample would keep every batch's whole dictionary.
+            plain = [
+                each.dictionary_decode() if pa.types.is_dictionary(each.type) else each
+                for each in batch.columns
+            ]
+            batch = pa.RecordBatch.from_arrays(plain, batch.schema.names)
             is_usable = np.isfinite(numbers_of(batch[self.label]))
             for name in {self.weight, CHAMPION}.intersection(batch.schema.names):
                 values = numbers_of(batch[name])

@@ -34,7 +34,7 @@ def test_files_hold_every_row_in_order_and_in_large_batches(tmp_path):
     batches = (whole.slice(start, 10_000) for start in range(0, 95_000, 10_000))
     stored = list(mapped(RowFiles(str(tmp_path), spare_bytes=0).store(batches)))
     assert [len(batch) for batch in stored] == [40_000, 40_000, 15_000]
-    assert pa.Table.from_batches(stored) == pa.Table.from_batches([whole])
+    assert pa.Table.from_batches(stored).cast(whole.schema) == pa.Table.from_batches([whole])
 
 
 @pytest.mark.parametrize("has_room", [True, False])

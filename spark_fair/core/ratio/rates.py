@@ -171,11 +171,13 @@ class RateDerivatives:
         sums = derivative_sums(features, weights @ values, weights * block.signs * slopes, curvatures)
         if self.with_hessian:
             sums["hessian"] = hessian_sums(features, curvatures)
+        is_cooled = self.previous_temperature != self.temperature
+        as_before = _sigmoid(distances / self.previous_temperature) if is_cooled else smoothed
         sums |= {
             "weights": members @ block.weights,
             "favorable": self.cuts.favorable(members, block.weights, margins),
             "smoothed": members @ (block.weights * smoothed),
-            "smoothed_as_before": members @ (block.weights * _sigmoid(distances / self.previous_temperature)),
+            "smoothed_as_before": members @ (block.weights * as_before),
             "density": towards * (members @ pulls),
             "dense_features": subgroup_sums(members, towards * pulls, features),
         }
