@@ -66,7 +66,10 @@ class MissingValues:
         # Lowering every cell would be a third of the cost of scoring a row.
         longest = max(len(form.encode()) for word in self.words for form in (word, word.upper()))
         is_short = f"octet_length({text}) <= {longest}"
-        return f"({is_short} AND {sql.lowered(text)} IN ({sql.texts(self.words)}) OR {is_code})"
+        is_word = f"lower({text}) IN ({sql.texts(self.words)})"
+        if all(map(str.isascii, self.words)):  # `sql.lowered` would make a row's code too long to compile
+            is_word = matches(text, rf"(?i:{'|'.join(map(re.escape, self.words))})\z")
+        return f"({is_short} AND {is_word} OR {is_code})"
 
     def code_in_text(self, text: str) -> str:
         """The code that a text holds, as a double, or else null."""
